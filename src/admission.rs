@@ -1,0 +1,1 @@
+//! Admission webhooks: certificates, registration, and turning a review into a run.

@@ -1,0 +1,3 @@
+//! Everything that talks to a Kubernetes API server.
+
+pub mod embedded;

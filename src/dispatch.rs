@@ -1,0 +1,1 @@
+//! Runs chores: the queue, the workers, retries and history.

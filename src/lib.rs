@@ -1,0 +1,24 @@
+//! kubechore automates Kubernetes with small, sandboxed Rhai scripts.
+//!
+//! The product is the `kubechore` binary, and [`main`] is this library's whole public surface.
+//! `docs/architecture.md` explains the modules and the direction of their imports.
+
+mod admission;
+mod authoring;
+mod cli;
+mod cluster;
+mod config;
+mod daemon;
+mod demo;
+mod dispatch;
+mod guard;
+mod library;
+mod model;
+mod script;
+mod trigger;
+mod web;
+
+/// Runs the command line of this process and returns its exit status.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,1 @@
+//! Reads sources, compiles them and keeps the last good version of each chore.

@@ -1,0 +1,18 @@
+//! Plain types and pure rules. Nothing here does I/O.
+
+pub mod chore;
+pub mod clock;
+pub mod cron;
+pub mod diagnostic;
+pub mod digest;
+pub mod duration;
+pub mod event;
+pub mod fault;
+pub mod permission;
+pub mod quantity;
+pub mod recording;
+pub mod resource;
+pub mod run;
+pub mod selector;
+pub mod settings;
+pub mod status;

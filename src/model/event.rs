@@ -1,0 +1,104 @@
+//! What started a run, as the script's `event` shows it.
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::resource::ResourceName;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum EventType {
+    Cron,
+    Startup,
+    Http,
+    Manual,
+    Added,
+    Modified,
+    Deleted,
+    Unmatched,
+    Resync,
+    Finalize,
+    Validate,
+    Mutate,
+}
+
+impl EventType {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Cron => "cron",
+            Self::Startup => "startup",
+            Self::Http => "http",
+            Self::Manual => "manual",
+            Self::Added => "added",
+            Self::Modified => "modified",
+            Self::Deleted => "deleted",
+            Self::Unmatched => "unmatched",
+            Self::Resync => "resync",
+            Self::Finalize => "finalize",
+            Self::Validate => "validate",
+            Self::Mutate => "mutate",
+        }
+    }
+
+    pub fn is_admission(self) -> bool {
+        matches!(self, Self::Validate | Self::Mutate)
+    }
+
+    pub fn is_watch(self) -> bool {
+        matches!(self, Self::Added | Self::Modified | Self::Deleted | Self::Unmatched | Self::Resync | Self::Finalize)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Event {
+    pub kind: EventType,
+    /// The trigger's name.
+    pub trigger: String,
+    /// Counted from 1.
+    pub attempt: u32,
+    pub scheduled_at: Option<Timestamp>,
+    pub body: Option<Value>,
+    /// On watch and admission events.
+    pub subject: Option<Subject>,
+    /// On admission events.
+    pub review: Option<Review>,
+}
+
+impl Event {
+    /// A first attempt with no details, from a trigger named after the type.
+    pub fn new(kind: EventType) -> Self {
+        Self {
+            kind,
+            trigger: kind.as_str().into(),
+            attempt: 1,
+            scheduled_at: None,
+            body: None,
+            subject: None,
+            review: None,
+        }
+    }
+}
+
+/// The object that an event is about. Objects are JSON text until a worker needs them.
+#[derive(Debug, Clone)]
+pub struct Subject {
+    /// Empty for the local cluster.
+    pub cluster: String,
+    pub resource: ResourceName,
+    pub namespace: Option<String>,
+    pub name: String,
+    pub object: Option<Bytes>,
+    pub old: Option<Bytes>,
+    pub initial: bool,
+    /// The objects hold nothing but their metadata.
+    pub metadata_only: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Review {
+    pub operation: String,
+    /// The request's `userInfo`.
+    pub user: Value,
+}

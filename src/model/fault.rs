@@ -1,0 +1,107 @@
+//! Why a host call or a run failed.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema, schemars::JsonSchema)]
+pub enum ErrorKind {
+    /// Refused by the chore's permissions.
+    Denied,
+    /// Refused by the API server.
+    Forbidden,
+    NotFound,
+    AlreadyExists,
+    Conflict,
+    Invalid,
+    Unavailable,
+    Timeout,
+    MemoryLimit,
+    LimitExceeded,
+    Script,
+}
+
+impl ErrorKind {
+    /// Whether the error ends the run, whatever the script catches.
+    pub fn is_fatal(self) -> bool {
+        matches!(self, Self::Timeout | Self::MemoryLimit | Self::LimitExceeded)
+    }
+}
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// A failed host call.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    pub kind: ErrorKind,
+    pub message: String,
+    /// The HTTP status, where a server answered.
+    pub code: Option<u16>,
+}
+
+impl Fault {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), code: None }
+    }
+
+    pub fn denied(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Denied, message)
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
+    /// Puts the step that failed in front of the message.
+    pub fn during(mut self, step: impl fmt::Display) -> Self {
+        self.message = format!("{step}: {}", self.message);
+        self
+    }
+}
+
+/// A failed run, with the place in the script where that is known.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct RunError {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// The text of that line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The calls that led there, innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stack: Vec<Frame>,
+}
+
+/// A call of `function` made at `file` and `line`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Frame {
+    pub function: String,
+    pub file: String,
+    pub line: Option<u32>,
+}
+
+impl From<Fault> for RunError {
+    fn from(fault: Fault) -> Self {
+        Self { kind: fault.kind, message: fault.message, file: None, line: None, source: None, stack: Vec::new() }
+    }
+}
+
+impl fmt::Display for RunError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let (Some(file), Some(line)) = (&self.file, self.line) {
+            write!(f, "{file}:{line}: ")?;
+        }
+        write!(f, "{}: {}", self.kind, self.message)
+    }
+}

@@ -1,0 +1,1 @@
+//! Kubernetes quantities with exact arithmetic.

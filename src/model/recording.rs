@@ -1,0 +1,72 @@
+//! What a run saw, from which an offline test can be made. Secrets are already masked.
+
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+
+use super::event::Event;
+use super::resource::ResourceName;
+
+#[derive(Debug, Clone)]
+pub struct Recording {
+    pub time: Timestamp,
+    pub params: Map<String, Value>,
+    pub event: Event,
+    /// Each resource that the run used, even if it found no object.
+    pub resources: Vec<SeenResource>,
+    /// Each object as it was before the run first changed it.
+    pub objects: Vec<SeenObject>,
+    /// Each key that was read, with its value before the run first changed it.
+    pub state: Map<String, Value>,
+    pub http: Vec<SeenExchange>,
+    /// The calls that the API server failed.
+    pub failures: Vec<SeenFailure>,
+    /// A secret value was masked somewhere, so a replay may take another path.
+    pub masked: bool,
+    /// The run read more than a recording holds.
+    pub truncated: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct SeenResource {
+    pub cluster: String,
+    /// With its version.
+    pub resource: ResourceName,
+    pub kind: String,
+    pub namespaced: bool,
+    pub has_status: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct SeenObject {
+    pub cluster: String,
+    pub resource: ResourceName,
+    pub object: Value,
+}
+
+#[derive(Debug, Clone)]
+pub struct SeenExchange {
+    pub method: String,
+    pub url: String,
+    /// The error's message if there was no answer.
+    pub reply: Result<SeenReply, String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct SeenReply {
+    pub status: u16,
+    pub headers: Vec<(String, String)>,
+    pub body: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct SeenFailure {
+    pub cluster: String,
+    /// The RBAC verb.
+    pub verb: String,
+    pub resource: ResourceName,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    /// 503 if the server didn't answer.
+    pub code: u16,
+    pub message: String,
+}

@@ -1,0 +1,160 @@
+//! The record of one run. Secrets are masked before one is made.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use super::event::EventType;
+use super::fault::RunError;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum RunStatus {
+    Running,
+    Succeeded,
+    Failed,
+    Skipped,
+}
+
+impl RunStatus {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Skipped => "skipped",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunRecord {
+    pub id: String,
+    pub chore: String,
+    pub version: String,
+    /// The trigger's name.
+    pub trigger: String,
+    /// The script's `event.type`.
+    pub event: EventType,
+    pub attempt: u32,
+    /// Who asked for an HTTP run, or whose request was reviewed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<ObjectRef>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub scheduled_at: Option<Timestamp>,
+    pub status: RunStatus,
+    /// Why the run was skipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    pub dry_run: bool,
+    #[schema(value_type = String)]
+    pub started_at: Timestamp,
+    pub duration_ms: u64,
+    pub result: Value,
+    pub error: Option<RunError>,
+    pub logs: Vec<LogLine>,
+    pub changes: Vec<Change>,
+    /// On admission runs that reached one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Verdict>,
+    /// The script called `requeue`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requeue_after_ms: Option<u64>,
+    /// The record was cut to size: logs, diffs, changes or the result are incomplete.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
+    /// The daemon holds a recording of this run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_recording: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ObjectRef {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cluster: String,
+    pub resource: String,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Info,
+    Warn,
+    Error,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct LogLine {
+    #[schema(value_type = String)]
+    pub time: Timestamp,
+    pub level: LogLevel,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schema(value_type = Object)]
+    pub fields: Map<String, Value>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged)]
+pub enum Change {
+    Object(ObjectChange),
+    Http(HttpChange),
+}
+
+/// The `resource` of a change to the chore's own store, whose `name` is the key.
+pub const STATE_RESOURCE: &str = "state";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ObjectChange {
+    /// `create`, `update`, `patch`, `apply`, `delete` or `evict`; for state, `set` or `remove`.
+    pub verb: String,
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    pub diff: Vec<FieldChange>,
+    /// Planned on top of an earlier planned write, so the server couldn't check it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unverified: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct HttpChange {
+    pub method: String,
+    pub url: String,
+    /// What was sent, or would have been.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub body: Option<Value>,
+    /// Absent if the request was held back or got no answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+}
+
+/// One field that a write added (no `old`), removed (no `new`) or changed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FieldChange {
+    /// Such as `spec.containers[0].image` or `metadata.labels["app.kubernetes.io/name"]`.
+    pub path: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub old: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub new: Option<Value>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Verdict {
+    pub allowed: bool,
+    /// The text given to `deny`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// What a `mutate` script changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diff: Vec<FieldChange>,
+}

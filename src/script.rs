@@ -1,0 +1,1 @@
+//! The Rhai engine, its sandbox and its standard library.

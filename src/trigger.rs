@@ -1,0 +1,1 @@
+//! Turns cron slots and watch events into runs.

@@ -1,0 +1,15 @@
+//! The built binary against a real etcd and kube-apiserver. One test binary keeps linking short.
+
+mod admission;
+mod api;
+mod authoring;
+mod chart;
+mod console;
+mod daemon;
+mod demo;
+mod embedded;
+mod faults;
+mod fleet;
+mod offline;
+mod reload;
+mod support;
