@@ -1,1 +1,4 @@
 //! Tools for script authors.
+
+pub mod rbac;
+pub mod testing;

@@ -1,5 +1,62 @@
 //! Arguments, terminal output and exit codes.
 
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::from(2)
+use std::process::ExitCode;
+
+use clap::Parser;
+
+mod args;
+mod authoring;
+mod client;
+mod demo;
+mod next;
+mod rbac;
+mod test;
+mod webhooks;
+
+/// Automate Kubernetes with small, sandboxed Rhai scripts.
+///
+/// Start with `kubechore demo`, which needs no cluster.
+#[derive(Parser)]
+#[command(name = "kubechore", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: args::Global,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Demo(demo::Command),
+    #[command(flatten)]
+    Next(next::Command),
+    #[command(flatten)]
+    Authoring(authoring::Command),
+    #[command(flatten)]
+    Test(test::Command),
+    #[command(flatten)]
+    Rbac(rbac::Command),
+    #[command(flatten)]
+    Client(client::Command),
+    #[command(flatten)]
+    Webhooks(webhooks::Command),
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let outcome = match command {
+        Command::Demo(command) => demo::run(command, &global),
+        Command::Next(command) => next::run(command, &global),
+        Command::Authoring(command) => authoring::run(command, &global),
+        Command::Test(command) => test::run(command, &global),
+        Command::Rbac(command) => rbac::run(command, &global),
+        Command::Client(command) => client::run(command, &global),
+        Command::Webhooks(command) => webhooks::run(command, &global),
+    };
+    outcome.unwrap_or_else(|error| {
+        anstream::eprintln!("error: {error:#}");
+        ExitCode::from(if error.is::<args::Usage>() { 2 } else { 1 })
+    })
 }

@@ -1,1 +1,3 @@
 //! Reads and validates the files that users write.
+
+pub mod test_file;

@@ -1,0 +1,1 @@
+//! The least Roles and bindings for a set of chores.

@@ -1,0 +1,1 @@
+//! Runs test files on the embedded cluster.

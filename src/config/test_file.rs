@@ -1,0 +1,1 @@
+//! The format of `*.test.yaml` files.
