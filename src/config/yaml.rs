@@ -1,0 +1,146 @@
+//! YAML as people save it, within bounds, with errors that point at a line.
+
+use serde::de::DeserializeOwned;
+use serde_saphyr::{Error, MessageFormatter, Options, UserMessageFormatter};
+
+use crate::model::diagnostic::{Diagnostic, closest};
+
+/// The most that a script or a YAML file may hold, which is also all that a ConfigMap can.
+pub const MAX_FILE_BYTES: usize = 1 << 20;
+
+/// Reads the one document of a file. An empty file counts as an empty map.
+///
+/// Where `T` leaves a type open, plain values mean what they mean to kubectl: `yes` is true and `0644` is 420.
+pub fn parse<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, Diagnostic> {
+    only_document(file, text, like_kubectl())
+}
+
+/// Reads every document of a file but the empty ones.
+pub fn parse_all<T: DeserializeOwned>(file: &str, text: &str) -> Result<Vec<T>, Diagnostic> {
+    documents(file, text, like_kubectl())
+}
+
+pub fn too_large(file: &str) -> Diagnostic {
+    Diagnostic::error(file, "the file is over the limit of 1 MiB").with_hint("split it, or keep its data elsewhere")
+}
+
+fn like_kubectl() -> Options {
+    let mut options = bounded();
+    options.legacy_octal_numbers = true;
+    options
+}
+
+fn bounded() -> Options {
+    let mut options = Options::default();
+    options.with_snippet = false;
+    // The parser would otherwise refuse a long block of comments.
+    options.emit_comments = false;
+    options.alias_limits.max_total_replayed_events = 50_000;
+    if let Some(budget) = &mut options.budget {
+        budget.max_total_scalar_bytes = 4 * MAX_FILE_BYTES;
+        // The two limits above bound what aliases cost, and one anchor that is used often is no attack.
+        budget.enforce_alias_anchor_ratio = false;
+    }
+    options
+}
+
+fn only_document<T: DeserializeOwned>(file: &str, text: &str, options: Options) -> Result<T, Diagnostic> {
+    let mut documents = documents(file, text, options)?;
+    if documents.len() > 1 {
+        let problem = Diagnostic::error(file, format!("the file has {} YAML documents", documents.len()))
+            .with_hint("keep one in each file: a line of `---` starts another");
+        return Err(match second_document_line(text) {
+            Some(line) => problem.at(line, 1),
+            None => problem,
+        });
+    }
+    match documents.pop() {
+        Some(document) => Ok(document),
+        None => serde_saphyr::from_str("{}").map_err(|error| explain(file, text, &error)),
+    }
+}
+
+fn documents<T: DeserializeOwned>(file: &str, text: &str, options: Options) -> Result<Vec<T>, Diagnostic> {
+    if text.len() > MAX_FILE_BYTES {
+        return Err(too_large(file));
+    }
+    let text = without_bom(text);
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| explain(file, text, &error))
+}
+
+fn without_bom(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
+}
+
+fn second_document_line(text: &str) -> Option<u32> {
+    let is_marker = |line: &str| line.starts_with("---");
+    let is_content = |line: &str| !is_marker(line) && !line.trim().is_empty() && !line.trim().starts_with(['#', '%']);
+    let mut rest = (1..).zip(without_bom(text).lines()).skip_while(|(_, line)| !is_content(line));
+    rest.find(|(_, line)| is_marker(line)).map(|(number, _)| number)
+}
+
+fn explain(file: &str, text: &str, error: &Error) -> Diagnostic {
+    let place = error.location().filter(|place| place.line() > 0);
+    let line = place.and_then(|place| text.lines().nth(place.line() as usize - 1)).unwrap_or_default();
+    let (message, hint) = cause(error, line);
+    let problem = Diagnostic { hint, ..Diagnostic::error(file, message) };
+    match place {
+        Some(place) => problem.at(place.line() as u32, place.column() as u32),
+        None => problem,
+    }
+}
+
+fn cause(error: &Error, line: &str) -> (String, Option<String>) {
+    match error.without_snippet() {
+        Error::AliasError { error, .. } => cause(error, line),
+        Error::SerdeUnknownField { field, expected, .. } => {
+            (format!("unknown key `{field}`"), Some(suggest(field, expected.iter().copied())))
+        }
+        Error::SerdeUnknownVariant { variant, expected, .. } => {
+            (format!("unknown value `{variant}`"), Some(suggest(variant, expected.iter().copied())))
+        }
+        Error::SerdeMissingField { field, .. } => (format!("the key `{field}` is missing"), None),
+        Error::DuplicateMappingKey { key, .. } => (
+            key.as_ref().map_or("a key is given twice".into(), |key| format!("the key `{key}` is given twice")),
+            Some("keep one of them".into()),
+        ),
+        Error::Budget { .. }
+        | Error::AliasReplayLimitExceeded { .. }
+        | Error::AliasExpansionLimitExceeded { .. }
+        | Error::AliasReplayStackDepthExceeded { .. } => (
+            "the YAML is too large or too deep once its aliases are expanded".into(),
+            Some("use fewer aliases and less nesting".into()),
+        ),
+        other => (format!("invalid YAML: {}", UserMessageFormatter.format_message(other)), syntax_hint(line)),
+    }
+}
+
+/// The usual reasons why a line that looks right is not YAML.
+fn syntax_hint(line: &str) -> Option<String> {
+    let value = line.split_once(": ").map_or(line.trim_start_matches([' ', '-']), |(_, value)| value);
+    let value = value.split(" #").next().unwrap_or_default().trim();
+    if line.chars().take_while(|letter| letter.is_whitespace()).any(|letter| letter != ' ') {
+        Some("indent with plain spaces, not tabs".into())
+    } else if value.starts_with('@') || (value.starts_with('*') && !value[1..].starts_with(char::is_alphabetic)) {
+        let shown: String = value.trim_end_matches('}').chars().take(80).collect();
+        Some(format!("a value that starts with `{}` needs quotes: \"{shown}\"", &value[..1]))
+    } else if line.contains("${") && (line.contains('[') || line.replace("${", "").contains('{')) {
+        Some("inside [ ] or { }, a param needs quotes: \"${params.name}\"".into())
+    } else if line.contains("[*") || line.contains(", *") || line.contains(": *") && line.contains('{') {
+        Some("a value that starts with `*` needs quotes".into())
+    } else if value.contains(": ") && !value.starts_with(['"', '\'', '{', '[']) {
+        Some("a value with `: ` in it needs quotes".into())
+    } else {
+        None
+    }
+}
+
+/// A hint for a `word` that should have been one of `known`.
+pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    match closest(word, known.iter().copied()) {
+        Some(right) => format!("did you mean `{right}`?"),
+        None if known.is_empty() => "none is defined".into(),
+        None => format!("use one of: {}", known.join(", ")),
+    }
+}
