@@ -13,6 +13,7 @@ mod demo;
 mod dispatch;
 mod guard;
 mod library;
+mod listener;
 mod model;
 mod script;
 mod trigger;
