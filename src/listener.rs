@@ -24,6 +24,8 @@ const MAX_CONNECTIONS: usize = 512;
 const MAX_HEADER_BYTES: usize = 64 << 10;
 /// For the TLS handshake, and again for the first request's header.
 const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
+/// What is left of that while the listener is full, so that silent clients can't shut others out.
+const CROWDED_OPENING_TIMEOUT: Duration = Duration::from_secs(1);
 /// Longer than the 90 s for which the API server keeps an idle connection. It doesn't resend a
 /// review that crossed with our closing, so it must be the one to close.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -71,11 +73,22 @@ impl Site {
         let _ = stream.set_nodelay(true);
         let stream = stall::WriteTimeout::new(stream, WRITE_TIMEOUT);
         let Some(acceptor) = &self.tls else { return self.converse(stream).await };
-        match self.stop.run_until_cancelled(timeout(OPENING_TIMEOUT, acceptor.accept(stream))).await {
-            Some(Ok(Ok(stream))) => self.converse(stream).await,
-            Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
-            Some(Err(_)) | None => {}
+        let handshake = tokio::select! {
+            handshake = acceptor.accept(stream) => handshake,
+            () = self.opening_overdue() => return,
+        };
+        match handshake {
+            Ok(stream) => self.converse(stream).await,
+            Err(error) => tracing::debug!(%error, "a TLS handshake failed"),
         }
+    }
+
+    async fn opening_overdue(&self) {
+        let crowded_out = async {
+            sleep(CROWDED_OPENING_TIMEOUT).await;
+            self.crowded.notified().await;
+        };
+        let _ = timeout(OPENING_TIMEOUT, self.stop.run_until_cancelled(crowded_out)).await;
     }
 
     async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
@@ -94,8 +107,7 @@ impl Site {
             biased;
             _ = &mut connection => return,
             () = first_request.notified() => {}
-            () = sleep(OPENING_TIMEOUT) => return,
-            () = self.stop.cancelled() => return,
+            () = self.opening_overdue() => return,
         }
         tokio::select! {
             biased;

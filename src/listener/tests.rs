@@ -56,8 +56,8 @@ async fn a_mounted_pair_is_reloaded_and_a_mismatched_one_is_refused() {
     let [old, new] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap());
     std::fs::write(&certificate, old.cert.pem()).unwrap();
     std::fs::write(&key, old.signing_key.serialize_pem()).unwrap();
-    let config = tls::mounted(certificate.clone(), key.clone(), CancellationToken::new()).unwrap();
-    let (address, _stop, _) = start(Router::new(), Some(config)).await;
+    let identity = tls::mounted(certificate.clone(), key.clone(), CancellationToken::new()).unwrap();
+    let (address, _stop, _) = start(Router::new(), Some(identity.server_config().unwrap())).await;
     let is_served = async |trusted: &rcgen::Certificate| {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(trusted.der().clone()).unwrap();

@@ -25,6 +25,10 @@ impl Identity {
         *self.0.write() = Some(pair);
     }
 
+    pub fn current(&self) -> Option<Arc<CertifiedKey>> {
+        self.0.read().clone()
+    }
+
     pub fn server_config(self: &Arc<Self>) -> anyhow::Result<Arc<ServerConfig>> {
         let mut config = ServerConfig::builder_with_provider(Arc::new(default_provider()))
             .with_safe_default_protocol_versions()?
@@ -37,7 +41,7 @@ impl Identity {
 
 impl ResolvesServerCert for Identity {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        self.0.read().clone()
+        self.current()
     }
 }
 
@@ -59,11 +63,11 @@ pub fn read_pair(certificate: &Path, key: &Path) -> anyhow::Result<Arc<Certified
 
 /// Serves the pair in two PEM files and follows their changes until `stop`.
 /// While they are broken or half replaced, the last good pair stays.
-pub fn mounted(certificate: PathBuf, key: PathBuf, stop: CancellationToken) -> anyhow::Result<Arc<ServerConfig>> {
+pub fn mounted(certificate: PathBuf, key: PathBuf, stop: CancellationToken) -> anyhow::Result<Arc<Identity>> {
     let mut current = read_pair(&certificate, &key)?;
     let identity = Arc::new(Identity::default());
     identity.set(Arc::clone(&current));
-    let config = identity.server_config()?;
+    let shared = Arc::clone(&identity);
     tokio::spawn(stop.run_until_cancelled_owned(async move {
         let mut broken = false;
         loop {
@@ -81,5 +85,5 @@ pub fn mounted(certificate: PathBuf, key: PathBuf, stop: CancellationToken) -> a
             }
         }
     }));
-    Ok(config)
+    Ok(shared)
 }
