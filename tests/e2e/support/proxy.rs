@@ -1,0 +1,144 @@
+//! A loopback proxy in front of the API server that counts requests and injects faults.
+
+use std::io;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use futures::StreamExt;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::watch;
+
+use super::{Client, Kube, Mock, Reply, Request};
+
+#[derive(Debug, Clone, Copy)]
+pub enum Mishap {
+    /// Answers with a `Status` of this code, and passes nothing on.
+    Status(u16),
+    /// Closes the connection, and passes nothing on.
+    Cut,
+    /// Never answers.
+    Hang,
+    Delay(Duration),
+    /// Passes the request on, then closes the connection in place of the reply.
+    DropReply,
+}
+
+/// Dereferences to its [`Mock`], for `requests`, `count` and `cut`.
+pub struct Proxy {
+    /// The same user's access through the proxy, in plain HTTP. Give it to `Project::through`.
+    pub kube: Kube,
+    server: Mock,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    upstream: Client,
+    rules: Mutex<Vec<Rule>>,
+    stalled: watch::Sender<bool>,
+}
+
+type Rule = Box<dyn FnMut(&Request) -> Option<Mishap> + Send>;
+
+impl Proxy {
+    pub fn start(upstream: &Kube) -> Self {
+        let shared = Arc::new(Shared {
+            upstream: upstream.client.clone(),
+            rules: Mutex::default(),
+            stalled: Default::default(),
+        });
+        let handle = Arc::clone(&shared);
+        let server = Mock::start_async(move |request| Arc::clone(&handle).answer(request));
+        let client = Client { url: server.url.clone(), ..upstream.client.clone() };
+        Self { kube: Kube::new(client, "", upstream.folder()), server, shared }
+    }
+
+    /// Lets `mishap` befall the next `times` requests that are `wanted`. `usize::MAX` means until `heal`.
+    pub fn inject(&self, mishap: Mishap, mut times: usize, wanted: impl Fn(&Request) -> bool + Send + 'static) {
+        self.decide(move |request| {
+            times = times.checked_sub(1).filter(|_| wanted(request))?;
+            Some(mishap)
+        });
+    }
+
+    /// Asks `rule` about each request that no earlier rule took. It must not block.
+    pub fn decide(&self, rule: impl FnMut(&Request) -> Option<Mishap> + Send + 'static) {
+        self.shared.rules.lock().push(Box::new(rule));
+    }
+
+    /// Holds all traffic, open watches included, until `heal`. Connections stay open.
+    pub fn stall(&self) {
+        self.shared.stalled.send_replace(true);
+    }
+
+    /// Forgets all rules and ends a stall.
+    pub fn heal(&self) {
+        self.shared.rules.lock().clear();
+        self.shared.stalled.send_replace(false);
+    }
+}
+
+impl Shared {
+    async fn answer(self: Arc<Self>, request: Request) -> io::Result<Reply> {
+        let mishap = self.rules.lock().iter_mut().find_map(|rule| rule(&request));
+        self.flowing().await;
+        match mishap {
+            Some(Mishap::Status(code)) => return Ok(status(code)),
+            Some(Mishap::Cut) => return Err(io::Error::other("cut")),
+            Some(Mishap::Hang) => std::future::pending().await,
+            Some(Mishap::Delay(delay)) => tokio::time::sleep(delay).await,
+            Some(Mishap::DropReply) | None => {}
+        }
+
+        let Request { method, path, query, mut headers, body } = request;
+        headers.remove("host");
+        let forward =
+            self.upstream.http.request(method.parse().unwrap(), format!("{}{path}?{query}", self.upstream.url));
+        let response = forward.headers(headers).body(body).send().await.map_err(io::Error::other)?;
+        if matches!(mishap, Some(Mishap::DropReply)) {
+            return Err(io::Error::other("reply dropped"));
+        }
+
+        let mut reply = http::Response::new(());
+        (*reply.status_mut(), *reply.headers_mut()) = (response.status(), response.headers().clone());
+        let chunks = response.bytes_stream().then(move |chunk| {
+            let shared = Arc::clone(&self);
+            async move {
+                shared.flowing().await;
+                chunk
+            }
+        });
+        Ok(Reply(reply.map(|()| Body::from_stream(chunks))))
+    }
+
+    async fn flowing(&self) {
+        let _ = self.stalled.subscribe().wait_for(|stalled| !stalled).await;
+    }
+}
+
+fn status(code: u16) -> Reply {
+    let reason = match code {
+        401 => "Unauthorized",
+        403 => "Forbidden",
+        404 => "NotFound",
+        409 => "Conflict",
+        410 => "Expired",
+        429 => "TooManyRequests",
+        _ => "InternalError",
+    };
+    let message = "injected by the test's proxy";
+    Reply::json(
+        code,
+        json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message}),
+    )
+}
+
+impl Deref for Proxy {
+    type Target = Mock;
+
+    fn deref(&self) -> &Mock {
+        &self.server
+    }
+}
