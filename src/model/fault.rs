@@ -61,11 +61,32 @@ impl Fault {
         Self::new(ErrorKind::Unavailable, message)
     }
 
+    /// The server said that this one object does not exist.
+    pub fn is_missing_object(&self) -> bool {
+        self.kind == ErrorKind::NotFound && self.code.is_some()
+    }
+
+    /// The whole resource is not installed.
+    pub fn is_missing_resource(&self) -> bool {
+        self.kind == ErrorKind::NotFound && self.code.is_none()
+    }
+
     /// Puts the step that failed in front of the message.
     pub fn during(mut self, step: impl fmt::Display) -> Self {
         self.message = format!("{step}: {}", self.message);
         self
     }
+}
+
+/// An error and its sources as one line, with nothing said twice.
+pub fn causes(error: &dyn std::error::Error) -> String {
+    let mut line = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| (*cause).source()).map(ToString::to_string) {
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
+        }
+    }
+    line
 }
 
 /// A failed run, with the place in the script where that is known.

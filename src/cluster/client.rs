@@ -1,0 +1,206 @@
+//! Sends requests with timeouts, repeats those that are safe to repeat, and names what went wrong.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::Method;
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde::Deserialize;
+
+use super::discovery::Discovered;
+use super::request::Request;
+use super::watch::Watches;
+use crate::model::duration::{self, backoff};
+use crate::model::fault::{ErrorKind, Fault, causes};
+
+const READ_TIMEOUT: Duration = Duration::from_secs(15);
+/// A write may pass through webhooks that take 30 seconds.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(35);
+const MAX_ATTEMPTS: u32 = 4;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Cluster(pub(super) Arc<Connection>);
+
+pub(super) struct Connection {
+    name: String,
+    /// A named cluster whose kubeconfig is broken fails only the calls that use it.
+    client: Result<kube::Client, String>,
+    pub(super) discovered: Discovered,
+    pub(super) watches: Watches,
+}
+
+/// A failed attempt.
+pub(super) struct Failure {
+    pub fault: Fault,
+    /// The server certainly did not act on the request.
+    untouched: bool,
+    pub retry_after: Option<Duration>,
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self { fault, untouched: false, retry_after: None }
+    }
+}
+
+impl Cluster {
+    /// The local cluster's name is empty.
+    pub fn new(name: &str, client: kube::Client) -> Self {
+        Self::from_attempt(name, Ok(client))
+    }
+
+    pub(super) fn from_attempt(name: &str, client: Result<kube::Client, String>) -> Self {
+        Self(Arc::new(Connection {
+            name: name.into(),
+            client,
+            discovered: Discovered::default(),
+            watches: Watches::default(),
+        }))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The body of a successful answer. A write is repeated only if it certainly had no effect.
+    pub async fn send(&self, request: Request) -> Result<Bytes, Fault> {
+        let is_read = request.method == Method::GET;
+        let mut attempts = 0;
+        loop {
+            request.fence.check()?;
+            let mut timeout = if is_read { READ_TIMEOUT } else { WRITE_TIMEOUT };
+            if let Some(deadline) = request.deadline {
+                timeout = timeout.min(deadline.saturating_duration_since(Instant::now()));
+            }
+            let attempt = async { collect(self.open(&request).await?).await };
+            let mut failure = match tokio::time::timeout(timeout, attempt).await {
+                Ok(Ok(body)) => return Ok(body),
+                Ok(Err(failure)) => failure,
+                Err(_) => silence(timeout).into(),
+            };
+            let transient = failure.fault.kind == ErrorKind::Unavailable;
+            let pause =
+                failure.retry_after.unwrap_or_else(|| backoff(Duration::from_millis(100), MAX_RETRY_AFTER, attempts));
+            attempts += 1;
+            let has_time = request.deadline.is_none_or(|deadline| Instant::now() + pause < deadline);
+            if transient
+                && (is_read || failure.untouched)
+                && has_time
+                && attempts < MAX_ATTEMPTS
+                && !request.single_attempt
+            {
+                tokio::time::sleep(pause).await;
+                continue;
+            }
+            if transient && !is_read && !failure.untouched {
+                failure.fault.message += "; the write may have been applied, so it was not repeated";
+            }
+            return Err(failure.fault);
+        }
+    }
+
+    /// Like `send`, but `None` if there is no such object.
+    pub async fn send_optional(&self, request: Request) -> Result<Option<Bytes>, Fault> {
+        match self.send(request).await {
+            Err(fault) if fault.is_missing_object() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// One attempt with no timeout, up to the start of a successful answer's body.
+    pub(super) async fn open(&self, request: &Request) -> Result<Body, Failure> {
+        let client =
+            self.0.client.as_ref().map_err(|why| Failure { untouched: true, ..Fault::unavailable(why).into() })?;
+        let response = client.send(request.to_http()?).await.map_err(|error| transport_failure(&error))?;
+        let code = response.status().as_u16();
+        if response.status().is_success() {
+            return Ok(response.into_body());
+        }
+        let seconds =
+            response.headers().get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let fault = status_fault(code, &collect(response.into_body()).await?);
+        if fault.is_missing_resource() {
+            self.0.discovered.forget(&request.url);
+        }
+        let retry_after = seconds.map(|seconds| Duration::from_secs(seconds).min(MAX_RETRY_AFTER));
+        Err(Failure { fault, untouched: code == 429, retry_after })
+    }
+}
+
+async fn collect(body: Body) -> Result<Bytes, Failure> {
+    Ok(body.collect().await.map_err(|error| transport_failure(&error))?.to_bytes())
+}
+
+pub(super) fn silence(waited: Duration) -> Fault {
+    let waited = duration::format(Duration::from_millis(waited.as_millis() as u64));
+    Fault::unavailable(format!("the API server did not answer within {waited}"))
+}
+
+pub(super) fn transport_failure(error: &kube::Error) -> Failure {
+    let untouched = std::iter::successors(Some(error as &dyn Error), |error| (*error).source())
+        .filter_map(|error| error.downcast_ref::<hyper_util::client::legacy::Error>())
+        .any(|error| error.is_connect());
+    Failure { untouched, ..Fault::unavailable(format!("can't reach the API server: {}", causes(error))).into() }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    code: u16,
+    reason: String,
+    message: String,
+}
+
+/// The fault for a Status body. A `code` of 0 takes the body's own.
+pub(super) fn status_fault(code: u16, body: &[u8]) -> Fault {
+    let status: Status = serde_json::from_slice(body).unwrap_or_default();
+    let code = if code == 0 { status.code } else { code };
+    // A 404 that names no object must not read as "the object is gone".
+    if code == 404
+        && (status.message.is_empty() || status.message.starts_with("the server could not find the requested"))
+    {
+        return Fault::new(ErrorKind::NotFound, "the API server does not serve this resource");
+    }
+    let kind = match code {
+        401 | 403 => ErrorKind::Forbidden,
+        404 => ErrorKind::NotFound,
+        409 if status.reason == "AlreadyExists" => ErrorKind::AlreadyExists,
+        409 => ErrorKind::Conflict,
+        408 | 410 | 429 => ErrorKind::Unavailable,
+        400..500 => ErrorKind::Invalid,
+        _ => ErrorKind::Unavailable,
+    };
+    let message = if status.message.is_empty() { format!("the API server answered {code}") } else { status.message };
+    Fault { kind, message, code: Some(code) }
+}
+
+/// The local cluster and those that the config names.
+#[derive(Clone)]
+pub struct Clusters {
+    local: Cluster,
+    named: Arc<BTreeMap<String, Cluster>>,
+}
+
+impl Clusters {
+    pub fn new(local: Cluster, named: Vec<Cluster>) -> Self {
+        Self { local, named: Arc::new(named.into_iter().map(|cluster| (cluster.name().into(), cluster)).collect()) }
+    }
+
+    pub fn local(&self) -> &Cluster {
+        &self.local
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Cluster, Fault> {
+        if name.is_empty() {
+            return Ok(&self.local);
+        }
+        self.named.get(name).ok_or_else(|| {
+            Fault::invalid(format!("there is no cluster `{name}`: add it to `clusters` in the daemon's config"))
+        })
+    }
+}

@@ -1,0 +1,89 @@
+//! Paged lists.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Api, Cluster, Object, Request, decode};
+use crate::model::fault::Fault;
+
+const PAGE_SIZE: &str = "250";
+
+#[derive(Debug, Clone, Default)]
+pub struct ListOptions {
+    /// Empty for none.
+    pub label_selector: String,
+    /// Empty for none.
+    pub field_selector: String,
+    pub metadata_only: bool,
+}
+
+impl ListOptions {
+    pub(super) fn request(&self, api: &Api, namespace: Option<&str>) -> Request {
+        Request::get(api.collection(namespace))
+            .query("labelSelector", &self.label_selector)
+            .query("fieldSelector", &self.field_selector)
+    }
+}
+
+pub struct Page {
+    pub items: Vec<Object>,
+    /// The token of the next page, if there is one.
+    pub next: Option<String>,
+    pub resource_version: String,
+}
+
+#[derive(Deserialize)]
+struct List<'a> {
+    metadata: ListMetadata,
+    /// Required, so that an answer which isn't a list never reads as an empty one.
+    #[serde(borrow, deserialize_with = "Option::deserialize")]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ListMetadata {
+    r#continue: Option<String>,
+    resource_version: String,
+}
+
+impl Cluster {
+    /// One page. `token` is empty for the first. All pages of a list show the same moment.
+    pub async fn list_page(
+        &self,
+        api: &Api,
+        namespace: Option<&str>,
+        options: &ListOptions,
+        token: &str,
+    ) -> Result<Page, Fault> {
+        let request = options.request(api, namespace).query("limit", PAGE_SIZE).query("continue", token);
+        let body = self.send(if options.metadata_only { request.metadata_list_only() } else { request }).await?;
+        let list: List<'_> = decode(&body)?;
+        let items =
+            list.items.into_iter().flatten().map(|item| Object::from_item(item.get(), api, options.metadata_only));
+        Ok(Page {
+            items: items.collect::<Result<_, _>>()?,
+            next: list.metadata.r#continue.filter(|token| !token.is_empty()),
+            resource_version: list.metadata.resource_version,
+        })
+    }
+
+    /// Visits every object, and returns the list's resourceVersion.
+    pub async fn list_each(
+        &self,
+        api: &Api,
+        namespace: Option<&str>,
+        options: &ListOptions,
+        mut visit: impl FnMut(Object),
+    ) -> Result<String, Fault> {
+        let mut token = String::new();
+        loop {
+            let page = self.list_page(api, namespace, options, &token).await?;
+            page.items.into_iter().for_each(&mut visit);
+            match page.next {
+                Some(next) => token = next,
+                None => return Ok(page.resource_version),
+            }
+        }
+    }
+}

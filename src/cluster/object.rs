@@ -1,0 +1,99 @@
+//! An object as JSON text with its few key fields. Parsed in full, it would take eight times the memory.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+use super::Api;
+use crate::model::fault::Fault;
+
+#[derive(Debug)]
+pub struct Object {
+    /// Always with `apiVersion` and `kind`.
+    pub json: Bytes,
+    pub namespace: Option<Box<str>>,
+    pub name: Box<str>,
+    pub uid: Box<str>,
+    pub resource_version: Box<str>,
+    pub deleting: bool,
+    pub finalizers: Box<[String]>,
+}
+
+#[derive(Deserialize)]
+struct Head<Metadata> {
+    kind: Option<IgnoredAny>,
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct KeyFields {
+    namespace: Option<Box<str>>,
+    name: Box<str>,
+    uid: Box<str>,
+    resource_version: Box<str>,
+    deletion_timestamp: Option<IgnoredAny>,
+    finalizers: Option<Box<[String]>>,
+}
+
+impl Object {
+    pub fn parse(json: Bytes) -> Result<Self, Fault> {
+        let head: Head<KeyFields> = decode(&json)?;
+        Ok(Self::new(json, head.metadata))
+    }
+
+    /// Copies an item out of a list or a watch event. Those may lack their kind, or carry that of bare metadata.
+    pub(super) fn from_item(item: &str, api: &Api, metadata_only: bool) -> Result<Self, Fault> {
+        let typed = |rest: &[&str]| {
+            let start = ["{\"apiVersion\":\"", &api.api_version, "\",\"kind\":\"", &api.kind, "\","];
+            Bytes::from([&start[..], rest].concat().concat())
+        };
+        if metadata_only {
+            let head: Head<&RawValue> = decode(item.as_bytes())?;
+            return Ok(Self::new(
+                typed(&["\"metadata\":", head.metadata.get(), "}"]),
+                decode(head.metadata.get().as_bytes())?,
+            ));
+        }
+        let head: Head<KeyFields> = decode(item.as_bytes())?;
+        let json = match (head.kind, item.strip_prefix('{')) {
+            (None, Some(fields)) => typed(&[fields]),
+            _ => Bytes::copy_from_slice(item.as_bytes()),
+        };
+        Ok(Self::new(json, head.metadata))
+    }
+
+    fn new(json: Bytes, fields: KeyFields) -> Self {
+        Self {
+            json,
+            namespace: fields.namespace.filter(|namespace| !namespace.is_empty()),
+            name: fields.name,
+            uid: fields.uid,
+            resource_version: fields.resource_version,
+            deleting: fields.deletion_timestamp.is_some(),
+            finalizers: fields.finalizers.unwrap_or_default(),
+        }
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == name)
+    }
+
+    pub fn labels(&self) -> BTreeMap<String, String> {
+        #[derive(Deserialize)]
+        struct Labelled {
+            labels: BTreeMap<String, String>,
+        }
+        decode::<Head<Labelled>>(&self.json).map(|head| head.metadata.labels).unwrap_or_default()
+    }
+}
+
+/// Parses an answer. The error leaves out serde's message, which can quote a Secret.
+pub fn decode<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Fault> {
+    serde_json::from_slice(json).map_err(|error| {
+        Fault::unavailable(format!("the API server's answer is not the expected JSON (column {})", error.column()))
+    })
+}

@@ -1,0 +1,130 @@
+//! One call to an API server.
+
+use std::time::Instant;
+
+use bytes::Bytes;
+use http::Method;
+use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use super::lease::Fence;
+use crate::model::fault::Fault;
+
+const JSON: &str = "application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+pub(super) fn push_encoded(url: &mut String, text: &str) {
+    url.extend(utf8_percent_encode(text, RESERVED));
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PatchKind {
+    Merge,
+    Json,
+    Apply,
+}
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub(super) method: Method,
+    pub(super) url: String,
+    body: Bytes,
+    content_type: &'static str,
+    accept: &'static str,
+    pub(super) deadline: Option<Instant>,
+    pub(super) fence: Fence,
+    pub(super) single_attempt: bool,
+}
+
+impl Request {
+    fn new(method: Method, url: String, body: Option<&Value>) -> Self {
+        let body = body.and_then(|body| serde_json::to_vec(body).ok()).map(Bytes::from).unwrap_or_default();
+        Self {
+            method,
+            url,
+            body,
+            content_type: JSON,
+            accept: JSON,
+            deadline: None,
+            fence: Fence::open(),
+            single_attempt: false,
+        }
+    }
+
+    pub fn get(path: impl Into<String>) -> Self {
+        Self::new(Method::GET, path.into(), None)
+    }
+
+    pub fn create(path: impl Into<String>, object: &Value) -> Self {
+        Self::new(Method::POST, path.into(), Some(object))
+    }
+
+    pub fn replace(path: impl Into<String>, object: &Value) -> Self {
+        Self::new(Method::PUT, path.into(), Some(object))
+    }
+
+    pub fn patch(path: impl Into<String>, kind: PatchKind, patch: &Value) -> Self {
+        let content_type = match kind {
+            PatchKind::Merge => "application/merge-patch+json",
+            PatchKind::Json => "application/json-patch+json",
+            PatchKind::Apply => "application/apply-patch+yaml",
+        };
+        Self { content_type, ..Self::new(Method::PATCH, path.into(), Some(patch)) }
+    }
+
+    /// `options` is a DeleteOptions object.
+    pub fn delete(path: impl Into<String>, options: &Value) -> Self {
+        Self::new(Method::DELETE, path.into(), Some(options))
+    }
+
+    /// Adds a query parameter, unless its value is empty.
+    pub fn query(mut self, key: &str, value: &str) -> Self {
+        if !value.is_empty() {
+            self.url.push(if self.url.contains('?') { '&' } else { '?' });
+            self.url.push_str(key);
+            self.url.push('=');
+            push_encoded(&mut self.url, value);
+        }
+        self
+    }
+
+    /// Asks for the object's metadata alone.
+    pub fn metadata_only(self) -> Self {
+        Self { accept: METADATA, ..self }
+    }
+
+    pub(super) fn metadata_list_only(self) -> Self {
+        Self { accept: METADATA_LIST, ..self }
+    }
+
+    /// No attempt starts or lasts past `deadline`.
+    pub fn until(self, deadline: Instant) -> Self {
+        Self { deadline: Some(deadline), ..self }
+    }
+
+    /// No attempt starts once the fence has closed.
+    pub fn fenced(self, fence: &Fence) -> Self {
+        Self { fence: fence.clone(), ..self }
+    }
+
+    pub fn without_retry(self) -> Self {
+        Self { single_attempt: true, ..self }
+    }
+
+    pub(super) fn to_http(&self) -> Result<http::Request<kube::client::Body>, Fault> {
+        let mut builder = http::Request::builder()
+            .method(self.method.clone())
+            .uri(&self.url)
+            .header(ACCEPT, self.accept)
+            .header(USER_AGENT, concat!("kubechore/", env!("CARGO_PKG_VERSION")));
+        if !self.body.is_empty() {
+            builder = builder.header(CONTENT_TYPE, self.content_type);
+        }
+        builder
+            .body(self.body.clone().into())
+            .map_err(|error| Fault::invalid(format!("the request can't be sent: {error}")))
+    }
+}

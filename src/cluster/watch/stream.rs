@@ -1,0 +1,172 @@
+//! Keeps a cache in step with the server: list, watch, and recover from whatever ends either.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::cache::{Cache, Objects, key};
+use crate::cluster::client::{silence, status_fault, transport_failure};
+use crate::cluster::{Api, Cluster, ListOptions, Object, decode};
+use crate::model::duration::backoff;
+use crate::model::fault::{ErrorKind, Fault};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// Discovery is cheap, and whoever installs a CRD expects its chore to start.
+const LONGEST_PAUSE_FOR_CRD: Duration = Duration::from_secs(2);
+const CONNECT_SLACK: Duration = Duration::from_secs(5);
+/// A watch that lasts this long resets the backoff. A successful list doesn't, as the watch may still be refused.
+const HEALTHY_AFTER: Duration = Duration::from_millis(900);
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+struct Follower {
+    cluster: Cluster,
+    cache: Arc<Cache>,
+    options: ListOptions,
+    timeout: Duration,
+    /// `None`: a list is needed.
+    resume_from: Option<String>,
+    failures: u32,
+    retry_after: Duration,
+}
+
+pub(super) async fn maintain(cluster: Cluster, cache: Arc<Cache>, timeout: Duration) {
+    let scope = &cache.scope;
+    let options = ListOptions {
+        label_selector: scope.label_selector.clone(),
+        field_selector: scope.field_selector.clone(),
+        metadata_only: scope.metadata_only,
+    };
+    let mut follower = Follower {
+        cluster,
+        cache: cache.clone(),
+        options,
+        timeout,
+        resume_from: None,
+        failures: 0,
+        retry_after: Duration::ZERO,
+    };
+    loop {
+        let mut longest = LONGEST_PAUSE;
+        if let Err(fault) = follower.follow().await {
+            // 504 is how a server says that the resourceVersion is ahead of it, as after a restore.
+            if matches!(fault.code, Some(410 | 504)) || fault.is_missing_resource() {
+                follower.resume_from = None;
+            }
+            if fault.is_missing_resource() {
+                longest = LONGEST_PAUSE_FOR_CRD;
+            }
+            let problem = match fault.kind {
+                ErrorKind::Forbidden => format!("forbidden to watch {}: {fault}", scope.resource),
+                _ => format!("can't watch {}: {fault}", scope.resource),
+            };
+            if cache.set_problem(Some(problem.clone())) && fault.code != Some(410) {
+                tracing::warn!("{problem}");
+            }
+        } else if follower.failures == 0 {
+            follower.failures = 1;
+            continue;
+        }
+        let pause = backoff(FIRST_PAUSE, longest, follower.failures).max(std::mem::take(&mut follower.retry_after));
+        follower.failures = follower.failures.saturating_add(1);
+        tokio::time::sleep(pause).await;
+    }
+}
+
+impl Follower {
+    /// Runs one watch request to its end.
+    async fn follow(&mut self) -> Result<(), Fault> {
+        let cache = self.cache.clone();
+        let api = self.cluster.resolve(&cache.scope.resource).await?;
+        let namespace = cache.scope.namespace.as_deref();
+        if namespace.is_some() && !api.namespaced {
+            return Err(Fault::invalid("it is cluster-scoped: remove `namespace` from the trigger"));
+        }
+        let version = match &self.resume_from {
+            Some(version) => version.clone(),
+            None => self.relist(&api).await?,
+        };
+        let request = (self.options.request(&api, namespace))
+            .query("watch", "true")
+            .query("allowWatchBookmarks", "true")
+            .query("timeoutSeconds", &self.timeout.as_secs().max(1).to_string())
+            .query("resourceVersion", &version);
+        let request = if self.options.metadata_only { request.metadata_only() } else { request };
+        let opened = tokio::time::timeout(2 * CONNECT_SLACK, self.cluster.open(&request)).await;
+        let body = opened.map_err(|_| silence(2 * CONNECT_SLACK))?.map_err(|failure| {
+            self.retry_after = failure.retry_after.unwrap_or_default();
+            failure.fault
+        })?;
+        cache.set_problem(None);
+        let started = Instant::now();
+        let ended = self.read(&api, body).await;
+        if started.elapsed() >= HEALTHY_AFTER {
+            self.failures = 0;
+        }
+        ended
+    }
+
+    async fn relist(&mut self, api: &Api) -> Result<String, Fault> {
+        let mut listed = Objects::new();
+        let keep = |object: Object| {
+            // Sharing the unchanged objects keeps a relist from doubling the memory.
+            let known = self.cache.get(object.namespace.as_deref(), &object.name);
+            let same =
+                known.filter(|known| known.resource_version == object.resource_version && known.uid == object.uid);
+            listed.insert(key(object.namespace.as_deref(), &object.name), same.unwrap_or_else(|| Arc::new(object)));
+        };
+        let version = self.cluster.list_each(api, self.cache.scope.namespace.as_deref(), &self.options, keep).await?;
+        self.cache.replace(listed).await;
+        self.resume_from = Some(version.clone());
+        Ok(version)
+    }
+
+    async fn read(&mut self, api: &Api, mut body: kube::client::Body) -> Result<(), Fault> {
+        let patience = self.timeout + CONNECT_SLACK;
+        let mut unfinished = Vec::new();
+        while let Some(frame) = tokio::time::timeout(patience, body.frame()).await.map_err(|_| silence(patience))? {
+            let Ok(data) = frame.map_err(|error| transport_failure(&error).fault)?.into_data() else { continue };
+            let mut rest = &data[..];
+            while let Some(end) = memchr::memchr(b'\n', rest) {
+                if unfinished.is_empty() {
+                    self.handle(api, &rest[..end]).await?;
+                } else {
+                    unfinished.extend_from_slice(&rest[..end]);
+                    self.handle(api, &std::mem::take(&mut unfinished)).await?;
+                }
+                rest = &rest[end + 1..];
+            }
+            unfinished.extend_from_slice(rest);
+        }
+        Ok(())
+    }
+
+    async fn handle(&mut self, api: &Api, line: &[u8]) -> Result<(), Fault> {
+        if line.trim_ascii().is_empty() {
+            return Ok(());
+        }
+        let line: Line<'_> = decode(line).inspect_err(|_| self.resume_from = None)?;
+        if line.kind == "ERROR" {
+            return Err(status_fault(0, line.object.get().as_bytes()));
+        }
+        let object = Object::from_item(line.object.get(), api, self.options.metadata_only)
+            .inspect_err(|_| self.resume_from = None)?;
+        self.resume_from = Some(object.resource_version.to_string());
+        match line.kind {
+            "ADDED" | "MODIFIED" => self.cache.put(object).await,
+            "DELETED" => self.cache.remove(object).await,
+            _ => {}
+        }
+        Ok(())
+    }
+}
