@@ -1,1 +1,316 @@
-//! The format of `*.test.yaml` files.
+//! A `*.test.yaml` file. The comments on the fields become the help text of its JSON Schema.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
+use serde_saphyr::Spanned;
+
+use super::yaml;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::event::EventType;
+use crate::model::resource::ResourceName;
+
+mod expect;
+mod recorded;
+#[cfg(test)]
+mod tests;
+
+pub use expect::{Expect, ExpectedChange, ExpectedRequest};
+pub use recorded::from_recording;
+
+const VERSION: u32 = 1;
+
+/// Tests of a kubechore chore.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TestFile {
+    /// The version of this format: 1.
+    version: Option<u32>,
+    /// Ignored: a place to define YAML anchors.
+    #[serde(skip_serializing_if = "is_default")]
+    anchors: Value,
+    /// Givens for every case.
+    #[serde(skip_serializing_if = "is_default")]
+    pub defaults: Case,
+    /// The tests. Each starts from a fresh cluster.
+    pub cases: Vec<Case>,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Case {
+    /// The rule that this case checks.
+    pub name: String,
+    /// The chore under test. By default, the file's name up to its first dot.
+    #[serde(skip_serializing_if = "is_default")]
+    pub chore: Option<String>,
+    /// What `now()` gives, in RFC 3339.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<String>")]
+    pub time: Option<Timestamp>,
+    /// Overrides of the chore's params.
+    #[serde(skip_serializing_if = "is_default")]
+    pub params: Map<String, Value>,
+    /// Overrides the chore's `dryRun`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dry_run: Option<bool>,
+    /// Custom resources that no object's kind stands for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub resources: Vec<CustomResource>,
+    /// Manifests in the local cluster, stored as written.
+    #[serde(skip_serializing_if = "is_default")]
+    pub objects: Vec<Manifest>,
+    /// Named clusters.
+    #[serde(skip_serializing_if = "is_default")]
+    pub clusters: BTreeMap<String, ClusterContent>,
+    /// The chore's store.
+    #[serde(skip_serializing_if = "is_default")]
+    pub state: Map<String, Value>,
+    /// Canned replies. The first that fits answers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub http: Vec<CannedReply>,
+    /// Errors that the API server gives.
+    #[serde(skip_serializing_if = "is_default")]
+    pub errors: Vec<ApiError>,
+    #[schemars(with = "Vec<Step>")]
+    pub steps: Vec<Spanned<Step>>,
+}
+
+pub type Manifest = Map<String, Value>;
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ClusterContent {
+    #[serde(skip_serializing_if = "is_default")]
+    pub resources: Vec<CustomResource>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub objects: Vec<Manifest>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CustomResource {
+    /// plural[.version].group
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "String")]
+    pub name: ResourceName,
+    pub kind: String,
+    /// True by default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespaced: Option<bool>,
+    /// Whether it has a status subresource. True by default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub status: Option<bool>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CannedReply {
+    /// By default, any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub method: Option<String>,
+    /// `*` stands for any text. The request must have each query parameter given here.
+    pub url: String,
+    /// 200 by default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub status: Option<u16>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub headers: BTreeMap<String, String>,
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "is_default")]
+    pub json: Option<Value>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub body: Option<String>,
+    /// No answer comes, for this reason.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub error: Option<String>,
+    /// How many requests it answers. By default, all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub times: Option<u32>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ApiError {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cluster: String,
+    /// The RBAC verb. By default, any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub verb: Option<String>,
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "String")]
+    pub resource: ResourceName,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: Option<String>,
+    /// The HTTP status, from 400 to 599.
+    pub code: u16,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: Option<String>,
+    /// How many calls it fails. By default, all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub times: Option<u32>,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Step {
+    /// Sets the clock.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<String>")]
+    pub time: Option<Timestamp>,
+    /// Moves the clock by a duration, such as 1h30m.
+    #[serde(skip_serializing_if = "is_default")]
+    pub advance: Option<String>,
+    /// Manifests to store, each merged over the object of its name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub apply: Vec<Manifest>,
+    /// Objects to remove, by `kind` and `metadata`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub delete: Vec<Manifest>,
+    /// Replaces the canned replies.
+    #[serde(skip_serializing_if = "is_default")]
+    pub http: Option<Vec<CannedReply>>,
+    /// Replaces the API errors.
+    #[serde(skip_serializing_if = "is_default")]
+    pub errors: Option<Vec<ApiError>>,
+    /// Runs the script with this `event.type`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub event: Option<EventType>,
+    /// The trigger's name. By default, the one that would deliver the event.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trigger: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub attempt: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dry_run: Option<bool>,
+    /// Of a `manual` or `http` event.
+    #[serde(skip_serializing_if = "is_default")]
+    pub body: Option<Value>,
+    /// Of a `cron` event. By default, the clock's time.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<String>")]
+    pub scheduled_at: Option<Timestamp>,
+    /// Of a watch event. By default, its trigger's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cluster: Option<String>,
+    /// A manifest, merged over the stored object of its name; or NAMESPACE/NAME of a stored object.
+    #[serde(skip_serializing_if = "is_default")]
+    pub object: Option<Value>,
+    /// By default, the stored object.
+    #[serde(skip_serializing_if = "is_default")]
+    pub old: Option<Manifest>,
+    /// The object was there when the watch started.
+    #[serde(skip_serializing_if = "is_default")]
+    pub initial: Option<bool>,
+    /// False: hand `object` over as written, and leave the cluster alone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stored: Option<bool>,
+    /// CREATE, UPDATE or DELETE.
+    #[serde(skip_serializing_if = "is_default")]
+    pub operation: Option<String>,
+    /// The reviewed request's `userInfo`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub user: Option<Map<String, Value>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub expect: Expect,
+}
+
+pub fn is_test_file(file: &str) -> bool {
+    !file.starts_with('.') && (file.ends_with(".test.yaml") || file.ends_with(".test.yml"))
+}
+
+pub fn schema() -> Value {
+    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    generator.into_root_schema_for::<TestFile>().to_value()
+}
+
+/// Reads a file, and refuses whatever would make a test check less than it seems to.
+pub fn parse(file: &str, text: &str) -> Result<TestFile, Diagnostic> {
+    let tests: TestFile = yaml::parse(file, text)?;
+    let refuse = |message: &str, hint: &str| Err(Diagnostic::error(file, message).with_hint(hint));
+    if let Some(version) = tests.version.filter(|version| *version != VERSION) {
+        return refuse(&format!("the file has format {version}, and this release reads {VERSION}"), "upgrade kubechore");
+    }
+    if !tests.defaults.name.is_empty() || !tests.defaults.steps.is_empty() {
+        return refuse("`defaults` can't hold `name` or `steps`", "move them into a case");
+    }
+    if tests.cases.is_empty() {
+        return refuse("the file has no test", "add one under `cases`");
+    }
+    for (index, case) in tests.cases.iter().enumerate() {
+        if case.name.trim().is_empty() {
+            return refuse(&format!("case {} has no `name`", index + 1), "name it after the rule that it checks");
+        }
+        for step in &case.steps {
+            if let Some(problem) = step.value.problem() {
+                return Err(Diagnostic::error(file, problem).at(line_of(step), 1));
+            }
+        }
+        if case.steps.iter().all(|step| step.value.event.is_none()) {
+            let hint = "add a step such as `- event: manual` under `steps`";
+            return refuse(&format!("the case `{}` never runs the script", case.name), hint);
+        }
+    }
+    Ok(tests)
+}
+
+pub fn line_of(step: &Spanned<Step>) -> u32 {
+    step.referenced.line() as u32
+}
+
+impl Step {
+    fn problem(&self) -> Option<String> {
+        let is = |test: fn(EventType) -> bool| self.event.is_some_and(test);
+        let (any, watch, review) = (self.event.is_some(), is(EventType::is_watch), is(EventType::is_admission));
+        let has_old = review || matches!(self.event, Some(EventType::Modified | EventType::Unmatched));
+        let keys = [
+            ("trigger", self.trigger.is_some(), any),
+            ("attempt", self.attempt.is_some(), any),
+            ("dryRun", self.dry_run.is_some(), any),
+            ("body", self.body.is_some(), matches!(self.event, Some(EventType::Manual | EventType::Http))),
+            ("scheduledAt", self.scheduled_at.is_some(), self.event == Some(EventType::Cron)),
+            ("cluster", self.cluster.is_some(), watch),
+            ("initial", self.initial.is_some(), watch),
+            ("object", self.object.is_some(), watch || review),
+            ("stored", self.stored.is_some(), watch || review),
+            ("old", self.old.is_some(), has_old),
+            ("operation", self.operation.is_some(), review),
+            ("user", self.user.is_some(), review),
+            ("expect.verdict", self.expect.verdict.is_some(), review),
+            ("`expect` of a run", self.expect.is_about_a_run(), any),
+        ];
+        if let Some((key, ..)) = keys.iter().find(|(_, given, fits)| *given && !fits) {
+            let key = if key.starts_with('`') { format!("an {key}") } else { format!("`{key}`") };
+            return Some(match self.event {
+                Some(event) => format!("{key} has no meaning for the event `{}`", event.as_str()),
+                None => format!("{key} needs an `event` in the same step: is there a `-` too many?"),
+            });
+        }
+        if self.operation.as_deref().is_some_and(|operation| !["CREATE", "UPDATE", "DELETE"].contains(&operation)) {
+            return Some("`operation` must be CREATE, UPDATE or DELETE".into());
+        }
+        if (watch || review) && self.object.is_none() {
+            return Some("this event needs an `object`: a manifest, or NAMESPACE/NAME of a stored one".into());
+        }
+        (*self == Self::default()).then(|| "the step does nothing: give it an `event` or an `advance`".into())
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: D) -> Result<T, D::Error> {
+    String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+}
+
+/// Tells `key: null` from a missing key.
+fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
