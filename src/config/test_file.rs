@@ -235,7 +235,10 @@ pub fn parse(file: &str, text: &str) -> Result<TestFile, Diagnostic> {
     let tests: TestFile = yaml::parse(file, text)?;
     let refuse = |message: &str, hint: &str| Err(Diagnostic::error(file, message).with_hint(hint));
     if let Some(version) = tests.version.filter(|version| *version != VERSION) {
-        return refuse(&format!("the file has format {version}, and this release reads {VERSION}"), "upgrade kubechore");
+        return refuse(
+            &format!("the file has format {version}, and this release reads {VERSION}"),
+            "upgrade kubechore",
+        );
     }
     if !tests.defaults.name.is_empty() || !tests.defaults.steps.is_empty() {
         return refuse("`defaults` can't hold `name` or `steps`", "move them into a case");

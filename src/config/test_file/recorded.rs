@@ -88,7 +88,8 @@ fn contents(recording: &Recording, run: &RunRecord) -> BTreeMap<String, ClusterC
     let mut seen = std::collections::HashSet::new();
     for (cluster, object) in read.chain(subject).chain(unread) {
         let group = object["apiVersion"].as_str().and_then(|text| text.split_once('/')).map(|(group, _)| group);
-        let identity = json!([cluster, group, object["kind"], object["metadata"]["namespace"], object["metadata"]["name"]]);
+        let identity =
+            json!([cluster, group, object["kind"], object["metadata"]["namespace"], object["metadata"]["name"]]);
         if seen.insert(identity.to_string()) {
             clusters.entry(cluster.clone()).or_default().objects.push(manifest(object));
         }
@@ -99,12 +100,19 @@ fn contents(recording: &Recording, run: &RunRecord) -> BTreeMap<String, ClusterC
 /// An object that the run changed without having read it must still be there in the replay.
 fn stub(recording: &Recording, run: &RunRecord, change: &ObjectChange) -> Option<Value> {
     let target = &change.object;
-    let first = object_changes(run).find(|other| other.object.name == target.name && other.object.namespace == target.namespace && other.object.resource.split('/').next() == target.resource.split('/').next())?;
+    let first = object_changes(run).find(|other| {
+        other.object.name == target.name
+            && other.object.namespace == target.namespace
+            && other.object.resource.split('/').next() == target.resource.split('/').next()
+    })?;
     if matches!(first.verb.as_str(), "create" | "apply") {
         return None;
     }
     let resource = target.resource.parse().ok()?;
-    let seen = recording.resources.iter().find(|seen| seen.cluster == target.cluster && seen.resource.same_objects(&resource))?;
+    let seen = recording
+        .resources
+        .iter()
+        .find(|seen| seen.cluster == target.cluster && seen.resource.same_objects(&resource))?;
     let api_version = format!("{}/{}", seen.resource.group, seen.resource.version.as_ref()?);
     let mut metadata = json!({"name": target.name});
     target.namespace.iter().for_each(|namespace| metadata["namespace"] = json!(namespace));
@@ -146,9 +154,11 @@ fn step(event: &Event) -> Step {
         ..Step::default()
     };
     if let Some(subject) = &event.subject {
-        let (object, old) = (decode(subject.object.as_deref()).map(manifest), decode(subject.old.as_deref()).map(manifest));
+        let (object, old) =
+            (decode(subject.object.as_deref()).map(manifest), decode(subject.old.as_deref()).map(manifest));
         // A review of a DELETE has only the old object.
-        (step.object, step.old) = if object.is_some() { (object.map(Into::into), old) } else { (old.map(Into::into), None) };
+        (step.object, step.old) =
+            if object.is_some() { (object.map(Into::into), old) } else { (old.map(Into::into), None) };
         step.cluster = Some(subject.cluster.clone()).filter(|cluster| !cluster.is_empty());
         step.initial = subject.initial.then_some(true);
         step.stored = Some(false);
@@ -162,7 +172,8 @@ fn step(event: &Event) -> Step {
 
 fn canned_reply(exchange: &SeenExchange) -> CannedReply {
     let SeenExchange { method, url, reply } = exchange;
-    let canned = CannedReply { method: Some(method.clone()), url: url.clone(), times: Some(1), ..CannedReply::default() };
+    let canned =
+        CannedReply { method: Some(method.clone()), url: url.clone(), times: Some(1), ..CannedReply::default() };
     match reply {
         Ok(reply) => CannedReply {
             status: Some(reply.status),
@@ -252,13 +263,16 @@ impl Replay {
             Value::String(text) => self.repeats_text(text).then(|| value.clone()),
             Value::Array(items) => items.iter().map(|item| self.repeatable(item)).collect(),
             // A real server fills a written object with defaults that the embedded one doesn't know.
-            Value::Object(_) if value["kind"].is_string() && self.written.iter().any(|name| value["metadata"]["name"] == **name) => {
+            Value::Object(_)
+                if value["kind"].is_string() && self.written.iter().any(|name| value["metadata"]["name"] == **name) =>
+            {
                 Some(json!({"kind": value["kind"]}))
             }
             Value::Object(fields) if !fields.is_empty() => {
                 let is_stable = |key: &str| key != "managedFields" && self.repeats_text(key);
                 let kept = fields.iter().filter(|(key, _)| is_stable(key));
-                let kept: Map<_, _> = kept.filter_map(|(key, value)| Some((key.clone(), self.repeatable(value)?))).collect();
+                let kept: Map<_, _> =
+                    kept.filter_map(|(key, value)| Some((key.clone(), self.repeatable(value)?))).collect();
                 (!kept.is_empty()).then(|| kept.into())
             }
             _ => Some(value.clone()),

@@ -67,7 +67,8 @@ fn recorded(state: Map<String, Value>, result: Value) -> (Recording, RunRecord) 
 
 #[test]
 fn a_recording_expects_no_time_that_the_run_read_from_the_moving_clock() {
-    let (recording, run) = recorded(Map::new(), json!({"at": "2026-03-04T03:00:04.5Z", "born": "2026-03-01T00:00:00Z"}));
+    let (recording, run) =
+        recorded(Map::new(), json!({"at": "2026-03-04T03:00:04.5Z", "born": "2026-03-01T00:00:00Z"}));
     let tests = parse("a.test.yaml", &from_recording(&recording, &run)).unwrap();
     assert_eq!(tests.cases[0].steps[0].value.expect.result, Some(json!({"born": "2026-03-01T00:00:00Z"})));
 }
