@@ -14,9 +14,11 @@ let eligible = [];
 for shoot in shoots().scan(#{ metadataOnly: true }) {
     let name = shoot.metadata.name;
     let reason = reason_to_keep(shoot);
-    results[name] = keep(reason ?? "the run stopped before any Shoot was deleted");
     if reason == () {
         eligible.push(#{ name: name, uid: shoot.metadata.uid });
+        results[name] = #{ decision: "held", reason: "KEB's answer is in doubt" };
+    } else {
+        results[name] = keep(reason);
     }
 }
 

@@ -73,6 +73,27 @@ impl Proxy {
         self.shared.stalled.send_replace(true);
     }
 
+    /// Begins a stall with the first request that is `wanted`, before the server sees it.
+    pub fn stall_at(&self, wanted: impl Fn(&Request) -> bool + Send + 'static) {
+        let stalled = self.shared.stalled.clone();
+        self.decide(move |request| {
+            if wanted(request) {
+                stalled.send_replace(true);
+            }
+            None
+        });
+    }
+
+    #[track_caller]
+    pub fn await_stall(&self) {
+        super::eventually("the request that begins the stall", || *self.shared.stalled.borrow());
+    }
+
+    /// Ends a stall, and keeps the rules.
+    pub fn resume(&self) {
+        self.shared.stalled.send_replace(false);
+    }
+
     /// Forgets all rules and ends a stall.
     pub fn heal(&self) {
         self.shared.rules.lock().clear();

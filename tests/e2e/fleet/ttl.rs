@@ -1,0 +1,117 @@
+use serde_json::{Value, json};
+
+use super::{changes, column, fails, install_chore, minutes_ago, stored, succeeds, text};
+use crate::support::{Api, Kube, Mishap, Process, Project, Proxy, control_plane};
+
+const RUN: &[&str] = &["ttl"];
+const TTL: &str = "kubechore.dev/ttl";
+
+fn project(kube: &Kube) -> (Project, Api) {
+    let project = Project::on(kube);
+    install_chore(&project, "ttl", json!({"namespaces": ["$NS"]}));
+    let maps = kube.api("configmaps", &project.namespace);
+    (project, maps)
+}
+
+fn set_ttl(api: &Api, name: &str, ttl: &str) -> Value {
+    api.apply(json!({"metadata": {"name": name, "annotations": {TTL: ttl}}}))
+}
+
+/// `NAME REASON` of each warning, sorted.
+fn warnings(kube: &Kube, project: &Project) -> Vec<String> {
+    let events = kube.api("events", &project.namespace).list();
+    let mut warnings: Vec<_> = events
+        .iter()
+        .filter(|event| event["type"] == "Warning" && text(&event["reason"]).contains("TTL"))
+        .map(|event| format!("{} {}", text(&event["involvedObject"]["name"]), text(&event["reason"])))
+        .collect();
+    warnings.sort();
+    warnings
+}
+
+#[test]
+fn an_expired_object_is_warned_of_once_and_deleted_by_a_later_run() {
+    let Some(kube) = control_plane() else { return };
+    let (project, maps) = project(kube);
+    let ttls = [("expired", "1ms"), ("dated", &minutes_ago(1)), ("soon", "50m"), ("later", "7d"), ("odd", "soon"), ("zero", "0s")];
+    for (name, ttl) in ttls {
+        set_ttl(&maps, name, ttl);
+    }
+    maps.create(json!({"metadata": {"name": "plain"}}));
+    set_ttl(&kube.api("secrets", &project.namespace), "not-listed", "1ms");
+    let expected = ["dated TTLExpiring", "expired TTLExpiring", "odd InvalidTTL", "soon TTLExpiring", "zero InvalidTTL"];
+
+    let first = succeeds(&project, RUN);
+    assert_eq!(first["result"]["deleted"], json!([]));
+    assert_eq!(column(&first["result"]["invalid"], "name"), ["odd", "zero"]);
+    assert_eq!(warnings(kube, &project), expected);
+
+    assert_eq!(changes(&succeeds(&project, RUN)), ["delete configmaps/dated", "delete configmaps/expired"]);
+    assert_eq!((maps.get("expired"), maps.get("dated")), (None, None));
+    maps.delete("odd");
+    assert_eq!(changes(&succeeds(&project, RUN)), [""; 0]);
+    assert_eq!(stored(kube, &project, "warned/").len(), 2, "what is gone is forgotten");
+}
+
+#[test]
+fn a_warning_counts_only_for_that_object_and_that_ttl() {
+    let Some(kube) = control_plane() else { return };
+    let (project, maps) = project(kube);
+    for name in ["extended", "replaced", "rescued", "shortened"] {
+        set_ttl(&maps, name, if name == "shortened" { "50m" } else { "1ms" });
+    }
+    succeeds(&project, RUN);
+    set_ttl(&maps, "extended", "7d");
+    set_ttl(&maps, "shortened", "1ms");
+    maps.delete("replaced");
+    set_ttl(&maps, "replaced", "1ms");
+    maps.patch("rescued", json!({"metadata": {"annotations": null}}));
+
+    let result = succeeds(&project, RUN)["result"].take();
+
+    assert_eq!(result["deleted"], json!([]));
+    assert_eq!(column(&result["warned"], "name"), ["replaced", "shortened"]);
+}
+
+#[test]
+fn nothing_goes_without_a_stored_warning_or_after_a_last_moment_rescue() {
+    let Some(kube) = control_plane() else { return };
+    let (project, maps) = project(kube);
+    let proxy = Proxy::start(kube);
+    let project = project.through(&proxy.kube);
+    set_ttl(&maps, "a", "1ms");
+    proxy.inject(Mishap::Status(403), usize::MAX, |request| request.path.contains("/events"));
+    fails(&project, RUN, "injected");
+    fails(&project, RUN, "injected");
+    proxy.heal();
+    assert_eq!(column(&succeeds(&project, RUN)["result"]["warned"], "name"), ["a"]);
+
+    proxy.stall_at(|request| request.method == "DELETE");
+    let run = Process::spawn(&mut project.command(&["run", "ttl"]));
+    proxy.await_stall();
+    set_ttl(&maps, "a", "7d");
+    proxy.heal();
+
+    assert!(run.wait().success(), "{}", run.logs());
+    assert!(maps.get("a").is_some());
+}
+
+#[test]
+fn namespaces_can_expire_too_but_not_the_skipped_ones() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let (preview, skipped) = (kube.namespace(), kube.namespace());
+    // An annotation of this test's own, because the run looks at the whole cluster.
+    let annotation = format!("example.com/{}", project.namespace);
+    let resources = ["absent.example.com", "namespaces", "serviceaccounts"];
+    install_chore(&project, "ttl", json!({"resources": resources, "annotation": annotation, "skipNamespaces": [skipped]}));
+    let expired = |name: &str| json!({"metadata": {"name": name, "annotations": {&annotation: "1ms"}}});
+    kube.api("namespaces", "").apply(expired(&preview));
+    kube.api("namespaces", "").apply(expired(&skipped));
+    kube.api("serviceaccounts", &skipped).apply(expired("a"));
+
+    fails(&project, RUN, "absent.example.com");
+    let record = fails(&project, RUN, "absent.example.com");
+
+    assert_eq!(changes(&record), [format!("delete namespaces/{preview}")]);
+}
