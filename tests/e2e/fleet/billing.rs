@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use super::{
     RUNTIMES, column, crd, fails, fleet_plane, hold, install_chore, instant, release, runtime, stored, succeeds, text,
 };
-use crate::support::{Api, Kube, Mishap, Mock, Project, Proxy, Reply, eventually, eventually_eq, private_control_plane};
+use crate::support::{
+    Api, Kube, Mishap, Mock, Project, Proxy, Reply, eventually, eventually_eq, private_control_plane,
+};
 
 /// So long that a test sees only what the watch and the startup run do.
 const NO_SWEEP: &str = "8760h";
@@ -29,7 +31,7 @@ struct Fleet<'a> {
 impl<'a> Fleet<'a> {
     fn on(kube: &'a Kube) -> Self {
         let project = Project::on(kube);
-        let answer = Arc::new(Mutex::new(Arc::new(|_: &Value| 201) as Answer));
+        let answer = Arc::new(Mutex::new(Arc::new(|_: &Value| 201_u16) as Answer));
         let taken: Arc<Mutex<Vec<Value>>> = Arc::default();
         let (rule, log) = (Arc::clone(&answer), Arc::clone(&taken));
         let sink = Mock::start(move |request| {
@@ -73,9 +75,9 @@ impl<'a> Fleet<'a> {
     }
 
     fn set_ready_since(&self, name: &str, time: &str) {
-        let condition =
-            json!({"type": "Provisioned", "status": "True", "reason": "Done", "message": "", "lastTransitionTime": time});
-        self.runtimes.patch(&format!("{name}/status"), json!({"status": {"state": "Ready", "conditions": [condition]}}));
+        let condition = json!({"type": "Provisioned", "status": "True", "reason": "Done", "message": "", "lastTransitionTime": time});
+        self.runtimes
+            .patch(&format!("{name}/status"), json!({"status": {"state": "Ready", "conditions": [condition]}}));
     }
 
     /// Asks for the deletion, which a finalizer holds up, and returns when that was.
@@ -214,8 +216,8 @@ fn a_start_catches_up_with_what_happened_while_the_daemon_was_down() {
 #[test]
 fn without_provisioning_completed_the_ledger_remembers_a_ready_through_a_restart() {
     let Some(plane) = private_control_plane() else { return };
-    plane.kube.install_crds(crd("kim-before-provisioningcompleted/crd-runtimes"));
-    let fleet = Fleet::on(&plane.kube);
+    plane.install_crds(crd("kim-before-provisioningcompleted/crd-runtimes"));
+    let fleet = Fleet::on(&plane);
     let daemon = fleet.project.serve(&[]);
     let uid = fleet.add_ready("seen");
     fleet.await_types(&uid, &["started"]);
@@ -237,7 +239,9 @@ fn hours_are_summed_by_subaccount_from_a_start_that_later_updates_do_not_move() 
     let Some(kube) = fleet_plane() else { return };
     let fleet = Fleet::on(kube);
     fleet.configure(json!({"sinkUrl": null}));
-    for (name, subaccount, since) in [("a", "sub-1", "01T00:00"), ("b", "sub-1", "02T12:00"), ("c", "sub-2", "02T23:30")] {
+    for (name, subaccount, since) in
+        [("a", "sub-1", "01T00:00"), ("b", "sub-1", "02T12:00"), ("c", "sub-2", "02T23:30")]
+    {
         fleet.add(name, subaccount, "aws");
         fleet.set_ready_since(name, &format!("2020-01-{since}:00Z"));
     }

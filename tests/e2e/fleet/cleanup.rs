@@ -101,7 +101,8 @@ fn verdict(record: &Value, name: &str) -> String {
 fn a_shoot_goes_only_if_its_label_is_absent_or_false() {
     let Some(land) = Landscape::new(vec![instance("marked", "deprovisioning")]) else { return };
     land.add_shoots(&["absent"]);
-    let labels = [("false", "false"), ("true", "true"), ("upper", "False"), ("yes", "yes"), ("empty", ""), ("marked", "true")];
+    let labels =
+        [("false", "false"), ("true", "true"), ("upper", "False"), ("yes", "yes"), ("empty", ""), ("marked", "true")];
     for (name, value) in labels {
         land.add_shoots(&[name]);
         protect(&land.shoots, name, value);

@@ -27,7 +27,8 @@ fn the_interval_sets_the_schedule_and_a_lease_is_taken_over_and_brought_back() {
     let Some(kube) = control_plane() else { return };
     let project = Project::on(kube);
     let leases = kube.api(LEASES, &project.namespace);
-    leases.create(json!({"metadata": {"name": "beat", "labels": {"kept": "yes"}}, "spec": {"holderIdentity": "other"}}));
+    leases
+        .create(json!({"metadata": {"name": "beat", "labels": {"kept": "yes"}}, "spec": {"holderIdentity": "other"}}));
     install_chore(&project, "heartbeat", json!({"namespace": "$NS", "leaseName": "beat", "intervalSeconds": 1}));
 
     let daemon = project.serve(&[]);

@@ -181,7 +181,8 @@ fn other_seeds_hibernated_shoots_and_other_reports_are_not_judged() {
 fn a_condition_that_another_writer_adds_meanwhile_stays_in_the_garden() {
     let Some(seed) = Seed::new() else { return };
     let garden = Proxy::start(seed.kube);
-    seed.project.write("config.yaml", &json!({"clusters": {"garden": {"kubeconfig": garden.kube.kubeconfig}}}).to_string());
+    seed.project
+        .write("config.yaml", &json!({"clusters": {"garden": {"kubeconfig": garden.kube.kubeconfig}}}).to_string());
     seed.report("workers", "EveryNodeReady", LONG_AGO);
     garden.stall_at(|request| request.method == "PUT");
     let args = ["run", "heartbeat-check", "--config=config.yaml", "--param=gardenCluster=garden"];

@@ -104,7 +104,9 @@ pub fn provisioner(reason: impl Fn(&str) -> Option<&'static str> + Send + Sync +
             _ => Some("err_bad_request"),
         };
         let answer = match reason {
-            Some(reason) => json!({"errors": [{"message": "no", "extensions": {"error_reason": reason}}], "data": null}),
+            Some(reason) => {
+                json!({"errors": [{"message": "no", "extensions": {"error_reason": reason}}], "data": null})
+            }
             None => json!({"data": {"deprovisionRuntime": "operation-1"}}),
         };
         Reply::json(200, answer)

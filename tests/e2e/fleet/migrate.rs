@@ -31,7 +31,8 @@ impl Site {
     }
 
     fn object(&self, name: &str) -> Value {
-        let secret = json!({"name": format!("kubeconfig-{name}"), "namespace": self.project.namespace, "key": "config"});
+        let secret =
+            json!({"name": format!("kubeconfig-{name}"), "namespace": self.project.namespace, "key": "config"});
         json!({"metadata": {"name": name}, "spec": {"shoot": {"name": name}, "kubeconfig": {"secret": secret}}})
     }
 
@@ -43,7 +44,8 @@ impl Site {
 
     fn add_secret(&self, name: &str, cluster: &str) {
         let labels = json!({CLUSTER_NAME: cluster, "operator.kyma-project.io/managed-by": "infrastructure-manager"});
-        self.secrets.create(json!({"metadata": {"name": name, "labels": labels}, "stringData": {"config": "a kubeconfig"}}));
+        self.secrets
+            .create(json!({"metadata": {"name": name, "labels": labels}, "stringData": {"config": "a kubeconfig"}}));
     }
 }
 
@@ -212,7 +214,7 @@ fn killed_at_any_point_it_finishes_on_the_next_run() {
 #[test]
 fn the_old_crd_goes_on_request_once_no_namespace_has_such_an_object() {
     let Some(plane) = private_control_plane() else { return };
-    let kube = &plane.kube;
+    let kube: &Kube = &plane;
     kube.install_crds(crd("kim/crd-gardenerclusters"));
     let early = Project::on(kube);
     install_chore(&early, "migrate", json!({"namespace": "$NS"}));

@@ -33,13 +33,21 @@ fn warnings(kube: &Kube, project: &Project) -> Vec<String> {
 fn an_expired_object_is_warned_of_once_and_deleted_by_a_later_run() {
     let Some(kube) = control_plane() else { return };
     let (project, maps) = project(kube);
-    let ttls = [("expired", "1ms"), ("dated", &minutes_ago(1)), ("soon", "50m"), ("later", "7d"), ("odd", "soon"), ("zero", "0s")];
+    let ttls = [
+        ("expired", "1ms"),
+        ("dated", &minutes_ago(1)),
+        ("soon", "50m"),
+        ("later", "7d"),
+        ("odd", "soon"),
+        ("zero", "0s"),
+    ];
     for (name, ttl) in ttls {
         set_ttl(&maps, name, ttl);
     }
     maps.create(json!({"metadata": {"name": "plain"}}));
     set_ttl(&kube.api("secrets", &project.namespace), "not-listed", "1ms");
-    let expected = ["dated TTLExpiring", "expired TTLExpiring", "odd InvalidTTL", "soon TTLExpiring", "zero InvalidTTL"];
+    let expected =
+        ["dated TTLExpiring", "expired TTLExpiring", "odd InvalidTTL", "soon TTLExpiring", "zero InvalidTTL"];
 
     let first = succeeds(&project, RUN);
     assert_eq!(first["result"]["deleted"], json!([]));
@@ -104,7 +112,11 @@ fn namespaces_can_expire_too_but_not_the_skipped_ones() {
     // An annotation of this test's own, because the run looks at the whole cluster.
     let annotation = format!("example.com/{}", project.namespace);
     let resources = ["absent.example.com", "namespaces", "serviceaccounts"];
-    install_chore(&project, "ttl", json!({"resources": resources, "annotation": annotation, "skipNamespaces": [skipped]}));
+    install_chore(
+        &project,
+        "ttl",
+        json!({"resources": resources, "annotation": annotation, "skipNamespaces": [skipped]}),
+    );
     let expired = |name: &str| json!({"metadata": {"name": name, "annotations": {&annotation: "1ms"}}});
     kube.api("namespaces", "").apply(expired(&preview));
     kube.api("namespaces", "").apply(expired(&skipped));

@@ -35,7 +35,11 @@ fn the_shoot_is_read_afresh_before_every_step() {
     });
     let shoots = land.shoots.clone();
     let provisioner = provisioner(move |id| {
-        if id == "late" { protect(&shoots, id, "true") } else { confirm_and_delete(&shoots, id) }
+        if id == "late" {
+            protect(&shoots, id, "true")
+        } else {
+            confirm_and_delete(&shoots, id)
+        }
         None
     });
     land.configure(json!({"provisionerUrl": provisioner.url}));
