@@ -1,4 +1,13 @@
 //! Reads and validates the files that users write.
 
+pub mod chore_file;
+mod keys;
+mod limits;
+mod permissions;
+mod reader;
+mod settings_file;
 pub mod test_file;
+pub mod text_file;
 pub mod yaml;
+
+pub use settings_file::{load_settings, settings_schema};

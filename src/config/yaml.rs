@@ -5,6 +5,8 @@ use serde_saphyr::{Error, MessageFormatter, Options, UserMessageFormatter};
 
 use crate::model::diagnostic::{Diagnostic, closest};
 
+pub(super) mod tree;
+
 /// The most that a script or a YAML file may hold, which is also all that a ConfigMap can.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 
@@ -144,3 +146,6 @@ pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Stri
         None => format!("use one of: {}", known.join(", ")),
     }
 }
+
+#[cfg(test)]
+mod tests;

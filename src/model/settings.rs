@@ -20,6 +20,8 @@ pub struct Settings {
     pub ca_files: Vec<PathBuf>,
     pub max_limits: Limits,
     pub adhoc: Option<Adhoc>,
+    /// No config is at hand, as in offline tests: a chore may name any cluster, and its credentials are dropped.
+    pub stand_in: bool,
 }
 
 impl Default for Settings {
@@ -36,6 +38,7 @@ impl Default for Settings {
                 deletes: u64::MAX,
             },
             adhoc: None,
+            stand_in: false,
         }
     }
 }

@@ -1,0 +1,97 @@
+//! A chore's YAML file.
+
+use serde_json::{Map, Value};
+
+use super::reader::{Field, Reader, Section, shorten};
+use super::{keys, limits, permissions, yaml};
+use crate::model::chore::ChoreSpec;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::resource::is_dns_label;
+use crate::model::settings::Settings;
+
+mod params;
+mod triggers;
+
+pub use params::param_override;
+
+pub const NAME_RULE: &str = "use up to 63 lower-case letters, digits and inner dashes";
+
+/// Reads the chore `name` from `text`, with `overrides` in place of those params' defaults.
+pub fn parse(
+    name: &str,
+    file: &str,
+    text: &str,
+    overrides: &Map<String, Value>,
+    settings: &Settings,
+) -> Result<ChoreSpec, Vec<Diagnostic>> {
+    check_name(name, file).map_err(|problem| vec![problem])?;
+    let root = yaml::tree::parse(file, text).map_err(|problem| vec![problem])?;
+    let reader = Reader::new(file);
+    let params = params::read(&reader, &root, overrides);
+    let root = params::substitute(&reader, root, &params);
+    let spec = ChoreSpec { params, ..ChoreSpec::named(name) };
+    let spec = match reader.field(file, &root).section(keys::CHORE) {
+        Some(section) => read(section, spec, settings),
+        None => spec,
+    };
+    reader.finish(spec)
+}
+
+/// The params that a chore file declares, even if the chore doesn't load with them.
+pub fn default_params(file: &str, text: &str) -> Result<Map<String, Value>, Diagnostic> {
+    Ok(params::read(&Reader::new(file), &yaml::tree::parse(file, text)?, &Map::new()))
+}
+
+pub fn check_name(name: &str, file: &str) -> Result<(), Diagnostic> {
+    name_problem(name).map_or(Ok(()), |rule| {
+        let problem = Diagnostic::error(file, format!("`{}` can't be the name of a chore", shorten(name)));
+        Err(problem.with_hint(format!("rename the file: {rule}")))
+    })
+}
+
+fn name_problem(name: &str) -> Option<&'static str> {
+    match name {
+        "adhoc" => Some("ad-hoc scripts run under this name"),
+        name => (!is_dns_label(name)).then_some(NAME_RULE),
+    }
+}
+
+pub fn schema() -> Value {
+    keys::schema("kubechore chore", keys::CHORE)
+}
+
+fn read(section: Section<'_>, defaults: ChoreSpec, settings: &Settings) -> ChoreSpec {
+    ChoreSpec {
+        description: section.text("description").trim().into(),
+        script: section.get("script").and_then(script_name).unwrap_or(defaults.script),
+        suspend: section.flag("suspend").unwrap_or(defaults.suspend),
+        dry_run: section.flag("dryRun").unwrap_or(defaults.dry_run),
+        state_name: section.get("stateName").and_then(state_name).unwrap_or(defaults.state_name),
+        triggers: triggers::read(section.get("triggers"), settings),
+        permissions: permissions::read(section.get("permissions"), settings),
+        limits: limits::read_under(section.get("limits"), &settings.max_limits),
+        ..defaults
+    }
+}
+
+fn script_name(field: Field<'_>) -> Option<String> {
+    let name = field.filled_text()?;
+    if name.ends_with(".rhai") && !name.starts_with('.') && !name.contains(['/', '\\', '\n']) {
+        return Some(name.into());
+    }
+    field.refuse_with_hint(
+        format!("`{}` is not the file name of a script", shorten(name)),
+        "name a file in the scripts folder, such as stamp.rhai, with no path",
+    )
+}
+
+fn state_name(field: Field<'_>) -> Option<String> {
+    let name = field.filled_text()?;
+    match name_problem(name) {
+        Some(rule) => field.refuse_with_hint(format!("`{}` can't be the name of a store", shorten(name)), rule),
+        None => Some(name.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,192 @@
+//! The keys of chore files and the config. The reader and the JSON Schemas both work from these tables.
+
+use serde_json::{Map, Value, json};
+
+pub struct Key {
+    pub name: &'static str,
+    shape: Shape,
+    doc: &'static str,
+}
+
+pub type Keys = &'static [Key];
+
+enum Shape {
+    Text,
+    /// A list, or its only item.
+    Texts,
+    /// As `Texts`, from a fixed set.
+    Words(&'static [&'static str]),
+    Flag,
+    Count,
+    AnyMap,
+    Section(Keys),
+    /// Sections under names that the user chooses.
+    Named(Keys),
+    /// A list of sections, each of the kind that its first key names.
+    ListOf(&'static [Keys]),
+}
+
+use Shape::{AnyMap, Count, Flag, ListOf, Named, Section, Text, Texts, Words};
+
+const fn key(name: &'static str, shape: Shape, doc: &'static str) -> Key {
+    Key { name, shape, doc }
+}
+
+pub const VERBS: &[&str] = &["get", "list", "watch", "create", "update", "patch", "delete"];
+pub const METHODS: &[&str] = &["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+pub const EVENTS: &[&str] = &["added", "modified", "deleted", "unmatched", "resync", "finalize"];
+pub const OPERATIONS: &[&str] = &["CREATE", "UPDATE", "DELETE"];
+
+pub const CHORE: Keys = &[
+    key("description", Text, "What the chore does, in a line."),
+    key("script", Text, "The script's file name. Default: NAME.rhai."),
+    key("suspend", Flag, "No trigger fires, but an explicit run still works."),
+    key("dryRun", Flag, "Every run only plans."),
+    key("stateName", Text, "The name of the chore's store. Default: NAME."),
+    key("params", AnyMap, "The script's `params`. ${params.X} also works in triggers, permissions and limits."),
+    key("triggers", ListOf(TRIGGERS), "When the script runs."),
+    key("permissions", ListOf(GRANTS), "What the script may touch. Anything else is denied."),
+    key("limits", Section(LIMITS), "What one run may use."),
+];
+
+pub const TRIGGERS: &[Keys] = &[CRON, STARTUP, WATCH, VALIDATE, MUTATE];
+
+const NAME: Key = key("name", Text, "What `event.trigger` and the history call it. Default: its kind.");
+const RETRIES: Key = key("retries", Count, "Further attempts after a failed one. Default: 0.");
+const CLUSTER: Key = key("cluster", Text, "A cluster in the daemon's config. Default: the local one.");
+
+const CRON: Keys = &[
+    key("cron", Text, "A CronJob schedule, six fields with seconds first, or `@every 30s`."),
+    NAME,
+    key("timeZone", Text, "An IANA zone, such as Europe/Berlin. Default: UTC."),
+    key("catchUpWithin", Text, "How late a missed slot may still run. Default: 1h. 0s: never."),
+    RETRIES,
+];
+
+const STARTUP: Keys =
+    &[key("startup", Flag, "Run when the chore is first loaded, and on a new leader."), NAME, RETRIES];
+
+const WATCH: Keys = &[
+    key("watch", Texts, "A resource, such as `deployments.apps`. A list makes one trigger of each."),
+    NAME,
+    CLUSTER,
+    key("namespace", Texts, "Default: all. A list makes one trigger of each."),
+    key("labelSelector", Text, "As for `kubectl -l`."),
+    key("fieldSelector", Text, "As for `kubectl --field-selector`."),
+    key("events", Words(EVENTS), "The events that run the script. Default: all. Empty: the watch is only a cache."),
+    key("resync", Text, "Also run for every object at this interval."),
+    key("coalesce", Flag, "Merge an object's waiting events into the newest. Default: true."),
+    key("ownWrites", Flag, "The chore's own writes trigger it too."),
+    key("metadataOnly", Flag, "Hold and pass only each object's metadata."),
+    key("finalizer", Flag, "An object goes only after a `finalize` run has succeeded."),
+];
+
+const VALIDATE: Keys = &admission(key("validate", Text, "The resource whose requests the script may refuse."));
+const MUTATE: Keys = &admission(key("mutate", Text, "The resource whose objects the script may change or refuse."));
+
+const fn admission(kind: Key) -> [Key; 8] {
+    [
+        kind,
+        NAME,
+        key("operations", Words(OPERATIONS), "Default: CREATE and UPDATE."),
+        key("failurePolicy", Words(&["Fail", "Ignore"]), "What a request meets if the script fails. Default: Fail."),
+        key("timeout", Text, "Whole seconds from 1s to 30s. Default: 5s."),
+        key("namespaceSelector", Text, "Labels of the namespace, as for `kubectl -l`."),
+        key("objectSelector", Text, "Labels of the object, as for `kubectl -l`."),
+        key("includeSystem", Flag, "Also review the daemon's namespace, kube-system and the control plane."),
+    ]
+}
+
+pub const GRANTS: &[Keys] = &[RESOURCE_GRANT, URL_GRANT];
+
+const RESOURCE_GRANT: Keys = &[
+    key("resource", Texts, "plural[.version][.group][/subresource]. A list makes one grant of each."),
+    key("verbs", Words(VERBS), "What the script may do."),
+    key("namespaces", Texts, "Default: all."),
+    key("names", Texts, "Names or globs. Default: all."),
+    CLUSTER,
+];
+
+const URL_GRANT: Keys = &[
+    key("url", Texts, "This scheme, host and port, and this path or one below it."),
+    key("methods", Words(METHODS), "Default: GET."),
+    key("credential", Text, "A credential in the daemon's config, which the host adds."),
+];
+
+pub const LIMITS: Keys = &[
+    key("timeout", Text, "Time for one run, such as 30s."),
+    key("memory", Text, "Memory for one run, such as 64Mi."),
+    key("writes", Count, "Changes in one run, HTTP other than GET and HEAD included."),
+    key("deletes", Count, "Deletes, evictions and HTTP DELETEs in one run."),
+];
+
+pub const SETTINGS: Keys = &[
+    key("clusters", Named(CLUSTER_ACCESS), "Other clusters, by the name that chores use."),
+    key("credentials", Named(CREDENTIAL), "What the host adds to HTTP requests. Scripts never see them."),
+    key("egress", Texts, "If given, the ceiling on every chore's `url` grants."),
+    key("caFiles", Texts, "PEM files with CAs that outbound HTTP trusts besides the system's."),
+    key("maxLimits", Section(LIMITS), "The ceiling on every chore's limits."),
+    key("adhoc", Section(ADHOC), "Turns on POST /v1/eval."),
+];
+
+pub const CLUSTER_ACCESS: Keys = &[
+    key("kubeconfig", Text, "A kubeconfig file, relative to this one."),
+    key("context", Text, "Default: the kubeconfig's current context."),
+];
+
+pub const CREDENTIAL: Keys = &[
+    key("for", Text, "The credential goes only to URLs under this one."),
+    key("bearerFile", Text, "A file that holds a bearer token."),
+    key("oauth2", Section(OAUTH2), "OAuth2 client credentials."),
+];
+
+pub const OAUTH2: Keys = &[
+    key("tokenUrl", Text, "The token endpoint."),
+    key("clientId", Text, "The client's ID."),
+    key("clientSecretFile", Text, "A file that holds the client's secret."),
+    key("scopes", Texts, "The scopes to ask for."),
+];
+
+pub const ADHOC: Keys = &[
+    key("permissions", ListOf(GRANTS), "What ad-hoc scripts may touch."),
+    key("limits", Section(LIMITS), "What one ad-hoc script may use."),
+];
+
+pub fn schema(title: &str, keys: Keys) -> Value {
+    let mut schema = section_schema(keys);
+    schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    schema["title"] = title.into();
+    schema
+}
+
+fn section_schema(keys: Keys) -> Value {
+    let properties: Map<String, Value> = keys.iter().map(|key| (key.name.into(), key_schema(key))).collect();
+    json!({"type": "object", "properties": properties, "additionalProperties": false})
+}
+
+fn key_schema(key: &Key) -> Value {
+    let param = json!({"type": "string", "pattern": r"\$\{params\.[^}]+\}"});
+    let mut schema = match key.shape {
+        Text => json!({"type": "string"}),
+        Texts => json!({"type": ["array", "string"], "items": {"type": "string"}}),
+        Words(words) => {
+            let word = json!({"anyOf": [{"enum": words}, param]});
+            json!({"anyOf": [{"type": "array", "items": word}, word]})
+        }
+        Flag => json!({"anyOf": [{"type": "boolean"}, {"enum": ["yes", "no"]}, param]}),
+        Count => json!({"anyOf": [{"type": "integer", "minimum": 0}, param]}),
+        AnyMap => json!({"type": "object"}),
+        Section(keys) => section_schema(keys),
+        Named(keys) => json!({"type": "object", "additionalProperties": section_schema(keys)}),
+        ListOf(kinds) => {
+            let kind_schema = |keys: &Keys| {
+                let mut schema = section_schema(keys);
+                schema["required"] = json!([keys[0].name]);
+                schema
+            };
+            json!({"type": "array", "items": {"oneOf": kinds.iter().map(kind_schema).collect::<Vec<_>>()}})
+        }
+    };
+    schema["description"] = key.doc.into();
+    schema
+}

@@ -1,0 +1,42 @@
+//! Turns the bytes that an editor saved into plain text.
+
+use std::io::Read;
+use std::path::Path;
+
+use super::yaml::{MAX_FILE_BYTES, too_large};
+use crate::model::diagnostic::Diagnostic;
+
+/// Reads no more than the limit. `file` is the name for messages.
+pub fn read(path: &Path, file: &str) -> Result<String, Diagnostic> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|opened| opened.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| Diagnostic::error(file, format!("can't read the file: {error}")))?;
+    decode(&bytes, file)
+}
+
+/// Takes UTF-8, or UTF-16 with a byte order mark, and gives text with no mark and Unix line ends.
+pub fn decode(bytes: &[u8], file: &str) -> Result<String, Diagnostic> {
+    if bytes.len() > MAX_FILE_BYTES {
+        return Err(too_large(file));
+    }
+    let not_text = || Diagnostic::error(file, "the file is not UTF-8 text").with_hint("save it as UTF-8");
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let (pairs, rest) = bytes.as_chunks();
+        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+        String::from_utf16(&units).ok().filter(|_| rest.is_empty()).ok_or_else(not_text)
+    };
+    let text = match bytes {
+        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes)?,
+        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
+            let good = &bytes[..error.utf8_error().valid_up_to()];
+            not_text().at(1 + good.iter().filter(|byte| **byte == b'\n').count() as u32, 1)
+        })?,
+    };
+    // A parser may stop at a NUL, and take half of a file for the whole.
+    if text.contains('\0') {
+        return Err(not_text());
+    }
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
