@@ -1,0 +1,129 @@
+{{/* The enabled chores as JSON, by name: each bundled file with the values laid over it. */}}
+{{- define "kubechore.chores" -}}
+{{- $chores := dict }}
+{{- range $name, $values := .Values.chores }}
+  {{- if dig "enabled" true $values }}
+    {{- $bundled := $.Files.Get (printf "files/schedules/%s.yaml" $name) }}
+    {{- $chore := fromYaml $bundled }}
+    {{- if eq $name "heartbeat" }}
+      {{- $_ := set $chore.params "namespace" $.Release.Namespace }}
+    {{- end }}
+    {{- range $key, $value := omit $values "enabled" "source" "extraPermissions" }}
+      {{- if has $key (list "params" "limits") }}
+        {{- $merged := get $chore $key | default dict }}
+        {{- range $inner, $setting := $value }}
+          {{- if and $bundled (eq $key "params") (not (hasKey $merged $inner)) }}
+            {{- fail (printf "the chore %s has no param %s: it has %s" $name $inner (keys $merged | sortAlpha | join ", ")) }}
+          {{- end }}
+          {{- $_ := set $merged $inner $setting }}
+        {{- end }}
+        {{- $value = $merged }}
+      {{- end }}
+      {{- $_ := set $chore $key $value }}
+    {{- end }}
+    {{- with $values.extraPermissions }}
+      {{- $_ := set $chore "permissions" (concat ($chore.permissions | default list) .) }}
+    {{- end }}
+    {{- $_ := set $chores $name $chore }}
+  {{- end }}
+{{- end }}
+{{- toJson $chores }}
+{{- end }}
+
+{{/* The files that the values ask for, as JSON, by name. */}}
+{{- define "kubechore.files" -}}
+{{- $files := deepCopy .Values.scripts }}
+{{- range $name, $chore := include "kubechore.chores" . | fromJson }}
+  {{- $script := $chore.script | default (printf "%s.rhai" $name) }}
+  {{- $source := (get $.Values.chores $name).source | default (get $files $script) | default ($.Files.Get (print "files/scripts/" $script)) }}
+  {{- if not $source }}
+    {{- fail (printf "the chore %s has no script: it isn't a bundled chore, so set chores.%s.source" $name $name) }}
+  {{- end }}
+  {{- $_ := set $files $script $source }}
+  {{- $_ := set $files (printf "%s.yaml" $name) (printf "%s\n" (toYaml $chore)) }}
+{{- end }}
+{{- toJson $files }}
+{{- end }}
+
+{{/* Not empty if the daemon serves admission. */}}
+{{- define "kubechore.hasWebhook" -}}
+{{- if .Values.webhook.always }}yes{{ end }}
+{{- range $chore := include "kubechore.chores" . | fromJson }}
+  {{- range $chore.triggers }}
+    {{- if or .validate .mutate }}yes{{ end }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/*
+A value of a chore file with its ${params.X} filled in, as a JSON list of texts. Takes (list VALUE PARAMS).
+As in the daemon, a list param is spliced in, and text that is built on an empty param is empty.
+*/}}
+{{- define "kubechore.expand" -}}
+{{- $value := index . 0 }}
+{{- $params := index . 1 | default dict }}
+{{- $texts := list }}
+{{- range $item := kindIs "slice" $value | ternary $value (list $value) }}
+  {{- $text := include "kubechore.text" $item }}
+  {{- $parts := list $text }}
+  {{- range $reference := regexFindAll `\$\{[^}]*\}` $text -1 }}
+    {{- $name := $reference | trimPrefix "${" | trimSuffix "}" | trim | trimPrefix "params." }}
+    {{- if not (hasKey $params $name) }}
+      {{- fail (printf "%s names no param of its chore" $reference) }}
+    {{- end }}
+    {{- $param := get $params $name }}
+    {{- if kindIs "slice" $param }}
+      {{- if ne $reference $text }}
+        {{- fail (printf "the param %s is a list, so it can't be part of a text" $name) }}
+      {{- end }}
+      {{- $parts = list }}
+      {{- range $param }}
+        {{- $parts = append $parts (include "kubechore.text" .) }}
+      {{- end }}
+    {{- else }}
+      {{- $filling := include "kubechore.text" $param }}
+      {{- $parts = list (trim $filling | empty | ternary "" (first $parts | replace $reference $filling)) }}
+    {{- end }}
+  {{- end }}
+  {{- $texts = concat $texts $parts }}
+{{- end }}
+{{- toJson ($texts | default list) }}
+{{- end }}
+
+{{/* toString would write a large number with an exponent. */}}
+{{- define "kubechore.text" -}}
+{{- if kindIs "string" . }}{{ . }}{{ else if not (kindIs "invalid" .) }}{{ toJson . }}{{ end }}
+{{- end }}
+
+{{/*
+The memory that the container may need: every run that can be under way at once at twice its limit, because
+a run is stopped only after the allocation that takes it past it. One more run leaves room for a live edit.
+*/}}
+{{- define "kubechore.memory" -}}
+{{- $ceiling := include "kubechore.mebibytes" (dig "maxLimits" "memory" "256Mi" .Values.config) | int }}
+{{- $runs := $ceiling }}
+{{- $largest := dict "watch" 0 "admission" 0 }}
+{{- range $chore := include "kubechore.chores" . | fromJson }}
+  {{- $limit := include "kubechore.expand" (list (dig "limits" "memory" "64Mi" $chore) $chore.params) | fromJsonArray | first }}
+  {{- $each := min $ceiling (include "kubechore.mebibytes" $limit) }}
+  {{- $runs = add $runs $each }}
+  {{- range $chore.triggers }}
+    {{- if .watch }}{{ $_ := set $largest "watch" (max $largest.watch $each) }}{{ end }}
+    {{- if or .validate .mutate }}{{ $_ := set $largest "admission" (max $largest.admission $each) }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- if hasKey .Values.config "adhoc" }}
+  {{- $runs = add $runs (include "kubechore.mebibytes" (dig "adhoc" "limits" "memory" "64Mi" .Values.config)) }}
+{{- end }}
+{{- add 128 (mul 2 (add $runs (mul .Values.workers $largest.watch) (mul 4 $largest.admission))) }}Mi
+{{- end }}
+
+{{- define "kubechore.mebibytes" -}}
+{{- $text := include "kubechore.text" . }}
+{{- $number := regexFind `^[0-9.]+` $text }}
+{{- $unit := get (dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824) (trimPrefix $number $text) }}
+{{- if not (and $number $unit) }}
+  {{- fail (printf "%q is not an amount of memory, such as 64Mi" $text) }}
+{{- end }}
+{{- divf (mulf $number $unit) 1048576 | ceil | int }}
+{{- end }}

@@ -1,0 +1,20 @@
+{{- if .Values.serviceMonitor.enabled -}}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "kubechore.metadata" (list . "kubechore") | nindent 2 }}
+    {{- with .Values.serviceMonitor.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: kubechore
+  endpoints:
+    - port: api
+      interval: {{ .Values.serviceMonitor.interval }}
+      scheme: {{ empty .Values.tls.secret | ternary "http" "https" }}
+      {{- with .Values.serviceMonitor.tlsConfig }}
+      tlsConfig: {{ toJson . }}
+      {{- end }}
+{{- end }}

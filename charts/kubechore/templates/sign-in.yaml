@@ -1,0 +1,17 @@
+{{- /* Roles for callers of the HTTP API. The daemon asks about these resources, but no server has them. */}}
+{{- if and .Values.rbac.create .Values.auth.kubernetes }}
+{{- range $role, $resource := dict "viewer" "" "runner" "chores/run" "evaluator" "evals" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubechore:{{ $.Release.Namespace }}:{{ $role }}
+  labels:
+    {{- include "kubechore.labels" $ | nindent 4 }}
+rules:
+  - {apiGroups: [kubechore.dev], resources: [chores], verbs: [get]}
+  {{- with $resource }}
+  - {apiGroups: [kubechore.dev], resources: [{{ . }}], verbs: [create]}
+  {{- end }}
+{{- end }}
+{{- end }}
