@@ -1,16 +1,15 @@
 //! An object as JSON text with its few key fields. Parsed in full, it would take eight times the memory.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Api;
 use crate::model::fault::Fault;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Object {
     /// Always with `apiVersion` and `kind`.
     pub json: Bytes,
@@ -82,10 +81,10 @@ impl Object {
         self.finalizers.iter().any(|finalizer| finalizer == name)
     }
 
-    pub fn labels(&self) -> BTreeMap<String, String> {
+    pub fn labels(&self) -> Value {
         #[derive(Deserialize)]
         struct Labelled {
-            labels: BTreeMap<String, String>,
+            labels: Value,
         }
         decode::<Head<Labelled>>(&self.json).map(|head| head.metadata.labels).unwrap_or_default()
     }

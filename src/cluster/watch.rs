@@ -10,6 +10,7 @@ use tokio::task::AbortHandle;
 
 use super::{Cluster, Object};
 use crate::model::chore::WatchScope;
+use crate::model::event::Observed;
 
 mod cache;
 mod stream;
@@ -59,7 +60,8 @@ impl Drop for Running {
 pub struct Subscription {
     running: Arc<Running>,
     backlog: VecDeque<WatchEvent>,
-    events: mpsc::Receiver<WatchEvent>,
+    events: mpsc::Receiver<(WatchEvent, Observed)>,
+    observed: Observed,
 }
 
 impl Subscription {
@@ -70,9 +72,17 @@ impl Subscription {
         }
         self.backlog.shrink_to_fit();
         match self.events.recv().await {
-            Some(event) => event,
+            Some((event, observed)) => {
+                self.observed = observed;
+                event
+            }
             None => std::future::pending().await,
         }
+    }
+
+    /// Of the event that `next` returned last.
+    pub fn observed(&self) -> Observed {
+        self.observed
     }
 
     pub fn cache(&self) -> &Arc<Cache> {
@@ -95,7 +105,7 @@ impl Cluster {
             Arc::new(Running { cache, task })
         });
         all.insert(scope, Arc::downgrade(&running));
-        Subscription { running, backlog, events }
+        Subscription { running, backlog, events, observed: Observed::now(true) }
     }
 
     /// Replaces `DEFAULT_TIMEOUT` for the watches that start from now on.

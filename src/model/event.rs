@@ -62,6 +62,8 @@ pub struct Event {
     pub body: Option<Value>,
     /// On watch and admission events.
     pub subject: Option<Subject>,
+    /// On watch events.
+    pub observed: Option<Observed>,
     /// On admission events.
     pub review: Option<Review>,
 }
@@ -76,6 +78,7 @@ impl Event {
             scheduled_at: None,
             body: None,
             subject: None,
+            observed: None,
             review: None,
         }
     }
@@ -94,6 +97,20 @@ pub struct Subject {
     pub initial: bool,
     /// The objects hold nothing but their metadata.
     pub metadata_only: bool,
+}
+
+/// When and how a watch learned of a change.
+#[derive(Debug, Clone, Copy)]
+pub struct Observed {
+    pub at: Timestamp,
+    /// It was found by a list, so it may have happened long before.
+    pub relisted: bool,
+}
+
+impl Observed {
+    pub fn now(relisted: bool) -> Self {
+        Self { at: Timestamp::now(), relisted }
+    }
 }
 
 #[derive(Debug, Clone)]

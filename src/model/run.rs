@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::event::EventType;
 use super::fault::RunError;
+use super::size::json_size;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -106,6 +107,26 @@ pub struct LogLine {
 pub enum Change {
     Object(ObjectChange),
     Http(HttpChange),
+}
+
+impl Change {
+    /// About how many bytes its diff or body takes.
+    pub fn detail_size(&self) -> usize {
+        match self {
+            Self::Object(change) => {
+                let values = |field: &FieldChange| field.old.iter().chain(&field.new).map(json_size).sum::<usize>();
+                change.diff.iter().map(|field| 32 + field.path.len() + values(field)).sum()
+            }
+            Self::Http(change) => change.body.as_ref().map_or(0, json_size),
+        }
+    }
+
+    pub fn drop_details(&mut self) {
+        match self {
+            Self::Object(change) => change.diff = Vec::new(),
+            Self::Http(change) => change.body = None,
+        }
+    }
 }
 
 /// The `resource` of a change to the chore's own store, whose `name` is the key.

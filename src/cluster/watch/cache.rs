@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use super::WatchEvent;
 use crate::cluster::Object;
 use crate::model::chore::WatchScope;
+use crate::model::event::Observed;
 use crate::model::status::TriggerHealth;
 
 const EVENT_BUFFER: usize = 64;
@@ -28,7 +29,7 @@ pub struct Cache {
 #[derive(Default)]
 struct Contents {
     objects: Objects,
-    subscribers: Vec<mpsc::Sender<WatchEvent>>,
+    subscribers: Vec<mpsc::Sender<(WatchEvent, Observed)>>,
     synced: bool,
     problem: Option<String>,
     last_event: Option<Timestamp>,
@@ -78,7 +79,7 @@ impl Cache {
     }
 
     /// The backlog and the channel are made under one lock, so nothing falls between them.
-    pub(super) fn join(&self) -> (VecDeque<WatchEvent>, mpsc::Receiver<WatchEvent>) {
+    pub(super) fn join(&self) -> (VecDeque<WatchEvent>, mpsc::Receiver<(WatchEvent, Observed)>) {
         let (sender, receiver) = mpsc::channel(EVENT_BUFFER);
         let mut contents = self.contents.lock();
         contents.subscribers.push(sender);
@@ -88,7 +89,7 @@ impl Cache {
     }
 
     pub(super) async fn put(&self, object: Object) {
-        self.change(|contents, events| {
+        self.change(false, |contents, events| {
             let object = Arc::new(object);
             let old = contents.objects.insert(key(object.namespace.as_deref(), &object.name), object.clone());
             compare(old, object, false, events);
@@ -97,7 +98,7 @@ impl Cache {
     }
 
     pub(super) async fn remove(&self, object: Object) {
-        self.change(|contents, events| {
+        self.change(false, |contents, events| {
             if contents.objects.remove(&key(object.namespace.as_deref(), &object.name)).is_some() {
                 events.push(WatchEvent::Gone(Arc::new(object)));
             }
@@ -107,7 +108,7 @@ impl Cache {
 
     /// Swaps in a whole list, and reports only how it differs from what was known.
     pub(super) async fn replace(&self, listed: Objects) {
-        self.change(|contents, events| {
+        self.change(true, |contents, events| {
             let mut known = std::mem::replace(&mut contents.objects, listed);
             for (key, object) in &contents.objects {
                 compare(known.remove(key), object.clone(), !contents.synced, events);
@@ -120,20 +121,21 @@ impl Cache {
         .await;
     }
 
-    async fn change(&self, apply: impl FnOnce(&mut Contents, &mut Vec<WatchEvent>)) {
+    async fn change(&self, relisted: bool, apply: impl FnOnce(&mut Contents, &mut Vec<WatchEvent>)) {
+        let observed = Observed::now(relisted);
         let mut events = Vec::new();
         let subscribers = {
             let mut contents = self.contents.lock();
             apply(&mut contents, &mut events);
             if !events.is_empty() {
-                contents.last_event = Some(Timestamp::now());
+                contents.last_event = Some(observed.at);
             }
             contents.subscribers.retain(|subscriber| !subscriber.is_closed());
             contents.subscribers.clone()
         };
         for event in events {
             for subscriber in &subscribers {
-                let _ = subscriber.send(event.clone()).await;
+                let _ = subscriber.send((event.clone(), observed)).await;
             }
         }
     }

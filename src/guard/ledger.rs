@@ -1,0 +1,128 @@
+//! Remembers which chore made which version of an object, to recognise own writes and endless chains.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+use serde_json::Value;
+
+use super::Target;
+use crate::model::resource::ResourceName;
+
+/// A paused watch sees the echo of a write late, so the ledger must outlast a large burst.
+const GENERATION_ENTRIES: usize = 110_000;
+const GENERATION_AGE: Duration = Duration::from_secs(300);
+const TRAIL_LENGTH: usize = 12;
+/// After this, an event is taken for someone else's. That costs a run at worst.
+const LONGEST_WAIT_FOR_WRITE: Duration = Duration::from_secs(2);
+
+/// The chain of runs that led to a write.
+#[derive(Debug)]
+pub struct Cause {
+    /// How many runs in a row were each triggered by the write of the one before.
+    pub depth: u32,
+    /// The chores of the latest of those runs. The writer comes last.
+    pub trail: Vec<Arc<str>>,
+}
+
+impl Cause {
+    pub fn is_by(&self, chore: &str) -> bool {
+        self.trail.last().is_some_and(|writer| **writer == *chore)
+    }
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    entries: Mutex<Entries>,
+    in_flight: Mutex<Vec<u64>>,
+    landed: Condvar,
+    hasher: RandomState,
+}
+
+#[derive(Default)]
+struct Entries {
+    recent: HashMap<u64, Arc<Cause>>,
+    older: HashMap<u64, Arc<Cause>>,
+    since: Option<Instant>,
+    /// Most writes start a chain, and those of one chore share their cause.
+    first_causes: HashMap<String, Arc<Cause>>,
+}
+
+/// A write whose event may arrive before its answer does.
+pub(super) struct InFlight<'a> {
+    ledger: &'a Ledger,
+    place: u64,
+}
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        let mut in_flight = self.ledger.in_flight.lock();
+        if let Some(index) = in_flight.iter().position(|place| *place == self.place) {
+            in_flight.swap_remove(index);
+        }
+        self.ledger.landed.notify_all();
+    }
+}
+
+impl Ledger {
+    /// `name` is empty if the server picks it.
+    pub(super) fn begin(&self, target: &Target, name: &str) -> InFlight<'_> {
+        let place = self.place(&target.resource, target.namespace.as_deref(), name);
+        self.in_flight.lock().push(place);
+        InFlight { ledger: self, place }
+    }
+
+    pub fn wrote(&self, metadata: &Value, chore: &str, after: Option<&Cause>) {
+        if let (Some(uid), Some(version)) = (metadata["uid"].as_str(), metadata["resourceVersion"].as_str()) {
+            self.insert(self.hasher.hash_one((uid, version)), chore, after);
+        }
+    }
+
+    pub(super) fn deleted(&self, uid: &str, chore: &str, after: Option<&Cause>) {
+        self.insert(self.hasher.hash_one((uid, "")), chore, after);
+    }
+
+    /// Who made this version of an object. The empty version stands for its deletion.
+    pub fn cause(&self, uid: &str, version: &str) -> Option<Arc<Cause>> {
+        let (key, entries) = (self.hasher.hash_one((uid, version)), self.entries.lock());
+        entries.recent.get(&key).or_else(|| entries.older.get(&key)).cloned()
+    }
+
+    /// Blocks until the writes that may have caused an event on this object are in the ledger.
+    pub fn settle(&self, resource: &ResourceName, namespace: Option<&str>, name: &str, is_new: bool) {
+        let named = self.place(resource, namespace, name);
+        let unnamed = is_new.then(|| self.place(resource, namespace, ""));
+        let is_pending =
+            |in_flight: &mut Vec<u64>| in_flight.iter().any(|place| *place == named || Some(*place) == unnamed);
+        self.landed.wait_while_for(&mut self.in_flight.lock(), is_pending, LONGEST_WAIT_FOR_WRITE);
+    }
+
+    fn place(&self, resource: &ResourceName, namespace: Option<&str>, name: &str) -> u64 {
+        self.hasher.hash_one((&resource.group, &resource.plural, namespace, name))
+    }
+
+    fn insert(&self, key: u64, chore: &str, after: Option<&Cause>) {
+        let entries = &mut *self.entries.lock();
+        if entries.recent.len() >= GENERATION_ENTRIES
+            || entries.since.is_none_or(|since| since.elapsed() > GENERATION_AGE)
+        {
+            entries.older = std::mem::take(&mut entries.recent);
+            entries.since = Some(Instant::now());
+            entries.first_causes.clear();
+        }
+        let cause = match after {
+            Some(after) => {
+                let kept = &after.trail[after.trail.len().saturating_sub(TRAIL_LENGTH - 1)..];
+                let trail = kept.iter().cloned().chain([chore.into()]).collect();
+                Arc::new(Cause { depth: after.depth.saturating_add(1), trail })
+            }
+            None => {
+                let first = || Arc::new(Cause { depth: 1, trail: vec![chore.into()] });
+                entries.first_causes.entry(chore.into()).or_insert_with(first).clone()
+            }
+        };
+        entries.recent.insert(key, cause);
+    }
+}

@@ -1,0 +1,102 @@
+//! The fields in which two JSON values differ.
+
+use std::fmt::Write;
+
+use serde_json::Value;
+
+use super::run::FieldChange;
+
+/// What names an object or is the server's bookkeeping, and so tells nothing about a change.
+const NOISE: [&str; 9] = [
+    "apiVersion",
+    "kind",
+    "metadata.name",
+    "metadata.namespace",
+    "metadata.uid",
+    "metadata.creationTimestamp",
+    "metadata.resourceVersion",
+    "metadata.generation",
+    "metadata.managedFields",
+];
+
+/// Compares two versions of an object. `Null` stands for no object.
+pub fn objects(old: &Value, new: &Value) -> Vec<FieldChange> {
+    let mut changes = Vec::new();
+    walk(&mut String::new(), old, new, &NOISE, &mut changes);
+    changes
+}
+
+/// Compares any two values, under the path `root`.
+pub fn values(root: &str, old: &Value, new: &Value) -> Vec<FieldChange> {
+    let mut changes = Vec::new();
+    walk(&mut root.to_owned(), old, new, &[], &mut changes);
+    changes
+}
+
+fn walk(path: &mut String, old: &Value, new: &Value, skipped: &[&str], changes: &mut Vec<FieldChange>) {
+    if skipped.contains(&path.as_str()) || old == new {
+        return;
+    }
+    let parent_length = path.len();
+    match (old, new) {
+        (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null)
+            if keys(old).chain(keys(new)).next().is_some() =>
+        {
+            for key in keys(old).chain(keys(new).filter(|key| old.get(key).is_none())) {
+                push_key(path, key);
+                walk(path, &old[key], &new[key], skipped, changes);
+                path.truncate(parent_length);
+            }
+        }
+        (Value::Array(old_items), Value::Array(new_items)) => {
+            for index in 0..old_items.len().max(new_items.len()) {
+                let _ = write!(path, "[{index}]");
+                walk(path, &old[index], &new[index], skipped, changes);
+                path.truncate(parent_length);
+            }
+        }
+        _ => {
+            let present = |value: &Value| (!value.is_null()).then(|| value.clone());
+            changes.push(FieldChange { path: path.clone(), old: present(old), new: present(new) });
+        }
+    }
+}
+
+fn keys(value: &Value) -> impl Iterator<Item = &String> {
+    value.as_object().into_iter().flat_map(|map| map.keys())
+}
+
+fn push_key(path: &mut String, key: &str) {
+    if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-') {
+        let _ = write!(path, "[{}]", Value::from(key));
+        return;
+    }
+    if !path.is_empty() {
+        path.push('.');
+    }
+    path.push_str(key);
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_diff_names_each_changed_leaf_and_no_bookkeeping() {
+        let old =
+            json!({"metadata": {"resourceVersion": "1"}, "spec": {"gone": 1, "ports": [{"port": 80}], "same": 1}});
+        let new = json!({
+            "metadata": {"resourceVersion": "2", "labels": {"a.b/c": "x"}},
+            "spec": {"ports": [{"port": 81}, {"port": 82}], "same": 1},
+        });
+        let expected = json!([
+            {"path": "metadata.labels[\"a.b/c\"]", "new": "x"},
+            {"path": "spec.gone", "old": 1},
+            {"path": "spec.ports[0].port", "old": 80, "new": 81},
+            {"path": "spec.ports[1].port", "new": 82},
+        ]);
+        assert_eq!(json!(objects(&old, &new)), expected);
+    }
+}
