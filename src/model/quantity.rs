@@ -80,7 +80,8 @@ impl FromStr for Quantity {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let shown = || text.chars().take(40).collect::<String>();
+        // Never a part of it, since half of a secret value would not be masked.
+        let shown = || if text.len() > 60 { "…" } else { text };
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
         let (number, suffix) =
             unsigned.split_at(unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()));

@@ -28,7 +28,7 @@ pub fn describe(pattern: &Pattern, zone: &str) -> String {
     }
     let zone = if hours.len() < 24 || days.is_some() { format!(" ({zone})") } else { String::new() };
     parts.extend(days);
-    parts.join(", ") + &zone
+    parts.join(", ") + zone.as_str()
 }
 
 fn values(set: &impl TimeUnitSpec) -> Vec<u32> {

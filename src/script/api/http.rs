@@ -1,0 +1,83 @@
+//! Outbound HTTP.
+
+use rhai::{Dynamic, Map};
+
+use super::{Api, Options, map_of};
+use crate::guard::HttpCall;
+use crate::script::error::{Throws, invalid};
+use crate::script::run::host;
+use crate::script::{json, limits, show};
+
+pub fn declare(api: &mut Api) {
+    api.declare(
+        "http::get(url, options?) -> map",
+        "Returns `#{status, headers, body, json, sent}` for any status, and throws `Unavailable` if no answer comes. \
+         Header names are in lower case, and `json` is `()` unless the body is JSON. Options: `query` (a map, whose \
+         values may be arrays), `headers`, `json`, `body` and `timeout` (10s). The chore needs a `url` permission.",
+    )
+    .example(r#"http::get("https://example.com/teams", #{ query: #{ page: 2 } }).json"#, r#"{"ok": true}"#)
+    .bind(|url: &str| request("GET", url, Map::new()))
+    .bind(|url: &str, options: Map| request("GET", url, options));
+
+    api.declare(
+        "http::post(url, options?) -> map",
+        "As `http::get`. A dry run doesn't send it, and answers with status 202 and `sent: false`.",
+    )
+    .example(r#"http::post("https://example.com/chat", #{ json: #{ text: "hello" } }).status"#, "200")
+    .bind(|url: &str| request("POST", url, Map::new()))
+    .bind(|url: &str, options: Map| request("POST", url, options));
+
+    api.declare(
+        "http::request(method, url, options?) -> map",
+        "The same, with any method. No request is ever repeated.",
+    )
+    .example(r#"http::request("DELETE", `https://example.com/teams/${url_encode("a/b")}`).sent"#, "true")
+    .bind(|method: &str, url: &str| request(method, url, Map::new()))
+    .bind(request);
+}
+
+/// An array gives its name once for each item. `()` is refused, since a dropped filter would widen a request.
+fn text_pairs(fields: &Map) -> Throws<Vec<(String, String)>> {
+    let mut pairs = Vec::new();
+    for (name, values) in fields {
+        for value in values.clone().into_array().unwrap_or_else(|_| vec![values.clone()]) {
+            if value.is_unit() || value.is_map() || value.is_array() {
+                return Err(invalid(format!("`{name}` needs text or a number, not {}", show::type_name(&value))));
+            }
+            pairs.push((name.to_string(), show::text(&value)?));
+        }
+    }
+    Ok(pairs)
+}
+
+fn request(method: &str, url: &str, options: Map) -> Throws<Map> {
+    let options = Options::new(options, &["query", "headers", "json", "body", "timeout"])?;
+    let pairs = |key| text_pairs(&options.typed(key, "a map")?.unwrap_or_default());
+    let call = HttpCall {
+        method: method.into(),
+        url: url.into(),
+        query: pairs("query")?,
+        headers: pairs("headers")?,
+        json: None,
+        body: options.typed("body", "text")?,
+        timeout: options.duration("timeout")?,
+    };
+    let reply = host(|guard| {
+        let json = options.get("json").map(json::encode).transpose()?;
+        guard.http(HttpCall { json, ..call.clone() })
+    })?;
+    let mut headers = Map::new();
+    for (name, value) in &reply.headers {
+        let joined = headers.get(name.as_str()).map_or_else(|| value.clone(), |earlier| format!("{earlier}, {value}"));
+        headers.insert(name.into(), joined.into());
+    }
+    let parsed = json::parse(&reply.body).unwrap_or(Dynamic::UNIT);
+    limits::reserve(reply.body.len())?;
+    Ok(map_of([
+        ("status", i64::from(reply.status).into()),
+        ("headers", headers.into()),
+        ("body", String::from_utf8_lossy(&reply.body).into_owned().into()),
+        ("json", parsed),
+        ("sent", reply.sent.into()),
+    ]))
+}

@@ -1,0 +1,175 @@
+//! What a script says: logs, metrics, Events, and how its run should end.
+
+use rhai::{Dynamic, Map, NativeCallContext};
+
+use super::time::to_duration;
+use super::{Api, Options};
+use crate::guard::Guard;
+use crate::guard::metrics::MetricKind;
+use crate::model::fault::{ErrorKind, Fault};
+use crate::model::quantity::Quantity;
+use crate::model::run::LogLevel;
+use crate::script::error::{self, Throws, invalid};
+use crate::script::limits::{self, Stop};
+use crate::script::run::{self, host};
+use crate::script::{json, show};
+
+pub fn declare(api: &mut Api) {
+    declare_logs(api);
+    declare_metrics(api);
+    declare_outcomes(api);
+}
+
+fn declare_logs(api: &mut Api) {
+    let levels = [
+        (
+            LogLevel::Info,
+            "log::info(message, fields?)",
+            "Adds a line to the run's record and the daemon's log. `print(value)` does the same.",
+            r#"log::info("scaled down", #{ replicas: 0 })"#,
+        ),
+        (LogLevel::Warn, "log::warn(message, fields?)", "The same, as a warning.", r#"log::warn("no owner")"#),
+        (
+            LogLevel::Error,
+            "log::error(message, fields?)",
+            "The same, as an error. It doesn't fail the run.",
+            r#"log::error("the sink is down", #{ status: 503 })"#,
+        ),
+    ];
+    for (level, signature, description, example) in levels {
+        api.declare(signature, description)
+            .example(example, "null")
+            .bind(move |message: Dynamic| log(level, &message, &Map::new()))
+            .bind(move |message: Dynamic, fields: Map| log(level, &message, &fields));
+    }
+
+    api.declare(
+        "emit_event(object, reason, message, options?)",
+        "Creates a Kubernetes Event about an object. Options: `type` (`Normal` or `Warning`) and `cluster`. The chore \
+         needs `create` on `events`.",
+    )
+    .example(
+        r#"emit_event(kube("pods", "team-a").get("web-0"), "Expiring", "It goes in 1h", #{ type: "Warning" });
+kube("events", "team-a").list()[0].reason"#,
+        r#""Expiring""#,
+    )
+    .bind(|object: &mut Map, reason: &str, message: &str| emit_event(object, reason, message, Map::new()))
+    .bind(emit_event);
+}
+
+fn declare_metrics(api: &mut Api) {
+    let kinds = [
+        (
+            MetricKind::Gauge,
+            "metrics::gauge(name, value, labels?)",
+            "Sets a series on the daemon's `/metrics` to a number or a quantity. It gains the label `chore`. A dry run \
+             records nothing.",
+            r#"metrics::gauge("team_pods", kube("pods", "team-a").count(), #{ team: "a" })"#,
+        ),
+        (
+            MetricKind::Counter,
+            "metrics::counter(name, value, labels?)",
+            "Adds to a counter.",
+            r#"metrics::counter("restarts_total", 1)"#,
+        ),
+    ];
+    for (kind, signature, description, example) in kinds {
+        api.declare(signature, description)
+            .example(example, "null")
+            .bind(move |name: &str, value: Dynamic| metric(kind, name, &value, &Map::new()))
+            .bind(move |name: &str, value: Dynamic, labels: Map| metric(kind, name, &value, &labels));
+    }
+
+    api.declare("metrics::remove(name, labels?)", "Drops the chore's series of that name which have those labels.")
+        .example(r#"metrics::remove("team_pods", #{ team: "a" })"#, "null")
+        .bind(|name: &str| remove_metric(name, Map::new()))
+        .bind(remove_metric);
+}
+
+fn declare_outcomes(api: &mut Api) {
+    api.declare("fail(message)", "Marks the run as failed, but lets it go on and keeps its result. `throw` stops it.")
+        .example(
+            r#"fail("one of three backups is missing");
+#{ found: 2 }"#,
+            r#"{"found": 2}"#,
+        )
+        .bind(|context: NativeCallContext, message: Dynamic| {
+            let (program, message) = (run::current().program.clone(), show::text(&message)?);
+            let file = context.call_source().unwrap_or(&program.main().name);
+            let fault = || Fault::new(ErrorKind::Script, message.as_str());
+            tell(|guard| guard.fail(error::placed(&program, fault(), file, context.call_position())))
+        });
+
+    api.declare(
+        "requeue(after)",
+        "In a watch run, asks to run again for this object after a duration. The run goes on.",
+    )
+    .example(r#"requeue("30s")"#, "null")
+    .bind(|after: Dynamic| {
+        let after = to_duration(after)?.try_into().unwrap_or_default();
+        tell(|guard| guard.requeue(after))
+    });
+
+    api.declare("deny(message)", "In an admission run, refuses the request and ends the script. It can't be caught.")
+        .example(
+            r#"if event.object.label("owner") == () {
+    deny("add an owner label");
+}"#,
+            "null",
+        )
+        .bind(|message: Dynamic| -> Throws<()> {
+            limits::stop(Stop::Denial(show::text(&message)?));
+            limits::reserve(0)
+        });
+
+    api.declare("warn(message)", "In an admission run, shows the requester a warning. Elsewhere it is a log line.")
+        .example(r#"warn("the tag latest is not pinned")"#, "null")
+        .bind(|message: Dynamic| show::text(&message).and_then(|message| tell(|guard| guard.warn(&message))));
+}
+
+fn tell(call: impl FnOnce(&Guard)) -> Throws<()> {
+    let told = host(|guard| {
+        call(guard);
+        Ok(())
+    });
+    told.map(drop)
+}
+
+pub fn print(text: &str) {
+    // It fails only once the run has ended.
+    let _ = tell(|guard| guard.log(LogLevel::Info, text, serde_json::Map::new()));
+}
+
+fn log(level: LogLevel, message: &Dynamic, fields: &Map) -> Throws<()> {
+    let message = show::text(message)?;
+    host(|guard| json::encode_map(fields).map(|fields| guard.log(level, &message, fields))).map(drop)
+}
+
+fn emit_event(object: &mut Map, reason: &str, message: &str, options: Map) -> Throws<()> {
+    let options = Options::new(options, &["type", "cluster"])?;
+    let cluster: String = options.typed("cluster", "text")?.unwrap_or_default();
+    let warning = match options.typed::<String>("type", "text")?.as_deref() {
+        None | Some("Normal") => false,
+        Some("Warning") => true,
+        Some(_) => return Err(invalid("an Event's `type` is Normal or Warning")),
+    };
+    host(|guard| guard.emit_event(&cluster, &json::encode_map(object)?.into(), warning, reason, message)).map(drop)
+}
+
+fn metric(kind: MetricKind, name: &str, value: &Dynamic, labels: &Map) -> Throws<()> {
+    let number = value.as_float().or_else(|_| value.as_int().map(|int| int as f64)).ok();
+    let number = number.or_else(|| value.read_lock::<Quantity>().map(|amount| amount.to_float()));
+    let number = number.ok_or_else(|| invalid(format!("a metric needs a number, not {}", show::type_name(value))))?;
+    let labels = label_pairs(labels)?;
+    host(|guard| guard.metric(kind, name, number, labels.clone())).map(drop)
+}
+
+fn remove_metric(name: &str, labels: Map) -> Throws<()> {
+    let labels = label_pairs(&labels)?;
+    host(|guard| guard.remove_metric(name, &labels)).map(drop)
+}
+
+/// To Prometheus, an empty label is a missing one.
+fn label_pairs(labels: &Map) -> Throws<Vec<(String, String)>> {
+    labels.iter().map(|(name, value)| Ok((name.to_string(), show::text(value)?))).collect()
+}

@@ -1,0 +1,128 @@
+//! The limits of the run on this thread, and the latch that ends it.
+//!
+//! Rhai lets a script catch any error that passes through a closure, termination included. So the verdict is kept
+//! here, where no script can reach it: once it is set, every variable, host call and operation fails.
+
+use std::cell::{Cell, RefCell};
+
+use super::error::{Throws, throw};
+use super::{memory, run};
+use crate::model::fault::{ErrorKind, Fault};
+
+pub const MAX_CALL_DEPTH: usize = 100;
+const TICKS_PER_LOOK: u32 = 32;
+
+/// How much stack the interpreter may use. It ticks as it descends, so this can be enforced.
+const INTERPRETER_STACK: usize = 24 << 20;
+/// Copying or freeing nested data recurses without a tick, so the stack must hold all that the memory limit can.
+const STACK_PER_HEAP_BYTE: usize = if cfg!(debug_assertions) { 8 } else { 4 };
+
+/// Operations that may still pass after a limit is found. Termination by Rhai loses the call stack, so the next
+/// variable or host call gets a chance to throw an error that has one.
+const GRACE_OPERATIONS: u32 = 8;
+
+/// Why a run ended early.
+#[derive(Clone)]
+pub enum Stop {
+    Fault(Fault),
+    Denial(String),
+}
+
+thread_local! {
+    static MEMORY: Cell<usize> = const { Cell::new(usize::MAX) };
+    static STACK_BASE: Cell<usize> = const { Cell::new(0) };
+    static TICKS: Cell<u32> = const { Cell::new(0) };
+    /// `Some` once the run has stopped.
+    static GRACE: Cell<Option<u32>> = const { Cell::new(None) };
+    static STOP: RefCell<Option<Stop>> = const { RefCell::new(None) };
+}
+
+/// A thread that can run scripts whose memory limit is at most `max_memory`. Its stack costs nothing until used.
+pub fn thread(name: &str, max_memory: u64) -> std::thread::Builder {
+    let for_data = usize::try_from(max_memory).unwrap_or(usize::MAX).saturating_mul(STACK_PER_HEAP_BYTE);
+    std::thread::Builder::new().name(name.into()).stack_size(for_data.saturating_add(2 * INTERPRETER_STACK))
+}
+
+/// Does `work` within `max_memory`, and says whether anything stopped it.
+pub fn enforce<T>(max_memory: u64, work: impl FnOnce() -> T) -> (T, Option<Stop>) {
+    MEMORY.set(max_memory.try_into().unwrap_or(usize::MAX));
+    STACK_BASE.set(stack_position());
+    TICKS.set(0);
+    memory::reset();
+    let result = memory::counted(work);
+    MEMORY.set(usize::MAX);
+    GRACE.set(None);
+    (result, STOP.take())
+}
+
+pub fn memory() -> usize {
+    MEMORY.get()
+}
+
+pub fn out_of_memory() -> Fault {
+    let (amount, unit) = if memory() % (1 << 20) == 0 { (memory() >> 20, "Mi") } else { (memory(), " bytes") };
+    let advice = "go through large lists with `scan`, or raise `limits.memory`";
+    Fault::new(ErrorKind::MemoryLimit, format!("the script needs more than its {amount}{unit} of memory: {advice}"))
+}
+
+pub fn too_deep() -> Fault {
+    Fault::new(ErrorKind::LimitExceeded, "calls or data are nested too deeply: look for recursion that never ends")
+}
+
+/// Ends the run. The first reason stands.
+pub fn stop(reason: Stop) {
+    latch(reason, 0);
+}
+
+fn latch(reason: Stop, grace: u32) {
+    if GRACE.get().is_none() {
+        STOP.set(Some(reason));
+        GRACE.set(Some(grace));
+    }
+}
+
+/// Fails if the run has stopped, or if `bytes` more would take it over its memory.
+pub fn reserve(bytes: usize) -> Throws<()> {
+    if GRACE.get().is_none() && memory::held().saturating_add(bytes) <= memory() {
+        return Ok(());
+    }
+    latch(Stop::Fault(out_of_memory()), 0);
+    GRACE.set(Some(0));
+    Err(throw(&Fault::new(ErrorKind::Script, "the run has ended")))
+}
+
+/// For each round of a native loop or recursion.
+pub fn tick() -> Throws<()> {
+    look_now_and_then();
+    reserve(0)
+}
+
+/// For each operation of the interpreter. False ends the script.
+pub fn allow_operation() -> bool {
+    if let Some(grace) = GRACE.get() {
+        GRACE.set(Some(grace.saturating_sub(1)));
+        return grace > 0;
+    }
+    if memory::held() > memory() {
+        latch(Stop::Fault(out_of_memory()), GRACE_OPERATIONS);
+    }
+    look_now_and_then();
+    true
+}
+
+/// Reading the clock at every operation would nearly double a script's time.
+fn look_now_and_then() {
+    TICKS.set(TICKS.get().wrapping_add(1));
+    if TICKS.get().is_multiple_of(TICKS_PER_LOOK) {
+        let too_deep = (STACK_BASE.get().abs_diff(stack_position()) > INTERPRETER_STACK).then(too_deep);
+        if let Some(fault) = too_deep.or_else(|| run::current().guard.check().err()) {
+            latch(Stop::Fault(fault), GRACE_OPERATIONS);
+        }
+    }
+}
+
+#[inline(never)]
+fn stack_position() -> usize {
+    let marker = 0_u8;
+    std::ptr::from_ref(std::hint::black_box(&marker)).addr()
+}

@@ -1,0 +1,148 @@
+//! One run of a program.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rhai::{Dynamic, EvalAltResult, FnPtr, Module, NativeCallContext, Scope};
+use serde_json::{Map, Value};
+
+use super::error::{self, DATA_RACE_HINT, Thrown, Throws, throw};
+use super::limits::{self, Stop};
+use super::memory::{Uncounted, counted, uncounted};
+use super::variables::Variables;
+use super::{Program, engine, json};
+use crate::guard::Guard;
+use crate::model::event::Event;
+use crate::model::fault::{ErrorKind, Fault, RunError};
+
+#[derive(Debug)]
+pub struct Outcome {
+    /// The script's last value. Secrets in it are not masked yet.
+    pub value: Value,
+    /// The text given to `deny`.
+    pub denial: Option<String>,
+}
+
+/// What the shared engine's functions know about the run that calls them.
+pub struct Run {
+    pub program: Program,
+    pub event: Event,
+    pub params: Map<String, Value>,
+    pub guard: Arc<Guard>,
+    pub variables: Variables,
+    /// Those imported so far, by file name.
+    pub libraries: RefCell<BTreeMap<String, Arc<Module>>>,
+}
+
+thread_local! {
+    static CURRENT: RefCell<Option<Rc<Run>>> = const { RefCell::new(None) };
+}
+
+pub fn current() -> Rc<Run> {
+    CURRENT.with_borrow(Clone::clone).expect("scripts run only inside `run`")
+}
+
+/// Makes a call on the guard. What it allocates belongs to the host, and doesn't count as the script's memory.
+pub fn host<T>(call: impl FnOnce(&Guard) -> Result<T, Fault>) -> Throws<Uncounted<T>> {
+    limits::reserve(0)?;
+    let run = current();
+    uncounted(|| call(&run.guard)).transpose().map_err(|fault| throw(&fault))
+}
+
+/// A script's closure, which the guard calls back from within [`host`].
+pub struct Callback<'a> {
+    context: &'a NativeCallContext<'a>,
+    closure: &'a FnPtr,
+    thrown: Option<Thrown>,
+}
+
+impl<'a> Callback<'a> {
+    pub fn new(context: &'a NativeCallContext<'a>, closure: &'a FnPtr) -> Self {
+        Self { context, closure, thrown: None }
+    }
+
+    pub fn call(&mut self, argument: impl FnOnce() -> Throws<Dynamic>) -> Result<Value, Fault> {
+        let answer = counted(|| {
+            let answer = self.closure.call_raw(self.context, None, [argument()?])?;
+            // The closure may have swallowed the end of the run, and then its answer must not be written.
+            limits::reserve(0)?;
+            Ok(uncounted(|| json::encode(&answer)).into_inner())
+        });
+        answer.unwrap_or_else(|thrown| {
+            self.thrown = Some(thrown);
+            Err(Fault::new(ErrorKind::Script, "the closure failed"))
+        })
+    }
+
+    /// The host call's result, with the closure's own error in place of the guard's.
+    pub fn outcome<T>(self, result: Throws<T>) -> Throws<T> {
+        self.thrown.map_or(result, Err)
+    }
+}
+
+/// Runs a script to its end. It blocks, and needs a thread from [`super::thread`].
+pub fn run(
+    program: &Program,
+    event: &Event,
+    params: &Map<String, Value>,
+    guard: &Arc<Guard>,
+) -> Result<Outcome, RunError> {
+    let engine = engine::shared();
+    let run = Rc::new(Run {
+        program: program.clone(),
+        event: event.clone(),
+        params: params.clone(),
+        guard: guard.clone(),
+        variables: Variables::default(),
+        libraries: RefCell::default(),
+    });
+    CURRENT.set(Some(run.clone()));
+    let (result, stop) = limits::enforce(guard.limits().memory, || {
+        let mut scope = Scope::new();
+        let evaluate = || engine.eval_ast_with_scope(&mut scope, &program.main().ast);
+        let result = catch_unwind(AssertUnwindSafe(evaluate)).map_err(|panic| explain_panic(program, &*panic));
+        let result = uncounted(|| conclude(program, result?)).into_inner();
+        run.variables.break_cycles();
+        result
+    });
+    CURRENT.set(None);
+    match stop {
+        None => result.map(|value| Outcome { value, denial: None }),
+        Some(Stop::Denial(message)) => Ok(Outcome { value: Value::Null, denial: Some(message) }),
+        Some(Stop::Fault(Fault { kind, message, .. })) => {
+            Err(RunError { kind, message, ..result.err().unwrap_or_else(|| in_main(program, kind, String::new())) })
+        }
+    }
+}
+
+fn conclude(program: &Program, result: Throws<Dynamic>) -> Result<Value, RunError> {
+    let value = match result.as_ref().map_err(|error| (error.unwrap_inner(), error)) {
+        // Rhai passes an `exit` in a closure on as an error.
+        Ok(value) | Err((EvalAltResult::Exit(value, _), _)) => value,
+        Err((_, error)) => return Err(error::locate(program, error)),
+    };
+    json::encode(value).map_err(|fault| {
+        let kind = if fault.kind.is_fatal() { fault.kind } else { ErrorKind::Script };
+        in_main(program, kind, format!("the script's last value can't be its result: {fault}"))
+    })
+}
+
+/// The panic's own message is left out where it isn't constant, since it may quote part of a Secret.
+fn explain_panic(program: &Program, panic: &(dyn std::any::Any + Send)) -> RunError {
+    let message = match panic.downcast_ref::<&str>() {
+        // This is how Rhai meets a locked variable.
+        Some(text) if text.contains("Option::unwrap()") => {
+            format!("the interpreter gave up; most likely, {DATA_RACE_HINT}")
+        }
+        Some(text) => format!("the interpreter gave up: {text}"),
+        None => "the interpreter gave up on this script".into(),
+    };
+    in_main(program, ErrorKind::Script, message)
+}
+
+fn in_main(program: &Program, kind: ErrorKind, message: String) -> RunError {
+    RunError { file: Some(program.main().name.clone()), ..Fault::new(kind, message).into() }
+}
