@@ -1,1 +1,23 @@
-//! Reads sources, compiles them and keeps the last good version of each chore.
+//! Reads scripts and chore files, compiles them into one snapshot, and swaps it when they change.
+
+use std::sync::Arc;
+
+mod chore;
+mod config_maps;
+mod folder;
+mod last_good;
+mod news;
+mod reload;
+mod rights;
+mod snapshot;
+mod sources;
+
+pub use chore::{Chore, load, overrides, read_spec};
+pub use folder::{Folders, read};
+pub use reload::{Options, start};
+pub use rights::{Right, missing_rights, rules};
+pub use snapshot::{Entry, Snapshot, build};
+pub use sources::Sources;
+
+/// The current snapshot. Whoever holds a chore from an older one keeps that version.
+pub type Library = tokio::sync::watch::Receiver<Arc<Snapshot>>;

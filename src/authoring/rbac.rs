@@ -1,1 +1,101 @@
-//! The least Roles and bindings for a set of chores.
+//! The least Roles and bindings for a set of chores. The chart's templates derive the same.
+
+use serde_json::{Value, json};
+
+use crate::library::{Right, rules};
+use crate::model::chore::{ChoreSpec, TriggerKind};
+use crate::model::permission::Verb::{Create, Delete, Get, List, Patch, Update, Watch};
+use crate::model::permission::{ResourceGrant, Verb};
+use crate::model::resource::ResourceName;
+use crate::model::settings::Settings;
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+const WEBHOOK_SECRET: &str = "kubechore-webhook-tls";
+
+pub struct Installation {
+    pub namespace: String,
+    /// A ServiceAccount in `namespace`.
+    pub account: String,
+    /// The cluster that the manifests are for. Empty for the daemon's own.
+    pub cluster: String,
+    pub kubernetes_auth: bool,
+}
+
+pub fn manifests(chores: &[ChoreSpec], settings: &Settings, installation: &Installation) -> Vec<Value> {
+    let adhoc = settings.adhoc.iter().map(|adhoc| adhoc.permissions.clone());
+    let declared = chores.iter().map(ChoreSpec::account_permissions).chain(adhoc).flat_map(|all| all.resources);
+    let mut triggers = chores.iter().flat_map(|chore| &chore.triggers);
+    let webhook = triggers.any(|trigger| matches!(trigger.kind, TriggerKind::Admission(_)));
+    let grants =
+        declared.chain(installation.daemon_grants(webhook)).filter(|grant| grant.cluster == installation.cluster);
+
+    let name = format!("kubechore:{}", installation.namespace);
+    let mut manifests = Vec::new();
+    for (namespace, rules) in rules(grants.flat_map(|grant| Right::all_of(&grant)).collect()) {
+        let (kind, metadata) = match namespace {
+            Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
+            None => ("ClusterRole", json!({"name": name})),
+        };
+        manifests.push(json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": metadata, "rules": rules}));
+        manifests.push(json!({
+            "apiVersion": format!("{RBAC}/v1"),
+            "kind": format!("{kind}Binding"),
+            "metadata": metadata,
+            "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
+            "subjects": [{"kind": "ServiceAccount", "name": installation.account, "namespace": installation.namespace}],
+        }));
+    }
+    if webhook && installation.cluster.is_empty() {
+        manifests.extend(installation.webhook_blanks());
+    }
+    manifests
+}
+
+impl Installation {
+    fn daemon_grants(&self, webhook: bool) -> Vec<ResourceGrant> {
+        let grant = |plural, group, verbs: &[Verb], namespace: Option<&str>, name: Option<&str>| ResourceGrant {
+            cluster: String::new(),
+            resource: ResourceName::new(plural, group),
+            verbs: verbs.to_vec(),
+            namespaces: namespace.map(|namespace| vec![namespace.into()]),
+            names: name.map(|name| vec![name.into()]),
+        };
+        let home = Some(self.namespace.as_str());
+        let mut grants = vec![
+            grant("configmaps", "", &[Get, List, Watch, Create, Update, Patch, Delete], home, None),
+            grant("events", "", &[Create], home, None),
+            grant("leases", "coordination.k8s.io", &[Get, Create, Update], home, Some("kubechore-leader")),
+        ];
+        if self.kubernetes_auth {
+            grants.push(grant("tokenreviews", "authentication.k8s.io", &[Create], None, None));
+            grants.push(grant("subjectaccessreviews", "authorization.k8s.io", &[Create], None, None));
+        }
+        if webhook {
+            grants.push(grant("secrets", "", &[Get, Update], home, Some(WEBHOOK_SECRET)));
+            for plural in ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"] {
+                grants.push(grant(
+                    plural,
+                    "admissionregistration.k8s.io",
+                    &[Get, Update],
+                    None,
+                    Some(&self.webhook_name()),
+                ));
+            }
+        }
+        grants
+    }
+
+    fn webhook_name(&self) -> String {
+        format!("kubechore-{}", self.namespace)
+    }
+
+    /// Empty objects for the daemon to fill, since a right to create them could not be limited by name.
+    fn webhook_blanks(&self) -> [Value; 3] {
+        let configuration = |kind| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": self.webhook_name()}});
+        [
+            configuration("MutatingWebhookConfiguration"),
+            configuration("ValidatingWebhookConfiguration"),
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": WEBHOOK_SECRET, "namespace": self.namespace}}),
+        ]
+    }
+}

@@ -115,7 +115,7 @@ a run is stopped only after the allocation that takes it past it. One more run l
 {{- if hasKey .Values.config "adhoc" }}
   {{- $runs = add $runs (include "kubechore.mebibytes" (dig "adhoc" "limits" "memory" "64Mi" .Values.config)) }}
 {{- end }}
-{{- add 128 (mul 2 (add $runs (mul .Values.workers $largest.watch) (mul 4 $largest.admission))) }}Mi
+{{- add 128 (mul 2 (add $runs (mul .Values.workers $largest.watch) (mul 8 $largest.admission))) }}Mi
 {{- end }}
 
 {{- define "kubechore.mebibytes" -}}

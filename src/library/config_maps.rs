@@ -1,0 +1,120 @@
+//! Sources in ConfigMaps, followed by a watch.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::last_good;
+use super::sources::{Sources, chore_name, is_script};
+use crate::cluster::watch::{Subscription, WatchEvent};
+use crate::cluster::{Cluster, decode};
+use crate::config::text_file;
+use crate::model::chore::WatchScope;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::resource::ResourceName;
+use crate::model::selector::Selector;
+
+const FIRST_LIST: Duration = Duration::from_secs(60);
+/// `kubectl replace --force` deletes a ConfigMap and creates it again, which should not stop its chores.
+const TIME_TO_RETURN: Duration = Duration::from_millis(500);
+
+pub struct ConfigMaps {
+    subscription: Subscription,
+    /// Set when one has gone.
+    hold_until: Option<Instant>,
+    origins: Origins,
+}
+
+/// Which ConfigMaps hold each file, or last held it.
+#[derive(Clone, Default)]
+pub struct Origins {
+    /// By name, each with as much as an Event needs.
+    config_maps: BTreeMap<String, Value>,
+    holders: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Origins {
+    pub fn holding<'a>(&self, files: impl Iterator<Item = &'a str>) -> impl Iterator<Item = &Value> {
+        let names: BTreeSet<_> = files.filter_map(|file| self.holders.get(file)).flatten().collect();
+        names.into_iter().filter_map(|name| self.config_maps.get(name))
+    }
+}
+
+impl ConfigMaps {
+    /// Returns once all of them are known.
+    pub async fn follow(cluster: &Cluster, namespace: &str, selector: &str) -> anyhow::Result<Self> {
+        anyhow::ensure!(!selector.trim().is_empty(), "--config-maps needs a label selector, such as app=chores");
+        selector.parse::<Selector>().map_err(|problem| anyhow!(problem)).context("--config-maps")?;
+        let mut subscription = cluster.subscribe(WatchScope {
+            cluster: String::new(),
+            resource: ResourceName::new("configmaps", ""),
+            namespace: Some(namespace.into()),
+            label_selector: format!("{selector},!{}", last_good::LABEL),
+            field_selector: String::new(),
+            metadata_only: false,
+        });
+        let synced = async { while !matches!(subscription.next().await, WatchEvent::Synced) {} };
+        if timeout(FIRST_LIST, synced).await.is_err() {
+            anyhow::bail!("can't read the chores: {}", subscription.cache().health().waiting.unwrap_or_default());
+        }
+        if subscription.cache().list(None).is_empty() {
+            tracing::warn!(namespace, selector, "no ConfigMap matches --config-maps yet");
+        }
+        Ok(Self { subscription, hold_until: None, origins: Origins::default() })
+    }
+
+    /// Waits for a change. Safe to cancel.
+    pub async fn wait(&mut self) {
+        if let WatchEvent::Gone(_) = self.subscription.next().await {
+            self.hold_until = Some(Instant::now() + TIME_TO_RETURN);
+        }
+    }
+
+    /// Lays the ConfigMaps over `sources` in the order of their names, so the last name wins.
+    pub async fn add_to(&mut self, sources: &mut Sources) -> Origins {
+        if let Some(end) = self.hold_until.take() {
+            while timeout_at(end, self.subscription.next()).await.is_ok() {}
+        }
+        let mut origins = Origins::default();
+        let mut winners = BTreeMap::new();
+        for object in self.subscription.cache().list(None) {
+            let name = object.name.to_string();
+            let metadata = json!({
+                "name": name, "namespace": object.namespace, "uid": object.uid, "resourceVersion": object.resource_version,
+            });
+            origins
+                .config_maps
+                .insert(name.clone(), json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+            for (file, text) in files(decode(&object.json).unwrap_or_default()) {
+                let loser = winners.insert(file.clone(), format!("the ConfigMap {name}"));
+                if sources.has(&file) {
+                    let loser = loser.unwrap_or("a folder".into());
+                    let message = format!("it is defined twice, and the ConfigMap {name} wins over {loser}");
+                    sources.problems.push(Diagnostic::warning(&file, message).with_hint("remove one of them"));
+                }
+                origins.holders.entry(file.clone()).or_default().insert(name.clone());
+                sources.add(file, text);
+            }
+        }
+        // The Event about a removed chore goes to the ConfigMap that had it.
+        let mut with_former = origins.clone();
+        for (file, holders) in std::mem::replace(&mut self.origins, origins).holders {
+            with_former.holders.entry(file).or_insert(holders);
+        }
+        with_former
+    }
+}
+
+/// kubectl puts a file that isn't UTF-8 under `binaryData`.
+fn files(config_map: ConfigMap) -> impl Iterator<Item = (String, Result<String, Diagnostic>)> {
+    let texts = config_map.data.into_iter().flatten().map(|(file, text)| (file, text.into_bytes()));
+    let binaries = config_map.binary_data.into_iter().flatten().map(|(file, bytes)| (file, bytes.0));
+    texts.chain(binaries).filter(|(file, _)| is_script(file) || chore_name(file).is_some()).map(|(file, bytes)| {
+        let text = text_file::decode(&bytes, &file);
+        (file, text)
+    })
+}

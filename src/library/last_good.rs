@@ -1,0 +1,114 @@
+//! Keeps each chore's last good files in a ConfigMap of its own, so that a restart survives a broken edit.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde_json::{Map, json};
+
+use super::{Entry, Library, Snapshot, Sources, load};
+use crate::cluster::{Api, Cluster, ListOptions, Object, Request, decode};
+use crate::model::fault::{ErrorKind, Fault};
+use crate::model::resource::ResourceName;
+use crate::model::settings::Settings;
+
+/// Its value is the chore's name.
+pub const LABEL: &str = "kubechore.dev/last-good";
+const FORMAT_LABEL: &str = "kubechore.dev/format";
+const FORMAT: &str = "1";
+const RETRY: Duration = Duration::from_secs(5);
+
+type Files = BTreeMap<String, String>;
+
+pub struct Store {
+    cluster: Cluster,
+    api: Arc<Api>,
+    namespace: String,
+    /// By chore, what this replica last saw or put there.
+    saved: BTreeMap<String, Files>,
+}
+
+impl Store {
+    /// Also returns what is stored, by chore.
+    pub async fn open(cluster: Cluster, namespace: &str) -> Result<(Self, BTreeMap<String, Files>), Fault> {
+        let api = cluster.resolve(&ResourceName::new("configmaps", "")).await?;
+        let options = ListOptions { label_selector: format!("{LABEL},{FORMAT_LABEL}={FORMAT}"), ..Default::default() };
+        let mut saved = BTreeMap::new();
+        let visit = |object: Object| {
+            let config_map: ConfigMap = decode(&object.json).unwrap_or_default();
+            let chore = config_map.metadata.labels.and_then(|mut labels| labels.remove(LABEL));
+            saved.extend(chore.filter(|chore| *object.name == object_name(chore)).zip(config_map.data));
+        };
+        cluster.list_each(&api, Some(namespace), &options, visit).await?;
+        Ok((Self { cluster, api, namespace: namespace.into(), saved: saved.clone() }, saved))
+    }
+
+    pub async fn keep(mut self, mut library: Library) {
+        let mut failing = false;
+        loop {
+            let snapshot = library.borrow_and_update().clone();
+            match self.save(&snapshot).await {
+                Ok(()) => failing = false,
+                Err(fault) if !std::mem::replace(&mut failing, true) => tracing::warn!("{fault}"),
+                Err(_) => {}
+            }
+            tokio::select! {
+                changed = library.changed() => if changed.is_err() { return },
+                () = tokio::time::sleep(RETRY), if failing => {}
+            }
+        }
+    }
+
+    /// One chore's failure doesn't keep the others from being saved.
+    async fn save(&mut self, snapshot: &Snapshot) -> Result<(), Fault> {
+        let mut outcome = Ok(());
+        for (name, entry) in &snapshot.entries {
+            // While the files are broken, another replica may know a later good version than this one does.
+            if entry.errors.is_empty() && self.saved.get(name) != Some(&entry.files) {
+                let stored = self.put(name, &entry.files).await;
+                outcome =
+                    outcome.and(stored.map_err(|fault| fault.during(format!("can't store the last good `{name}`"))));
+            }
+        }
+        let removed: Vec<_> = self.saved.keys().filter(|name| !snapshot.entries.contains_key(*name)).cloned().collect();
+        for name in removed {
+            match self.cluster.send_optional(Request::delete(self.path(&name), &json!({}))).await {
+                Ok(_) => drop(self.saved.remove(&name)),
+                Err(fault) => outcome = Err(fault.during(format!("can't delete the last good `{name}`"))),
+            }
+        }
+        outcome
+    }
+
+    async fn put(&mut self, chore: &str, files: &Files) -> Result<(), Fault> {
+        let metadata = json!({"name": object_name(chore), "labels": {LABEL: chore, FORMAT_LABEL: FORMAT}});
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": files});
+        let replace = || self.cluster.send_optional(Request::replace(self.path(chore), &object));
+        if replace().await?.is_none() {
+            match self.cluster.send(Request::create(self.api.collection(Some(&self.namespace)), &object)).await {
+                Err(fault) if fault.kind == ErrorKind::AlreadyExists => drop(replace().await?),
+                created => drop(created?),
+            }
+        }
+        self.saved.insert(chore.into(), files.clone());
+        Ok(())
+    }
+
+    fn path(&self, chore: &str) -> String {
+        self.api.path(Some(&self.namespace), &object_name(chore), None)
+    }
+}
+
+fn object_name(chore: &str) -> String {
+    format!("kubechore-last-good-{chore}")
+}
+
+/// The stored chores that today's settings still allow.
+pub fn restore(saved: &BTreeMap<String, Files>, settings: &Settings) -> Snapshot {
+    let entries = saved.iter().filter_map(|(name, files)| {
+        let chore = load(&Sources::from_iter(files.clone()), name, &Map::new(), settings).ok()?;
+        Some((name.clone(), Entry::loaded(Arc::new(chore))))
+    });
+    Snapshot { entries: entries.collect(), ..Snapshot::default() }
+}

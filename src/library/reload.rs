@@ -1,0 +1,200 @@
+//! Keeps the snapshot in step with its sources.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Context;
+use futures::StreamExt;
+use futures::future::{BoxFuture, OptionFuture};
+use futures::stream::FuturesUnordered;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Duration, MissedTickBehavior};
+use tokio_util::sync::CancellationToken;
+
+use super::config_maps::{ConfigMaps, Origins};
+use super::folder::Changes;
+use super::{Chore, Folders, Library, Snapshot, Sources, build, last_good, missing_rights, news};
+use crate::cluster::Clusters;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::settings::Settings;
+
+/// How soon a warning about a missing right goes once the right is granted.
+const RECHECK_RIGHTS: Duration = Duration::from_secs(15);
+/// The parsers recurse, and their depth limits assume more stack than a runtime's threads have.
+const LOADER_STACK: usize = 64 << 20;
+
+pub struct Options {
+    pub folders: Option<Folders>,
+    /// A label selector for ConfigMaps in `namespace`. Their files win over those in the folders.
+    pub config_maps: Option<String>,
+    pub namespace: String,
+    /// Publish no Event and store no last good version.
+    pub dry_run: bool,
+}
+
+/// Returns after the first load, and follows the sources until `stop`.
+pub async fn start(
+    options: Options,
+    settings: Arc<Settings>,
+    clusters: Clusters,
+    stop: CancellationToken,
+) -> anyhow::Result<Library> {
+    let mut reloader = Reloader {
+        folders: options.folders.map(Changes::new),
+        config_maps: None,
+        settings,
+        clusters,
+        sources: None,
+        origins: Origins::default(),
+        built: Arc::default(),
+        rights: BTreeMap::new(),
+        checks: FuturesUnordered::new(),
+        published: watch::Sender::default(),
+        events: None,
+    };
+    let mut store = None;
+    if let Some(selector) = &options.config_maps {
+        let cluster = reloader.clusters.local().clone();
+        let opened = last_good::Store::open(cluster.clone(), &options.namespace).await;
+        let (opened, saved) = opened.with_context(|| format!("can't list ConfigMaps in `{}`", options.namespace))?;
+        let settings = reloader.settings.clone();
+        reloader.built = Arc::new(off_runtime(move || last_good::restore(&saved, &settings)).await?);
+        reloader.config_maps = Some(ConfigMaps::follow(&cluster, &options.namespace, selector).await?);
+        if !options.dry_run {
+            let (sender, receiver) = mpsc::channel(1024);
+            reloader.events = Some(sender);
+            tokio::spawn(stop.clone().run_until_cancelled_owned(news::publish_events(cluster, receiver)));
+            store = Some(opened);
+        }
+    }
+    reloader.reload().await?;
+    let library = reloader.published.subscribe();
+    if let Some(store) = store {
+        tokio::spawn(stop.clone().run_until_cancelled_owned(store.keep(library.clone())));
+    }
+    tokio::spawn(async move {
+        stop.run_until_cancelled(reloader.follow()).await;
+        // Readers take a closed channel for an error, so it stays open for as long as one is left.
+        let Reloader { published, .. } = { reloader };
+        published.closed().await;
+    });
+    Ok(library)
+}
+
+type RightsCheck = BoxFuture<'static, (Arc<Chore>, Vec<Diagnostic>)>;
+
+struct Reloader {
+    folders: Option<Changes>,
+    config_maps: Option<ConfigMaps>,
+    settings: Arc<Settings>,
+    clusters: Clusters,
+    /// What `built` was made from.
+    sources: Option<Arc<Sources>>,
+    origins: Origins,
+    built: Arc<Snapshot>,
+    /// The rights that each chore's present version lacks.
+    rights: BTreeMap<String, Vec<Diagnostic>>,
+    /// They run beside the reloads, so a slow cluster holds up no edit.
+    checks: FuturesUnordered<RightsCheck>,
+    published: watch::Sender<Arc<Snapshot>>,
+    events: Option<mpsc::Sender<serde_json::Value>>,
+}
+
+impl Reloader {
+    async fn follow(&mut self) {
+        let mut recheck = tokio::time::interval(RECHECK_RIGHTS);
+        recheck.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                Some(()) = OptionFuture::from(self.folders.as_mut().map(Changes::wait)) => self.reload_or_log().await,
+                Some(()) = OptionFuture::from(self.config_maps.as_mut().map(ConfigMaps::wait)) => self.reload_or_log().await,
+                Some((chore, missing)) = self.checks.next() => self.note_rights(&chore, missing),
+                _ = recheck.tick() => if self.checks.is_empty() {
+                    let lacking = self.rights.keys().filter_map(|name| self.built.entries.get(name)?.chore.clone());
+                    lacking.for_each(|chore| self.checks.push(self.check_rights(chore)));
+                },
+            }
+        }
+    }
+
+    async fn reload_or_log(&mut self) {
+        if let Err(error) = self.reload().await {
+            tracing::error!("the chores stay as they were: {error:#}");
+        }
+    }
+
+    async fn reload(&mut self) -> anyhow::Result<()> {
+        let mut sources = OptionFuture::from(self.folders.as_mut().map(Changes::read)).await.unwrap_or_default();
+        if let Some(config_maps) = &mut self.config_maps {
+            self.origins = config_maps.add_to(&mut sources).await;
+        }
+        if self.sources.as_deref() == Some(&sources) {
+            return Ok(());
+        }
+        let first = self.sources.is_none();
+        let sources = self.sources.insert(Arc::new(sources)).clone();
+        let (settings, previous) = (self.settings.clone(), self.built.clone());
+        let built = Arc::new(off_runtime(move || build(&sources, &settings, Some(&previous))).await?);
+        for (name, entry) in &built.entries {
+            if let Some(chore) = entry.chore.as_ref().filter(|chore| first || !self.is_current(chore)) {
+                self.rights.remove(name);
+                self.checks.push(self.check_rights(chore.clone()));
+            }
+        }
+        self.rights.retain(|name, _| built.entries.contains_key(name));
+        self.built = built;
+        self.publish();
+        Ok(())
+    }
+
+    fn is_current(&self, chore: &Arc<Chore>) -> bool {
+        let current = self.built.entries.get(&chore.spec.name).and_then(|entry| entry.chore.as_ref());
+        current.is_some_and(|current| Arc::ptr_eq(current, chore))
+    }
+
+    fn check_rights(&self, chore: Arc<Chore>) -> RightsCheck {
+        let clusters = self.clusters.clone();
+        Box::pin(async move {
+            let missing = missing_rights(&chore.spec, &clusters).await;
+            (chore, missing)
+        })
+    }
+
+    fn note_rights(&mut self, chore: &Arc<Chore>, missing: Vec<Diagnostic>) {
+        let name = &chore.spec.name;
+        if !self.is_current(chore) || self.rights.get(name).map_or(missing.is_empty(), |known| *known == missing) {
+            return;
+        }
+        if missing.is_empty() {
+            self.rights.remove(name);
+        } else {
+            self.rights.insert(name.clone(), missing);
+        }
+        self.publish();
+    }
+
+    fn publish(&mut self) {
+        let mut snapshot = Snapshot::clone(&self.built);
+        for (name, entry) in &mut snapshot.entries {
+            entry.warnings.extend(self.rights.get(name).into_iter().flatten().cloned());
+        }
+        let snapshot = Arc::new(snapshot);
+        let before = self.published.send_replace(snapshot.clone());
+        for item in news::between(&before, &snapshot) {
+            item.log();
+            let Some(events) = &self.events else { continue };
+            for event in item.events(&self.origins) {
+                if events.try_send(event).is_err() {
+                    tracing::warn!("an Event about a ConfigMap was dropped, because too many are waiting");
+                }
+            }
+        }
+    }
+}
+
+async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> anyhow::Result<T> {
+    let (sender, receiver) = oneshot::channel();
+    let thread = std::thread::Builder::new().name("loader".into()).stack_size(LOADER_STACK);
+    thread.spawn(move || drop(sender.send(work()))).context("can't start a thread to load chores")?;
+    receiver.await.context("loading the chores panicked")
+}

@@ -1,0 +1,139 @@
+//! The RBAC rules that a chore's permissions come to, and which of them the daemon's account lacks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::cluster::{Cluster, Clusters, Request, decode};
+use crate::model::chore::ChoreSpec;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::fault::Fault;
+use crate::model::permission::{ResourceGrant, Verb};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// One verb on one resource, as RBAC sees it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Right {
+    /// `None`: everywhere.
+    pub namespace: Option<String>,
+    group: String,
+    /// With its subresource.
+    resource: String,
+    name: Option<String>,
+    verb: Verb,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rule {
+    api_groups: [String; 1],
+    resources: [String; 1],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    resource_names: Vec<String>,
+    verbs: Vec<Verb>,
+}
+
+impl Right {
+    /// The chart's `kubechore.rights` does the same.
+    pub fn all_of(grant: &ResourceGrant) -> Vec<Self> {
+        let each =
+            |list: Option<&Vec<String>>| list.map_or(vec![None], |list| list.iter().cloned().map(Some).collect());
+        let exact_names = grant.names.as_ref().filter(|names| !names.iter().any(|name| name.contains(['*', '?'])));
+        let mut rights = Vec::new();
+        for &verb in &grant.verbs {
+            // These requests carry no name for RBAC to check, so the guard alone holds them to `names`.
+            let nameless = matches!(verb, Verb::List | Verb::Watch)
+                || (verb == Verb::Create && grant.resource.subresource.is_none());
+            for namespace in each(grant.namespaces.as_ref()) {
+                rights.extend(each(exact_names.filter(|_| !nameless)).into_iter().map(|name| Self {
+                    namespace: namespace.clone(),
+                    group: grant.resource.group.clone(),
+                    resource: grant.resource.rule_resource(),
+                    name,
+                    verb,
+                }));
+            }
+        }
+        rights
+    }
+
+    async fn is_allowed(&self, cluster: &Cluster, deadline: Instant) -> Result<bool, Fault> {
+        let (resource, subresource) = self.resource.split_once('/').unwrap_or((&self.resource, ""));
+        let attributes = json!({
+            "namespace": self.namespace, "group": self.group, "resource": resource, "subresource": subresource,
+            "name": self.name, "verb": self.verb,
+        });
+        let review = json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "spec": {"resourceAttributes": attributes},
+        });
+        let request = Request::create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review);
+        let answer: Value = decode(&cluster.send(request.until(deadline)).await?)?;
+        Ok(answer["status"]["allowed"] == true)
+    }
+}
+
+/// The rules for `rights`, by namespace.
+pub fn rules(rights: BTreeSet<Right>) -> BTreeMap<Option<String>, Vec<Rule>> {
+    let mut by_namespace = BTreeMap::<_, Vec<Rule>>::new();
+    for Right { namespace, group, resource, name, verb } in rights {
+        let rules = by_namespace.entry(namespace).or_default();
+        let (api_groups, resources, resource_names) = ([group], [resource], Vec::from_iter(name));
+        let same = |rule: &&mut Rule| {
+            (&rule.api_groups, &rule.resources, &rule.resource_names) == (&api_groups, &resources, &resource_names)
+        };
+        match rules.last_mut().filter(same) {
+            Some(rule) => rule.verbs.push(verb),
+            None => rules.push(Rule { api_groups, resources, resource_names, verbs: vec![verb] }),
+        }
+    }
+    by_namespace
+}
+
+/// A warning for each rule that the chore needs and the account lacks. A cluster that doesn't answer gives none.
+pub async fn missing_rights(spec: &ChoreSpec, clusters: &Clusters) -> Vec<Diagnostic> {
+    let mut by_cluster = BTreeMap::<String, BTreeSet<Right>>::new();
+    for grant in spec.account_permissions().resources {
+        by_cluster.entry(grant.cluster.clone()).or_default().extend(Right::all_of(&grant));
+    }
+    let mut warnings = Vec::new();
+    for (name, rights) in by_cluster {
+        let Ok(cluster) = clusters.get(&name) else { continue };
+        let deadline = Instant::now() + PATIENCE;
+        let mut missing = BTreeSet::new();
+        for right in rights {
+            match right.is_allowed(cluster, deadline).await {
+                Ok(true) => {}
+                Ok(false) => drop(missing.insert(right)),
+                Err(_) => break,
+            }
+        }
+        for (namespace, rules) in rules(missing) {
+            warnings.extend(rules.iter().map(|rule| warning(&spec.name, &name, namespace.as_deref(), rule)));
+        }
+    }
+    warnings
+}
+
+fn warning(chore: &str, cluster: &str, namespace: Option<&str>, rule: &Rule) -> Diagnostic {
+    let Rule { api_groups: [group], resources: [resource], resource_names, verbs } = rule;
+    let verbs = verbs.iter().map(|verb| verb.as_str()).collect::<Vec<_>>().join(", ");
+    let (place, role) = match namespace {
+        Some(namespace) => (format!("in namespace `{namespace}`"), format!("a Role in `{namespace}`")),
+        None => ("across the cluster".into(), "a ClusterRole".into()),
+    };
+    let account = if cluster.is_empty() {
+        "the daemon's ServiceAccount".into()
+    } else {
+        format!("the account on cluster `{cluster}`")
+    };
+    let names = resource_names.first().map(|name| format!(", resourceNames: [{name:?}]")).unwrap_or_default();
+    Diagnostic::warning(format!("{chore}.yaml"), format!("{account} lacks the right to {verbs} {resource} {place}"))
+        .with_hint(format!(
+            "add to {role}: {{apiGroups: [\"{group}\"], resources: [{resource}]{names}, verbs: [{verbs}]}}"
+        ))
+}

@@ -1,0 +1,106 @@
+//! All chores at one moment, each with its last good version.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::Map;
+
+use super::chore::{self, Chore};
+use super::sources::{Sources, chore_name};
+use crate::config::chore_file;
+use crate::model::chore::ChoreSpec;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::settings::Settings;
+
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    pub entries: BTreeMap<String, Entry>,
+    pub scripts: BTreeMap<String, String>,
+    /// Problems of no one chore.
+    pub problems: Vec<Diagnostic>,
+}
+
+#[derive(Clone, Default)]
+pub struct Entry {
+    /// The last good version. It is the same `Arc` for as long as the chore is unchanged.
+    pub chore: Option<Arc<Chore>>,
+    /// Why the files as they are now don't load.
+    pub errors: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
+    /// The chore's files as they are now.
+    pub files: BTreeMap<String, String>,
+}
+
+impl Entry {
+    pub(super) fn loaded(chore: Arc<Chore>) -> Self {
+        let (warnings, files) = (chore.program.warnings().to_vec(), chore.files.clone());
+        Self { chore: Some(chore), errors: Vec::new(), warnings, files }
+    }
+}
+
+/// Compiles the chores that changed since `previous`, which must have been built with the same settings.
+pub fn build(sources: &Sources, settings: &Settings, previous: Option<&Snapshot>) -> Snapshot {
+    let scripts = sources.scripts();
+    let mut problems = sources.problems.clone();
+    problems.extend(sources.unreadable.values().filter(|problem| chore_name(&problem.file).is_none()).cloned());
+    let mut names = BTreeSet::new();
+    for (file, name) in sources.names().filter_map(|file| Some((file, chore_name(file)?))) {
+        if let Err(problem) = chore_file::check_name(name, file) {
+            problems.push(problem);
+        } else if !names.insert(name) {
+            let message = format!("the chore `{name}` is defined twice, and {name}.yaml wins");
+            problems.push(Diagnostic::warning(format!("{name}.yml"), message).with_hint("remove one of the files"));
+        }
+    }
+    let entry = |name: &str| {
+        let previous = previous.and_then(|snapshot| snapshot.entries.get(name));
+        (name.to_owned(), build_entry(name, sources, &scripts, settings, previous))
+    };
+    Snapshot { entries: names.into_iter().map(entry).collect(), scripts, problems }
+}
+
+fn build_entry(
+    name: &str,
+    sources: &Sources,
+    scripts: &BTreeMap<String, String>,
+    settings: &Settings,
+    previous: Option<&Entry>,
+) -> Entry {
+    let last_good = previous.and_then(|entry| entry.chore.clone());
+    let file = sources.chore_file(name);
+    let unchanged = previous.is_some_and(|entry| {
+        entry.errors.is_empty()
+            && file.as_ref().is_some_and(|file| entry.files.contains_key(file))
+            && entry.files.iter().all(|(file, text)| sources.get(file) == Some(text))
+    });
+    if let Some(chore) = last_good.clone().filter(|_| unchanged) {
+        return Entry::loaded(chore);
+    }
+    let spec = chore::read_spec(sources, name, &Map::new(), settings);
+    let problems = match spec.clone().and_then(|spec| chore::compile(sources, scripts, spec)) {
+        Ok(chore) => {
+            return Entry::loaded(
+                last_good.filter(|last| last.version == chore.version).unwrap_or_else(|| Arc::new(chore)),
+            );
+        }
+        Err(problems) => problems,
+    };
+    let script = spec.as_ref().map_or_else(|_| format!("{name}.rhai"), |spec| spec.script.clone());
+    let known = last_good.iter().flat_map(|chore| chore.files.keys().cloned());
+    let blamed = problems.iter().map(|problem| problem.file.clone());
+    let files = sources.pick(file.into_iter().chain([script]).chain(known).chain(blamed));
+    let (errors, warnings) = problems.into_iter().partition(Diagnostic::is_error);
+    let chore = last_good.map(|last| spec.ok().and_then(|wanted| with_brakes(&last, &wanted)).unwrap_or(last));
+    Entry { chore, errors, warnings, files }
+}
+
+/// Whoever turns on `suspend` or `dryRun` means to stop a chore, and a broken script must not stand in the way.
+fn with_brakes(last_good: &Chore, wanted: &ChoreSpec) -> Option<Arc<Chore>> {
+    let old = &last_good.spec;
+    let spec =
+        ChoreSpec { suspend: old.suspend || wanted.suspend, dry_run: old.dry_run || wanted.dry_run, ..old.clone() };
+    if spec == *old {
+        return None;
+    }
+    Chore::compile(spec, &last_good.files, last_good.files.clone()).ok().map(Arc::new)
+}
