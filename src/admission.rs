@@ -1,1 +1,86 @@
-//! Admission webhooks: certificates, registration, and turning a review into a run.
+//! Admission webhooks: serves the `validate` and `mutate` triggers, and registers them with the API server.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::cluster::Clusters;
+use crate::cluster::lease::Leadership;
+use crate::dispatch::Dispatcher;
+use crate::library::Library;
+use crate::listener::{self, tls::Identity};
+use crate::model::status::TriggerHealth;
+use crate::trigger::Board;
+
+mod certificates;
+mod configuration;
+mod options;
+mod registrar;
+mod review;
+mod routes;
+mod trust;
+mod webhook;
+
+pub use configuration::{configuration_name, unregister};
+pub use options::Options;
+pub use review::Reviewer;
+pub use webhook::{Hook, hooks};
+
+/// How long start-up waits for a certificate and a first registration. After that they go on in the background.
+const START_TIMEOUT: Duration = Duration::from_secs(10);
+const NOT_SERVED: &str =
+    "the API server has no way to call this daemon: start it with --webhook-service NAME or --webhook-url URL";
+
+pub struct Context {
+    pub library: Library,
+    pub dispatcher: Dispatcher,
+    pub board: Board,
+    pub leadership: Leadership,
+    pub clusters: Clusters,
+    pub namespace: String,
+    pub dry_run: bool,
+}
+
+/// Serves until `stop`. The task ends once the reviews in flight are answered.
+pub async fn start(options: Options, context: Context, stop: CancellationToken) -> anyhow::Result<JoinHandle<()>> {
+    let Some(address) = options.listen_address()? else {
+        return Ok(tokio::spawn(async move {
+            stop.run_until_cancelled(report_unserved(context.library, context.board)).await;
+        }));
+    };
+    let socket = TcpListener::bind(address)
+        .await
+        .with_context(|| format!("can't listen for webhook calls on {address}: choose another --webhook-listen"))?;
+    let address = socket.local_addr()?;
+    let endpoint = options.endpoint(address, &context.namespace)?;
+    let source = certificates::Source::new(options.webhook_cert_dir, &endpoint.host(), &context)?;
+    tracing::info!(%address, "serving webhooks");
+
+    let identity = Arc::new(Identity::default());
+    let reviewer = Reviewer::new(context.library.clone(), context.dispatcher.clone(), context.dry_run);
+    let serving = listener::serve(socket, routes::router(reviewer), Some(identity.server_config()?), stop.clone());
+    let (tried, first_try) = oneshot::channel();
+    let registering = registrar::Registrar::new(context, endpoint, source, identity).run(tried);
+    let task = tokio::spawn(async move {
+        tokio::join!(serving, stop.run_until_cancelled(registering));
+    });
+    let _ = tokio::time::timeout(START_TIMEOUT, first_try).await;
+    Ok(task)
+}
+
+async fn report_unserved(mut library: Library, board: Board) {
+    loop {
+        let snapshot = library.borrow_and_update().clone();
+        for hook in hooks(&snapshot) {
+            hook.report(&board, TriggerHealth { waiting: Some(NOT_SERVED.into()), ..Default::default() });
+        }
+        if library.changed().await.is_err() {
+            return;
+        }
+    }
+}

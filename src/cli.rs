@@ -8,8 +8,14 @@ mod args;
 mod authoring;
 mod client;
 mod demo;
+mod logging;
 mod next;
+mod plan;
 mod rbac;
+mod release;
+mod run;
+mod serve;
+mod signals;
 mod test;
 mod webhooks;
 
@@ -29,6 +35,10 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Demo(demo::Command),
+    /// Run the daemon
+    Serve(Box<serve::Arguments>),
+    /// Run a chore once, with no daemon and no regard for one
+    Run(run::Arguments),
     #[command(flatten)]
     Next(next::Command),
     #[command(flatten)]
@@ -41,6 +51,8 @@ enum Command {
     Client(client::Command),
     #[command(flatten)]
     Webhooks(webhooks::Command),
+    /// Take the finalizers of removed chores off their objects
+    Release(release::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -48,6 +60,9 @@ pub fn main() -> ExitCode {
     let _ = rustls::crypto::ring::default_provider().install_default();
     let outcome = match command {
         Command::Demo(command) => demo::run(command, &global),
+        Command::Serve(arguments) => serve::run(*arguments, &global),
+        Command::Run(arguments) => run::run(arguments, &global),
+        Command::Release(arguments) => release::run(arguments, &global),
         Command::Next(command) => next::run(command, &global),
         Command::Authoring(command) => authoring::run(command, &global),
         Command::Test(command) => test::run(command, &global),

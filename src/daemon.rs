@@ -1,1 +1,167 @@
 //! Wires the parts together, in start and stop order.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::cluster::lease::Leadership;
+use crate::cluster::{Cluster, Request};
+use crate::dispatch::{Dispatcher, Runner, archive};
+use crate::guard::Services;
+use crate::library::{self, Folders, Library};
+use crate::trigger::{Board, Triggers};
+use crate::{admission, web};
+
+mod gauges;
+mod options;
+
+pub use options::Options;
+
+const PROBE_EVERY: Duration = Duration::from_secs(5);
+/// How long each step of stopping may take, apart from the runs' own grace period.
+const STEP_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub struct Daemon {
+    pub url: String,
+    /// The token that the daemon made for itself, if it did.
+    pub made_token: Option<String>,
+    pub library: Library,
+    pub dispatcher: Dispatcher,
+    pub board: Board,
+    grace_period: Duration,
+    ready: watch::Sender<Result<(), String>>,
+    /// Ended first, and with no warning.
+    background: Vec<JoinHandle<()>>,
+    /// Ended after the runs, one by one.
+    stages: Vec<(CancellationToken, Vec<JoinHandle<()>>)>,
+}
+
+/// Returns once the chores are loaded and the API listens.
+pub async fn start(options: Options, folders: Option<Folders>, mut services: Services) -> anyhow::Result<Daemon> {
+    services.own.sources = options.config_maps.clone();
+    services.own.config_maps = options.protect_config_map.clone();
+    services.own.secrets = options.protect_secret.clone();
+    let services = Arc::new(services);
+    let (clusters, namespace, dry_run) = (&services.clusters, &services.namespace, options.dry_run);
+    for name in services.settings.clusters.keys().map(String::as_str).chain([""]) {
+        clusters.get(name)?.set_watch_timeout(options.watch_timeout);
+    }
+
+    let serving = CancellationToken::new();
+    let sources = library::Options {
+        folders,
+        config_maps: options.config_maps.as_ref().map(ToString::to_string),
+        namespace: namespace.clone(),
+        dry_run,
+    };
+    let library = library::start(sources, services.settings.clone(), clusters.clone(), serving.clone()).await?;
+
+    let leadership = Leadership::new(&options.identity());
+    let mut runner = Runner::new(services.clone());
+    runner.dry_run = dry_run;
+    let dispatcher = Dispatcher::new(runner, leadership.clone(), options.workers.into());
+    let board = Board::default();
+    let triggers = Triggers::new(dispatcher.clone(), board.clone(), options.workers.into());
+    dispatcher.register_metrics(gauges::Gauges {
+        library: library.clone(),
+        board: board.clone(),
+        leadership: leadership.clone(),
+        queue_depth: Box::new(triggers.queue_depth()),
+    });
+
+    let context = admission::Context {
+        library: library.clone(),
+        dispatcher: dispatcher.clone(),
+        board: board.clone(),
+        leadership: leadership.clone(),
+        clusters: clusters.clone(),
+        namespace: namespace.clone(),
+        dry_run,
+    };
+    let admission = admission::start(options.admission, context, serving.clone()).await?;
+    let ready = watch::Sender::new(Ok(()));
+    let context = web::Context {
+        library: library.clone(),
+        dispatcher: dispatcher.clone(),
+        board: board.clone(),
+        leadership: leadership.clone(),
+        clusters: clusters.clone(),
+        settings: services.settings.clone(),
+        namespace: namespace.clone(),
+        dry_run,
+        ready: ready.subscribe(),
+    };
+    let server = web::start(options.web, context, serving.clone()).await?;
+
+    let mut stages = Vec::new();
+    let mut background = vec![
+        tokio::spawn(probe(clusters.local().clone(), ready.clone())),
+        tokio::spawn(forget_removed_chores(library.clone(), dispatcher.clone(), board.clone())),
+    ];
+    if !dry_run {
+        let saving = CancellationToken::new();
+        stages.push((saving.clone(), vec![tokio::spawn(archive::save(dispatcher.clone(), saving))]));
+        background.push(tokio::spawn(archive::load(
+            dispatcher.clone(),
+            leadership.clone(),
+            library.clone(),
+            options.leader_elect,
+        )));
+    }
+    if options.leader_elect {
+        let resign = CancellationToken::new();
+        let campaign = leadership.clone().campaign(
+            clusters.local().clone(),
+            namespace.clone(),
+            server.advertised_url,
+            resign.clone(),
+        );
+        stages.push((resign, vec![tokio::spawn(campaign)]));
+    } else {
+        leadership.lead_alone(&server.advertised_url);
+    }
+    stages.push((serving, vec![admission, server.done]));
+    background.push(tokio::spawn(triggers.run(library.clone(), leadership)));
+
+    let (url, made_token, grace_period) = (server.url, server.made_token, options.grace_period);
+    Ok(Daemon { url, made_token, library, dispatcher, board, grace_period, ready, background, stages })
+}
+
+impl Daemon {
+    /// Lets the runs finish, stores the history, hands back the Lease, and closes the listeners last.
+    pub async fn stop(self) {
+        for task in self.background {
+            task.abort();
+            let _ = task.await;
+        }
+        let _ = self.ready.send_replace(Err("the daemon is stopping".into()));
+        if tokio::time::timeout(self.grace_period, self.dispatcher.drain()).await.is_err() {
+            tracing::warn!("the grace period is over: runs that are still going end here");
+        }
+        for (stop, tasks) in self.stages {
+            stop.cancel();
+            let _ = tokio::time::timeout(STEP_TIMEOUT, futures::future::join_all(tasks)).await;
+        }
+    }
+}
+
+/// A daemon that can't reach its API server can do nothing, and says so. One failed call is not enough for that.
+async fn probe(cluster: Cluster, ready: watch::Sender<Result<(), String>>) {
+    loop {
+        let is_ready = ready.borrow().is_ok();
+        tokio::time::sleep(if is_ready { PROBE_EVERY } else { PROBE_EVERY / 5 }).await;
+        let answer = cluster.send(Request::get("/version").until(Instant::now() + PROBE_EVERY)).await;
+        let _ = ready.send_replace(answer.map(drop).map_err(|fault| fault.message));
+    }
+}
+
+async fn forget_removed_chores(mut library: Library, dispatcher: Dispatcher, board: Board) {
+    while library.changed().await.is_ok() {
+        let snapshot = library.borrow_and_update().clone();
+        dispatcher.retain(|chore| snapshot.entries.contains_key(chore));
+        board.retain(|chore| snapshot.entries.contains_key(chore));
+    }
+}

@@ -1,6 +1,15 @@
 //! The flags that commands share.
 
+use std::io::Write;
 use std::path::PathBuf;
+
+use anyhow::anyhow;
+
+use crate::cluster::{self, Clusters};
+use crate::config;
+use crate::library::Folders;
+use crate::model::resource::is_dns_label;
+use crate::model::settings::Settings;
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -26,6 +35,34 @@ pub struct Global {
     /// The daemon's config: other clusters, credentials and ceilings
     #[arg(long, global = true, env = "KUBECHORE_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
+}
+
+impl Global {
+    pub fn settings(&self) -> anyhow::Result<Settings> {
+        Ok(self.config.as_deref().map(config::load_settings).transpose()?.unwrap_or_default())
+    }
+
+    pub fn folders(&self) -> Folders {
+        Folders { scripts: self.scripts.clone(), schedules: self.schedules.clone() }
+    }
+
+    /// The clusters, and the installation's namespace.
+    pub async fn connect(&self, settings: &Settings) -> anyhow::Result<(Clusters, String)> {
+        if let Some(namespace) = self.namespace.as_ref().filter(|namespace| !is_dns_label(namespace)) {
+            return Err(
+                Usage(format!("`{namespace}` is not a namespace: give -n lower-case letters, digits or -")).into()
+            );
+        }
+        let (clusters, namespace) = cluster::connect(self.kubeconfig.as_deref(), self.context.as_deref(), settings).await.map_err(|fault| {
+            anyhow!("no cluster to work on: {fault}\nName one with --kubeconfig, or try kubechore without a cluster: kubechore demo")
+        })?;
+        Ok((clusters, self.namespace.clone().unwrap_or(namespace)))
+    }
+}
+
+/// Writes a result to stdout, in colour if that is a terminal. A closed pipe is no error.
+pub fn print(text: &str) {
+    let _ = anstream::stdout().write_all(text.as_bytes());
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

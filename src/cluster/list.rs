@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Api, Cluster, Object, Request, decode};
+use crate::model::chore::WatchScope;
 use crate::model::fault::Fault;
 
 const PAGE_SIZE: &str = "250";
@@ -18,6 +19,23 @@ pub struct ListOptions {
 }
 
 impl ListOptions {
+    /// The list that holds what a watch sees.
+    pub fn of(scope: &WatchScope) -> Self {
+        Self {
+            label_selector: scope.label_selector.clone(),
+            field_selector: scope.field_selector.clone(),
+            metadata_only: scope.metadata_only,
+        }
+    }
+
+    /// Narrows the list to the objects of one name.
+    pub fn named(mut self, name: &str) -> Self {
+        let name = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+        let separator = if self.field_selector.is_empty() { "" } else { "," };
+        self.field_selector = format!("{}{separator}metadata.name={name}", self.field_selector);
+        self
+    }
+
     pub(super) fn request(&self, api: &Api, namespace: Option<&str>) -> Request {
         Request::get(api.collection(namespace))
             .query("labelSelector", &self.label_selector)

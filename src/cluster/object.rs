@@ -7,6 +7,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Api;
+use crate::model::chore::WatchScope;
+use crate::model::event::Subject;
 use crate::model::fault::Fault;
 
 #[derive(Debug, Clone)]
@@ -45,7 +47,7 @@ impl Object {
     }
 
     /// Copies an item out of a list or a watch event. Those may lack their kind, or carry that of bare metadata.
-    pub(super) fn from_item(item: &str, api: &Api, metadata_only: bool) -> Result<Self, Fault> {
+    pub fn from_item(item: &str, api: &Api, metadata_only: bool) -> Result<Self, Fault> {
         let typed = |rest: &[&str]| {
             let start = ["{\"apiVersion\":\"", &api.api_version, "\",\"kind\":\"", &api.kind, "\","];
             Bytes::from([&start[..], rest].concat().concat())
@@ -74,6 +76,20 @@ impl Object {
             resource_version: fields.resource_version,
             deleting: fields.deletion_timestamp.is_some(),
             finalizers: fields.finalizers.unwrap_or_default(),
+        }
+    }
+
+    /// What an event of a watch on `scope` says about this object.
+    pub fn subject(&self, scope: &WatchScope) -> Subject {
+        Subject {
+            cluster: scope.cluster.clone(),
+            resource: scope.resource.clone(),
+            namespace: self.namespace.as_deref().map(Into::into),
+            name: self.name.to_string(),
+            object: Some(self.json.clone()),
+            old: None,
+            initial: false,
+            metadata_only: scope.metadata_only,
         }
     }
 

@@ -9,6 +9,7 @@ use crate::cluster::{Api, Cluster, Request};
 use crate::model::fault::Fault;
 use crate::model::permission::{Access, Verb};
 use crate::model::resource::{ResourceName, is_dns_label};
+use crate::model::run::ObjectRef;
 
 /// These would give a script a raw connection or text, which no permission describes.
 const RAW_SUBRESOURCES: [&str; 6] = ["attach", "exec", "log", "portforward", "proxy", "token"];
@@ -37,6 +38,13 @@ impl Target {
             ))),
             (handle, own) => Ok(Self { namespace: handle.or(own).map(Into::into), ..self.clone() }),
         }
+    }
+
+    /// How a run record names one of its objects.
+    pub(super) fn object(&self, name: &str) -> ObjectRef {
+        let subresource = self.resource.subresource.as_deref().filter(|subresource| *subresource != "eviction");
+        let resource = ResourceName { version: None, ..self.resource.with_subresource(subresource) }.to_string();
+        ObjectRef { cluster: self.cluster.clone(), resource, namespace: self.namespace.clone(), name: name.into() }
     }
 
     pub(super) fn access<'a>(&'a self, verb: Verb, name: Option<&'a str>) -> Access<'a> {

@@ -9,6 +9,7 @@ use crate::cluster::{Request, decode};
 use crate::model::diff;
 use crate::model::fault::{ErrorKind, Fault};
 use crate::model::permission::Verb;
+use crate::model::run::{Change, ObjectChange};
 
 /// The object to remove. Given its UID or resourceVersion, it is removed only if they still hold.
 #[derive(Debug, Clone, Default)]
@@ -103,7 +104,8 @@ impl Guard {
         }
         drop(run);
         let label = if verb == Verb::Delete { "delete" } else { "evict" };
-        self.note_change(&target, label, call.name, diff::objects(before.value(), &Value::Null), unverified);
+        let change = ObjectChange::new(label, target.object(call.name), diff::objects(before.value(), &Value::Null));
+        self.note(Change::Object(ObjectChange { unverified, ..change }));
         Ok(true)
     }
 }

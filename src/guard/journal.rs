@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::{Guard, Target};
+use super::Guard;
 use crate::model::diff;
 use crate::model::fault::{Fault, RunError};
 use crate::model::run::{Change, FieldChange, LogLevel, LogLine, ObjectChange, ObjectRef, STATE_RESOURCE};
@@ -151,25 +151,6 @@ impl Guard {
         Ok(())
     }
 
-    pub(super) fn note_change(
-        &self,
-        target: &Target,
-        verb: &str,
-        name: &str,
-        diff: Vec<FieldChange>,
-        unverified: bool,
-    ) {
-        let resource = crate::model::resource::ResourceName { version: None, ..target.resource.clone() };
-        let resource = if verb == "evict" { resource.with_subresource(None) } else { resource }.to_string();
-        let object = ObjectRef {
-            cluster: target.cluster.clone(),
-            resource,
-            namespace: target.namespace.clone(),
-            name: name.into(),
-        };
-        self.note(Change::Object(ObjectChange { verb: verb.into(), object, diff, unverified }));
-    }
-
     pub(super) fn note_state_change(&self, key: &str, old: &Value, new: &Value) {
         {
             let journal = &mut self.run.lock().journal;
@@ -181,13 +162,8 @@ impl Guard {
         }
         let object =
             ObjectRef { cluster: String::new(), resource: STATE_RESOURCE.into(), namespace: None, name: key.into() };
-        let verb = if new.is_null() { "remove" } else { "set" }.into();
-        self.note(Change::Object(ObjectChange {
-            verb,
-            object,
-            diff: diff::values("value", old, new),
-            unverified: false,
-        }));
+        let verb = if new.is_null() { "remove" } else { "set" };
+        self.note(Change::Object(ObjectChange::new(verb, object, diff::values("value", old, new))));
     }
 
     pub(super) fn note(&self, mut change: Change) {

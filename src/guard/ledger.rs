@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde_json::Value;
 
 use super::Target;
@@ -25,6 +25,8 @@ pub struct Cause {
     pub depth: u32,
     /// The chores of the latest of those runs. The writer comes last.
     pub trail: Vec<Arc<str>>,
+    /// The daemon made the write for the chore, to keep its finalizer.
+    pub is_by_daemon: bool,
 }
 
 impl Cause {
@@ -74,7 +76,12 @@ impl Ledger {
         InFlight { ledger: self, place }
     }
 
-    pub fn wrote(&self, metadata: &Value, chore: &str, after: Option<&Cause>) {
+    pub fn daemon_wrote(&self, uid: &str, version: &str, chore: &str) {
+        let cause = Arc::new(Cause { depth: 1, trail: vec![chore.into()], is_by_daemon: true });
+        self.with_room().recent.insert(self.hasher.hash_one((uid, version)), cause);
+    }
+
+    pub(super) fn wrote(&self, metadata: &Value, chore: &str, after: Option<&Cause>) {
         if let (Some(uid), Some(version)) = (metadata["uid"].as_str(), metadata["resourceVersion"].as_str()) {
             self.insert(self.hasher.hash_one((uid, version)), chore, after);
         }
@@ -103,8 +110,8 @@ impl Ledger {
         self.hasher.hash_one((&resource.group, &resource.plural, namespace, name))
     }
 
-    fn insert(&self, key: u64, chore: &str, after: Option<&Cause>) {
-        let entries = &mut *self.entries.lock();
+    fn with_room(&self) -> MutexGuard<'_, Entries> {
+        let mut entries = self.entries.lock();
         if entries.recent.len() >= GENERATION_ENTRIES
             || entries.since.is_none_or(|since| since.elapsed() > GENERATION_AGE)
         {
@@ -112,14 +119,19 @@ impl Ledger {
             entries.since = Some(Instant::now());
             entries.first_causes.clear();
         }
+        entries
+    }
+
+    fn insert(&self, key: u64, chore: &str, after: Option<&Cause>) {
+        let entries = &mut *self.with_room();
         let cause = match after {
             Some(after) => {
                 let kept = &after.trail[after.trail.len().saturating_sub(TRAIL_LENGTH - 1)..];
                 let trail = kept.iter().cloned().chain([chore.into()]).collect();
-                Arc::new(Cause { depth: after.depth.saturating_add(1), trail })
+                Arc::new(Cause { depth: after.depth.saturating_add(1), trail, is_by_daemon: false })
             }
             None => {
-                let first = || Arc::new(Cause { depth: 1, trail: vec![chore.into()] });
+                let first = || Arc::new(Cause { depth: 1, trail: vec![chore.into()], is_by_daemon: false });
                 entries.first_causes.entry(chore.into()).or_insert_with(first).clone()
             }
         };

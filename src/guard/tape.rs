@@ -87,8 +87,10 @@ impl Tape {
     }
 
     pub fn failure(&mut self, access: &Access<'_>, fault: &Fault) {
-        // A missing object is missing from the recording too.
-        if fault.kind == ErrorKind::NotFound || fault.kind.is_fatal() || !self.has_room(fault.message.len()) {
+        // A missing object is missing from the recording too, but a replay has every namespace.
+        let is_absence = fault.kind == ErrorKind::NotFound
+            && (access.namespace.is_none() || !fault.message.starts_with("namespaces \""));
+        if is_absence || fault.kind.is_fatal() || !self.has_room(fault.message.len()) {
             return;
         }
         self.failures.push(SeenFailure {

@@ -11,7 +11,7 @@ use crate::model::diff;
 use crate::model::fault::{ErrorKind, Fault};
 use crate::model::permission::Verb;
 use crate::model::resource::ResourceName;
-use crate::model::run::FieldChange;
+use crate::model::run::{Change, FieldChange, ObjectChange};
 
 const MAX_CONFLICTS: u32 = 10;
 /// The built-in resources that a PUT creates if they don't exist.
@@ -186,7 +186,13 @@ impl Guard {
         }
         let name = after["metadata"]["name"].as_str().unwrap_or(call.name);
         self.remember(&call, name, &before, &after, &json);
-        self.note_change(&target, label, name, diff, unverified);
+        let created =
+            matches!(write, Write::Apply(_)) && matches!(before, Before::Absent | Before::Planned(Value::Null));
+        self.note(Change::Object(ObjectChange {
+            created,
+            unverified,
+            ..ObjectChange::new(label, target.object(name), diff)
+        }));
         Ok(json)
     }
 

@@ -82,11 +82,26 @@ pub struct Access<'a> {
     pub name: Option<&'a str>,
 }
 
+/// No file can spell this, as it is not a valid resource name.
+const ANY_RESOURCE: &str = "*";
+
 impl ResourceGrant {
+    /// For a one-off script on the command line, which its user's own RBAC limits.
+    pub fn on_everything(cluster: &str, verbs: &[Verb]) -> Self {
+        Self {
+            cluster: cluster.into(),
+            resource: ResourceName::new(ANY_RESOURCE, ""),
+            verbs: verbs.to_vec(),
+            namespaces: None,
+            names: None,
+        }
+    }
+
     fn covers_but_for_name(&self, access: &Access<'_>) -> bool {
         self.cluster == access.cluster
-            && self.resource.same_objects(access.resource)
-            && self.resource.subresource == access.resource.subresource
+            && (self.resource.plural == ANY_RESOURCE
+                || self.resource.same_objects(access.resource)
+                    && self.resource.subresource == access.resource.subresource)
             && self.verbs.contains(&access.verb)
             && self
                 .namespaces

@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 
 use super::event::Event;
 use super::resource::ResourceName;
+use super::size::json_size;
 
 #[derive(Debug, Clone)]
 pub struct Recording {
@@ -24,6 +25,18 @@ pub struct Recording {
     pub masked: bool,
     /// The run read more than a recording holds.
     pub truncated: bool,
+}
+
+impl Recording {
+    /// About how many bytes it takes. Parsed JSON needs several times the room of its text.
+    pub fn size(&self) -> usize {
+        let parsed = self.objects.iter().map(|seen| &seen.object).chain(self.state.values()).chain(&self.event.body);
+        let subject = self.event.subject.iter().flat_map(|subject| subject.object.iter().chain(&subject.old));
+        let replies = self.http.iter().filter_map(|exchange| exchange.reply.as_ref().ok());
+        4 * parsed.map(json_size).sum::<usize>()
+            + subject.map(|json| json.len()).sum::<usize>()
+            + replies.map(|reply| reply.body.len()).sum::<usize>()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -74,6 +74,60 @@ pub struct RunRecord {
     pub has_recording: bool,
 }
 
+impl RunRecord {
+    /// About how many bytes it takes.
+    pub fn size(&self) -> usize {
+        let logs: usize = self.logs.iter().map(LogLine::size).sum();
+        let changes: usize = self.changes.iter().map(|change| CHANGE_BYTES + change.detail_size()).sum();
+        let verdict = self.verdict.as_ref().map_or(0, |verdict| diff_size(&verdict.diff));
+        512 + self.error.as_ref().map_or(0, |error| error.message.len())
+            + json_size(&self.result)
+            + logs
+            + changes
+            + verdict
+    }
+
+    /// A copy of about `budget` bytes at most. It keeps the last log lines and the first changes.
+    pub fn cut_to(&self, budget: usize) -> Self {
+        let mut cut = self.clone();
+        if self.size() <= budget {
+            return cut;
+        }
+        cut.truncated = true;
+        if json_size(&cut.result) > budget / 2 {
+            cut.result = format!("(a result of about {} KiB was left out)", json_size(&cut.result) >> 10).into();
+        }
+        if let Some(verdict) = cut.verdict.as_mut().filter(|verdict| diff_size(&verdict.diff) > budget / 8) {
+            verdict.diff.clear();
+        }
+        let mut room = budget / 8;
+        let kept = cut.logs.iter().rev().take_while(|line| spend(&mut room, line.size())).count();
+        cut.logs.drain(..cut.logs.len() - kept);
+        cut.changes.truncate(budget / 4 / CHANGE_BYTES);
+        let mut room = budget / 8;
+        cut.changes.iter_mut().filter(|change| !spend(&mut room, change.detail_size())).for_each(Change::drop_details);
+        cut.changes.shrink_to_fit();
+        cut
+    }
+}
+
+const CHANGE_BYTES: usize = 160;
+
+fn spend(room: &mut usize, bytes: usize) -> bool {
+    room.checked_sub(bytes).map(|left| *room = left).is_some()
+}
+
+fn diff_size(diff: &[FieldChange]) -> usize {
+    let values = |field: &FieldChange| field.old.iter().chain(&field.new).map(json_size).sum::<usize>();
+    diff.iter().map(|field| 64 + field.path.len() + values(field)).sum()
+}
+
+impl LogLine {
+    pub fn size(&self) -> usize {
+        64 + self.message.len() + self.fields.iter().map(|(key, value)| key.len() + json_size(value)).sum::<usize>()
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ObjectRef {
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -113,10 +167,7 @@ impl Change {
     /// About how many bytes its diff or body takes.
     pub fn detail_size(&self) -> usize {
         match self {
-            Self::Object(change) => {
-                let values = |field: &FieldChange| field.old.iter().chain(&field.new).map(json_size).sum::<usize>();
-                change.diff.iter().map(|field| 32 + field.path.len() + values(field)).sum()
-            }
+            Self::Object(change) => diff_size(&change.diff),
             Self::Http(change) => change.body.as_ref().map_or(0, json_size),
         }
     }
@@ -139,9 +190,18 @@ pub struct ObjectChange {
     #[serde(flatten)]
     pub object: ObjectRef,
     pub diff: Vec<FieldChange>,
+    /// An `apply` made the object.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub created: bool,
     /// Planned on top of an earlier planned write, so the server couldn't check it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unverified: bool,
+}
+
+impl ObjectChange {
+    pub fn new(verb: &str, object: ObjectRef, diff: Vec<FieldChange>) -> Self {
+        Self { verb: verb.into(), object, diff, created: false, unverified: false }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

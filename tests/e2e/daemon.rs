@@ -1,1 +1,132 @@
+//! The guard, the triggers and the daemon's life, seen from outside.
 
+use serde_json::{Value, json};
+
+use crate::support::{Daemon, Project, eventually, eventually_eq};
+
+mod command;
+mod cron;
+mod finalizers;
+mod leader;
+mod outbound;
+mod permissions;
+mod plans;
+mod recovery;
+mod secrets;
+mod state;
+mod watches;
+
+const ALL_VERBS: &str = "[get, list, create, update, patch, delete]";
+
+/// A chore file that grants every verb on each of `resources`.
+fn granting(resources: &[&str]) -> String {
+    let grants: Vec<String> =
+        resources.iter().map(|resource| format!("{{resource: {resource}, verbs: {ALL_VERBS}}}")).collect();
+    format!("permissions: [{}]\n", grants.join(", "))
+}
+
+/// The record of `kubechore run` on a chore made of `yaml` and `script`.
+#[track_caller]
+fn run(project: &Project, yaml: &str, script: &str, flags: &[&str]) -> Value {
+    let output = project.chore("job", yaml, script).cli(&[&["run", "job", "-o", "json"], flags].concat());
+    serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("no run record: {}", output.text()))
+}
+
+/// The result of a run that must succeed.
+#[track_caller]
+fn result(record: Value) -> Value {
+    assert_eq!(record["status"], "succeeded", "{record:#}");
+    record["result"].clone()
+}
+
+/// A script whose result has, for each of `calls`, the kind of error that it throws, or "ok".
+fn kinds_of(calls: &[&str]) -> String {
+    let tried =
+        calls.iter().map(|call| format!("try {{ {call}; kinds.push(\"ok\"); }} catch (e) {{ kinds.push(e.kind); }}\n"));
+    format!("let kinds = [];\n{}kinds", tried.collect::<String>())
+}
+
+fn named(name: &str) -> Value {
+    json!({"metadata": {"name": name, "labels": {"app": "web"}}, "data": {"n": "0"}})
+}
+
+fn set_n(n: u32) -> Value {
+    json!({"data": {"n": n.to_string()}})
+}
+
+/// A watch on the ConfigMaps that `named` makes, with further keys for the trigger.
+fn watching(options: &str) -> String {
+    format!("triggers: [{{watch: configmaps, namespace: $NS, labelSelector: app=web, {options}}}]\n")
+}
+
+/// A script whose result says what its event was.
+const DESCRIBE: &str = "`${event.type} ${event.name} ${event.object.data?.n}`";
+
+/// The results of a chore's successful runs, oldest first.
+fn results(daemon: &Daemon, chore: &str) -> Vec<Value> {
+    daemon
+        .runs(chore)
+        .into_iter()
+        .rev()
+        .filter(|run| run["status"] == "succeeded")
+        .map(|run| run["result"].clone())
+        .collect()
+}
+
+#[track_caller]
+fn await_results(daemon: &Daemon, chore: &str, expected: &[&str]) {
+    eventually_eq("the runs' results", expected, || results(daemon, chore));
+}
+
+#[track_caller]
+fn await_active(daemon: &Daemon, chore: &str) {
+    eventually("the chore to be active", || daemon.chore(chore)["state"] == "active");
+}
+
+/// Holds a script at a point of the test's choosing.
+struct Gate {
+    server: crate::support::Mock,
+    open: std::sync::Arc<(parking_lot::Mutex<bool>, parking_lot::Condvar)>,
+}
+
+impl Gate {
+    fn new() -> Self {
+        let open = std::sync::Arc::new((parking_lot::Mutex::new(false), parking_lot::Condvar::new()));
+        let shared = open.clone();
+        let server = crate::support::Mock::start(move |_| {
+            shared.1.wait_while(&mut shared.0.lock(), |open| !*open);
+            crate::support::Reply::text(200, "")
+        });
+        Self { server, open }
+    }
+
+    /// The entry for `permissions`.
+    fn grant(&self) -> String {
+        format!("{{url: \"{}/\", methods: [GET]}}", self.server.url)
+    }
+
+    /// A chore file with nothing else but what it takes to wait here.
+    fn terms(&self) -> String {
+        format!("limits: {{timeout: 5m}}\npermissions: [{}]\n", self.grant())
+    }
+
+    /// The statement that waits.
+    fn wait(&self) -> String {
+        format!("http::get(\"{}/\", #{{timeout: \"5m\"}});", self.server.url)
+    }
+
+    fn await_arrivals(&self, count: usize) {
+        eventually("scripts to reach the gate", || self.server.requests().len() >= count);
+    }
+
+    fn open(&self) {
+        *self.open.0.lock() = true;
+        self.open.1.notify_all();
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        self.open();
+    }
+}

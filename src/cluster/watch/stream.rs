@@ -42,11 +42,7 @@ struct Follower {
 
 pub(super) async fn maintain(cluster: Cluster, cache: Arc<Cache>, timeout: Duration) {
     let scope = &cache.scope;
-    let options = ListOptions {
-        label_selector: scope.label_selector.clone(),
-        field_selector: scope.field_selector.clone(),
-        metadata_only: scope.metadata_only,
-    };
+    let options = ListOptions::of(scope);
     let mut follower = Follower {
         cluster,
         cache: cache.clone(),

@@ -14,7 +14,7 @@ pub struct Kube {
     /// For raw paths.
     pub client: Client,
     pub kubeconfig: PathBuf,
-    certificate: String,
+    pub certificate: String,
 }
 
 impl Kube {

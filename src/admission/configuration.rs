@@ -1,0 +1,95 @@
+//! An installation's two webhook configurations, as the API server has them.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::certificates::{Authorities, authorities};
+use crate::cluster::lease::Fence;
+use crate::cluster::{Cluster, Request, decode};
+use crate::model::fault::Fault;
+
+const API_VERSION: &str = "admissionregistration.k8s.io/v1";
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+
+pub fn configuration_name(namespace: &str) -> String {
+    format!("kubechore-{namespace}")
+}
+
+pub(super) struct Configuration {
+    pub mutating: bool,
+    name: String,
+    stored: Option<Value>,
+}
+
+impl Configuration {
+    pub async fn read_both(cluster: &Cluster, namespace: &str) -> Result<[Self; 2], Fault> {
+        let read = async |mutating| {
+            let mut configuration = Self { mutating, name: configuration_name(namespace), stored: None };
+            let body = cluster.send_optional(Request::get(configuration.path())).await?;
+            configuration.stored = body.map(|body| decode(&body)).transpose()?;
+            Ok::<_, Fault>(configuration)
+        };
+        Ok(tokio::try_join!(read(true), read(false))?.into())
+    }
+
+    pub fn webhooks(&self) -> &[Value] {
+        self.stored.as_ref().and_then(|stored| stored["webhooks"].as_array()).map_or(&[], Vec::as_slice)
+    }
+
+    /// The CAs that each of the webhooks trusts.
+    pub fn bundles(&self) -> impl Iterator<Item = Authorities> {
+        let encoded = self.webhooks().iter().map(|webhook| webhook["clientConfig"]["caBundle"].as_str());
+        encoded.map(|bundle| authorities(&BASE64_STANDARD.decode(bundle.unwrap_or_default()).unwrap_or_default()))
+    }
+
+    /// Makes `webhooks` its whole content, unless it has changed since it was read.
+    ///
+    /// With none left, a configuration that the daemon made is deleted. One that came with the chart
+    /// stays, empty, so that the daemon needs no right to create or delete any.
+    pub async fn store(&mut self, cluster: &Cluster, webhooks: Vec<Value>, fence: &Fence) -> Result<(), Fault> {
+        if webhooks == self.webhooks() {
+            return Ok(());
+        }
+        let mut object = self.stored.clone().unwrap_or_else(|| {
+            let metadata = json!({"name": self.name, "labels": {MANAGED_BY: "kubechore"}});
+            json!({"apiVersion": API_VERSION, "kind": self.kind(), "metadata": metadata})
+        });
+        let count = webhooks.len();
+        if count == 0 && object["metadata"]["labels"][MANAGED_BY] == "kubechore" {
+            let options = json!({"preconditions": {"resourceVersion": object["metadata"]["resourceVersion"]}});
+            cluster.send_optional(Request::delete(self.path(), &options).fenced(fence)).await?;
+            self.stored = None;
+        } else {
+            object["webhooks"] = webhooks.into();
+            let request = match self.stored {
+                Some(_) => Request::replace(self.path(), &object),
+                None => Request::create(self.collection(), &object),
+            };
+            self.stored = Some(decode(&cluster.send(request.fenced(fence)).await?)?);
+        }
+        tracing::info!(kind = self.kind(), name = self.name, webhooks = count, "registered webhooks");
+        Ok(())
+    }
+
+    fn kind(&self) -> &'static str {
+        if self.mutating { "MutatingWebhookConfiguration" } else { "ValidatingWebhookConfiguration" }
+    }
+
+    fn collection(&self) -> String {
+        format!("/apis/{API_VERSION}/{}s", self.kind().to_ascii_lowercase())
+    }
+
+    fn path(&self) -> String {
+        format!("{}/{}", self.collection(), self.name)
+    }
+}
+
+/// Removes every webhook of the installation in `namespace`, and returns their names.
+pub async fn unregister(cluster: &Cluster, namespace: &str) -> Result<Vec<String>, Fault> {
+    let mut removed = Vec::new();
+    for mut configuration in Configuration::read_both(cluster, namespace).await? {
+        removed.extend(configuration.webhooks().iter().filter_map(|webhook| Some(webhook["name"].as_str()?.into())));
+        configuration.store(cluster, Vec::new(), &Fence::open()).await?;
+    }
+    Ok(removed)
+}

@@ -1,0 +1,65 @@
+//! The log on stderr.
+
+use std::io::IsTerminal;
+
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+#[derive(Debug, Clone, clap::Args)]
+#[group(id = "logging")]
+pub struct Options {
+    /// The form of log lines
+    #[arg(long, env = "KUBECHORE_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    log_format: Format,
+    /// error, warn, info or debug
+    #[arg(long, env = "KUBECHORE_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
+    log_level: Level,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Options {
+    pub fn start(&self) {
+        let layer =
+            tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+        let registry = tracing_subscriber::registry().with(own_targets(self.log_level));
+        let _ = match self.log_format {
+            Format::Text => registry.with(layer.with_ansi(has_colour())).try_init(),
+            Format::Json => registry
+                .with(layer.json().flatten_event(true).with_span_list(false).with_current_span(false))
+                .try_init(),
+        };
+    }
+}
+
+/// For a single run: each line's level and text, as it happens.
+pub fn start_brief() {
+    let fields = tracing_subscriber::fmt::format::debug_fn(|writer, field, value| match field.name() {
+        "message" => write!(writer, "{}", super::plan::printable(&format!("{value:?}"))),
+        "fields" => write!(writer, " {value:?}"),
+        _ => Ok(()),
+    });
+    let layer = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .without_time()
+        .log_internal_errors(false);
+    let _ = tracing_subscriber::registry()
+        .with(own_targets(Level::INFO))
+        .with(layer.with_ansi(has_colour()).fmt_fields(fields))
+        .try_init();
+}
+
+/// The libraries stay silent at every level, because some of them log whole responses, Secrets included.
+fn own_targets(level: Level) -> Targets {
+    Targets::new().with_target("kubechore", level).with_target("script", level)
+}
+
+fn has_colour() -> bool {
+    std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()
+}

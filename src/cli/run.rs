@@ -1,0 +1,183 @@
+//! The run command: one run, with no daemon.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, bail};
+use serde_json::Value;
+
+use super::args::{self, Global, Output, Usage};
+use super::{logging, plan};
+use crate::cluster::{ListOptions, Object};
+use crate::config::test_file;
+use crate::dispatch::{ADHOC, Job, Runner};
+use crate::guard::Services;
+use crate::library::{self, Chore};
+use crate::model::chore::{ChoreSpec, TriggerKind, finalizer_name};
+use crate::model::diagnostic::Diagnostic;
+use crate::model::event::{Event, EventType, Subject};
+use crate::model::fault::ErrorKind;
+use crate::model::permission::{ResourceGrant, Verb};
+use crate::model::resource::ResourceName;
+use crate::model::run::RunStatus;
+use crate::model::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The chore
+    #[arg(required_unless_present = "source")]
+    name: Option<String>,
+    /// Run this Rhai source instead of a chore. It may read all that you may, and write nothing
+    #[arg(short = 'e', long = "eval", value_name = "SOURCE", conflicts_with_all = ["name", "param", "object", "record", "no_dry_run"])]
+    source: Option<String>,
+    /// Let the source given to -e write. With --dry-run it may plan writes without this
+    #[arg(long, conflicts_with = "name")]
+    write: bool,
+    /// Override a param, read as the type of its default (repeatable)
+    #[arg(long, value_name = "KEY=VALUE")]
+    param: Vec<String>,
+    /// The script's event.body
+    #[arg(long, value_name = "JSON", value_parser = json, conflicts_with = "object")]
+    body: Option<Value>,
+    /// Run a watch chore on one live object, given as RESOURCE/NAME or RESOURCE/NAMESPACE/NAME
+    #[arg(long, value_name = "RESOURCE/NAME")]
+    object: Option<String>,
+    /// Only plan: print what would change
+    #[arg(long, env = "KUBECHORE_DRY_RUN")]
+    dry_run: bool,
+    /// Make the changes, even though the chore has dryRun: true
+    #[arg(long, conflicts_with = "dry_run")]
+    no_dry_run: bool,
+    /// Save the run as a test file that replays offline
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+}
+
+fn json(text: &str) -> Result<Value, String> {
+    serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))
+}
+
+pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
+    logging::start_brief();
+    let settings = Arc::new(global.settings()?);
+    let chore = Arc::new(load(&arguments, global, &settings)?);
+    // Checked before the run, which can't be taken back, and with no harm to a file that is already there.
+    if let Some(path) = &arguments.record {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
+        tempfile::tempfile_in(folder)
+            .map_err(|error| Usage(format!("can't write --record {}: {error}", path.display())))?;
+    }
+    let finished = args::runtime()?.block_on(async {
+        let (clusters, namespace) = global.connect(&settings).await?;
+        let services = Arc::new(Services::new(clusters, settings, &namespace));
+        let event = match &arguments.object {
+            Some(object) => watch_event(&services, &chore.spec, object).await?,
+            None => Event { body: arguments.body.clone(), ..Event::new(EventType::Manual) },
+        };
+        if arguments.source.is_none() {
+            anstream::eprintln!("using the state `{}` in namespace `{namespace}`", chore.spec.state_name);
+        }
+        let job =
+            Job { dry_run: arguments.dry_run, record: arguments.record.is_some(), ..Job::new(chore.clone(), event) };
+        anyhow::Ok(Runner::new(services).run_once(job).await)
+    })?;
+
+    let mut record = finished.record;
+    record.has_recording = false;
+    let is_read_only = arguments.source.is_some() && !arguments.write && !arguments.dry_run;
+    if let Some(error) = record.error.as_mut().filter(|error| is_read_only && error.kind == ErrorKind::Denied)
+        && let Some((refusal, _)) = error.message.split_once("; add to its permissions: {resource")
+    {
+        error.message = format!("{refusal}; -e is read-only: add --dry-run to plan the write, or --write to make it");
+    }
+    match global.output {
+        Output::Json => args::print(&format!("{}\n", serde_json::to_string_pretty(&record)?)),
+        // A one-off read has nothing to plan, and its result should be all that a pipe gets.
+        Output::Text => plan::print_record(&crate::model::run::RunRecord {
+            dry_run: record.dry_run && !(is_read_only && record.changes.is_empty()),
+            ..record.clone()
+        }),
+    }
+    if chore.spec.dry_run && !arguments.dry_run && !is_read_only {
+        anstream::eprintln!("this chore has `dryRun: true`; --no-dry-run makes the changes");
+    }
+    if let (Some(path), Some(recording)) = (&arguments.record, &finished.recording) {
+        std::fs::write(path, test_file::from_recording(recording, &record))
+            .with_context(|| format!("can't write {}", path.display()))?;
+        anstream::eprintln!("recorded; replay it with: kubechore test {}", path.display());
+        if recording.masked || recording.truncated {
+            anstream::eprintln!("secrets were masked or reads left out, so it may not replay: the file says which");
+        }
+    }
+    Ok(if record.status == RunStatus::Succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn load(arguments: &Arguments, global: &Global, settings: &Settings) -> anyhow::Result<Chore> {
+    let sources = library::read(&global.folders());
+    let listed = |problems: Vec<Diagnostic>| {
+        anyhow!("{}", problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
+    };
+    let Some(name) = &arguments.name else {
+        let spec = one_off(settings, arguments.write || arguments.dry_run);
+        let libraries = library::build(&sources, settings, None).scripts;
+        return Chore::inline(spec, arguments.source.as_deref().unwrap_or_default(), &libraries).map_err(listed);
+    };
+    let overrides = library::overrides(&sources, name, &arguments.param).map_err(Usage)?;
+    let mut chore = library::load(&sources, name, &overrides, settings).map_err(listed)?;
+    chore.spec.dry_run &= !arguments.no_dry_run;
+    Ok(chore)
+}
+
+/// The terms of `-e`, where the caller's own RBAC is the limit. Dry run keeps a read-only one from changing state.
+fn one_off(settings: &Settings, may_write: bool) -> ChoreSpec {
+    let mut spec = ChoreSpec { dry_run: !may_write, ..ChoreSpec::named(ADHOC) };
+    let verbs = if may_write { &Verb::ALL[..] } else { &[Verb::Get, Verb::List] };
+    let clusters = settings.clusters.keys().map(String::as_str).chain([""]);
+    spec.permissions.resources = clusters.map(|cluster| ResourceGrant::on_everything(cluster, verbs)).collect();
+    spec
+}
+
+/// The event that a daemon which has just started would make of the object.
+async fn watch_event(services: &Services, spec: &ChoreSpec, object: &str) -> anyhow::Result<Event> {
+    let (resource, namespace, name) = match object.split('/').collect::<Vec<_>>()[..] {
+        [resource, name] => (resource, None, name),
+        [resource, namespace, name] => (resource, Some(namespace), name),
+        _ => bail!(Usage("write --object as RESOURCE/NAME or RESOURCE/NAMESPACE/NAME".into())),
+    };
+    let resource: ResourceName = resource.parse().map_err(Usage)?;
+    if !spec.watches().any(|watch| watch.scope.resource.same_objects(&resource)) {
+        bail!(Usage(format!("`{}` has no watch trigger on {resource}", spec.name)));
+    }
+    let mut found: Vec<(&str, _, Object)> = Vec::new();
+    for trigger in &spec.triggers {
+        let TriggerKind::Watch(watch) = &trigger.kind else { continue };
+        let scope = &watch.scope;
+        let is_elsewhere = namespace.zip(scope.namespace.as_deref()).is_some_and(|(asked, watched)| asked != watched);
+        if !scope.resource.same_objects(&resource) || is_elsewhere {
+            continue;
+        }
+        let cluster = services.clusters.get(&scope.cluster)?;
+        let keep = |object: Object| {
+            if !services.own.contains(&resource, &object) && found.iter().all(|(.., known)| known.uid != object.uid) {
+                found.push((&trigger.name, watch, object));
+            }
+        };
+        let api = cluster.resolve(&scope.resource).await?;
+        cluster
+            .list_each(&api, namespace.or(scope.namespace.as_deref()), &ListOptions::of(scope).named(name), keep)
+            .await?;
+    }
+    let (trigger, watch, object) = match &found[..] {
+        [one] => one,
+        [] => bail!(
+            "`{}` watches no {resource} named `{name}`: check that it exists, and fits the trigger's namespace and selectors",
+            spec.name
+        ),
+        _ => bail!(Usage(format!("several {resource} are named `{name}`: write --object {resource}/NAMESPACE/{name}"))),
+    };
+    let is_held = watch.finalizer && object.deleting && object.has_finalizer(&finalizer_name(&spec.name));
+    let subject = Subject { initial: !is_held, ..object.subject(&watch.scope) };
+    let kind = if is_held { EventType::Finalize } else { EventType::Added };
+    Ok(Event { trigger: (*trigger).into(), subject: Some(subject), ..Event::new(kind) })
+}

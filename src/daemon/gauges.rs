@@ -1,0 +1,64 @@
+//! The metrics that are read off the daemon's present state at each scrape.
+
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::gauge::ConstGauge;
+
+use crate::cluster::lease::Leadership;
+use crate::library::Library;
+use crate::trigger::Board;
+
+pub(super) struct Gauges {
+    pub library: Library,
+    pub board: Board,
+    pub leadership: Leadership,
+    pub queue_depth: Box<dyn Fn(&str) -> usize + Send + Sync>,
+}
+
+impl fmt::Debug for Gauges {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Gauges")
+    }
+}
+
+impl Collector for Gauges {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let snapshot = self.library.borrow().clone();
+        let flag = |set: bool| ConstGauge::new(i64::from(set));
+        flag(self.leadership.is_leader()).encode(encoder.encode_descriptor(
+            "kubechore_leader",
+            "1 on the leader.",
+            None,
+            MetricType::Gauge,
+        )?)?;
+
+        let help = "1 if the chore's latest edit failed to load.";
+        let mut family = encoder.encode_descriptor("kubechore_chore_load_error", help, None, MetricType::Gauge)?;
+        for (chore, entry) in &snapshot.entries {
+            flag(!entry.errors.is_empty()).encode(family.encode_family(&[("chore", chore.as_str())])?)?;
+        }
+        let mut family =
+            encoder.encode_descriptor("kubechore_queue_depth", "Watch events that wait.", None, MetricType::Gauge)?;
+        for chore in snapshot.entries.keys() {
+            ConstGauge::new((self.queue_depth)(chore) as i64)
+                .encode(family.encode_family(&[("chore", chore.as_str())])?)?;
+        }
+        let mut family = encoder.encode_descriptor(
+            "kubechore_trigger_waiting",
+            "1 if the trigger can't fire.",
+            None,
+            MetricType::Gauge,
+        )?;
+        for spec in snapshot.entries.values().filter_map(|entry| Some(&entry.chore.as_ref()?.spec)) {
+            for trigger in &spec.triggers {
+                let labels = [("chore", spec.name.as_str()), ("trigger", trigger.name.as_str())];
+                flag(self.board.health(&spec.name, &trigger.name).waiting.is_some())
+                    .encode(family.encode_family(&labels)?)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,190 @@
+//! The latest runs, in bounded memory.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, broadcast};
+
+use crate::model::recording::Recording;
+use crate::model::run::{RunRecord, RunStatus};
+
+const RUNS_PER_SHELF: usize = 50;
+const RECORDINGS_PER_CHORE: usize = 3;
+const MAX_RECORD_BYTES: usize = 1 << 20;
+const MAX_TOTAL_BYTES: usize = 16 << 20;
+
+/// Each has its own room, so that a flood of watch runs pushes out no failure and no cron run.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Shelf {
+    Failed,
+    Requested,
+    Frequent,
+}
+
+impl Shelf {
+    pub fn of(record: &RunRecord) -> Self {
+        match record.status {
+            RunStatus::Failed => Self::Failed,
+            _ if record.event.is_watch() || record.event.is_admission() => Self::Frequent,
+            _ => Self::Requested,
+        }
+    }
+}
+
+pub struct History {
+    runs: Mutex<Runs>,
+    updates: broadcast::Sender<Arc<RunRecord>>,
+    pub(super) worth_saving: Notify,
+}
+
+#[derive(Default)]
+struct Runs {
+    /// With the time by which each should be over, once it has a worker.
+    running: HashMap<String, (Arc<RunRecord>, Option<Instant>)>,
+    chores: HashMap<String, Shelves>,
+    bytes: usize,
+    unsaved: BTreeSet<String>,
+}
+
+/// The oldest run of each shelf comes first.
+#[derive(Default)]
+struct Shelves {
+    kept: [VecDeque<Kept>; 3],
+    bytes: usize,
+}
+
+struct Kept {
+    record: Arc<RunRecord>,
+    recording: Option<Arc<Recording>>,
+    bytes: usize,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self { runs: Mutex::default(), updates: broadcast::Sender::new(256), worth_saving: Notify::new() }
+    }
+}
+
+impl History {
+    /// Newest first.
+    pub fn list(&self, chore: Option<&str>, status: Option<RunStatus>, limit: usize) -> Vec<Arc<RunRecord>> {
+        let runs = self.runs.lock();
+        let shelves: Vec<&Shelves> = match chore {
+            Some(chore) => runs.chores.get(chore).into_iter().collect(),
+            None => runs.chores.values().collect(),
+        };
+        let running = runs
+            .running
+            .values()
+            .map(|(record, _)| record)
+            .filter(|record| chore.is_none_or(|chore| record.chore == chore));
+        let all = shelves
+            .into_iter()
+            .flat_map(|shelves| shelves.kept.iter().flatten())
+            .map(|kept| &kept.record)
+            .chain(running);
+        let mut found: Vec<_> = all.filter(|record| status.is_none_or(|status| record.status == status)).collect();
+        found.sort_unstable_by(|a, b| (b.started_at, &b.id).cmp(&(a.started_at, &a.id)));
+        found.into_iter().take(limit).cloned().collect()
+    }
+
+    pub fn get(&self, id: &str) -> Option<Arc<RunRecord>> {
+        let runs = self.runs.lock();
+        runs.running.get(id).map(|(record, _)| record).or_else(|| runs.find(id).map(|kept| &kept.record)).cloned()
+    }
+
+    pub fn recording(&self, id: &str) -> Option<Arc<Recording>> {
+        self.runs.lock().find(id)?.recording.clone()
+    }
+
+    /// Each record when its run starts and when it ends.
+    pub fn subscribe(&self) -> broadcast::Receiver<Arc<RunRecord>> {
+        self.updates.subscribe()
+    }
+
+    pub(super) fn begin(&self, record: RunRecord, deadline: Option<Instant>) -> Arc<RunRecord> {
+        let record = Arc::new(record);
+        self.runs.lock().running.insert(record.id.clone(), (record.clone(), deadline));
+        let _ = self.updates.send(record.clone());
+        record
+    }
+
+    pub(super) fn finish(&self, record: &RunRecord, recording: Option<Recording>) {
+        let record = Arc::new(record.cut_to(MAX_RECORD_BYTES));
+        let mut runs = self.runs.lock();
+        runs.running.remove(&record.id);
+        if Shelf::of(&record) != Shelf::Frequent {
+            runs.unsaved.insert(record.chore.clone());
+            self.worth_saving.notify_one();
+        }
+        runs.shelve(record.clone(), recording);
+        drop(runs);
+        let _ = self.updates.send(record);
+    }
+
+    /// Takes in runs that were stored by an earlier process or by another replica.
+    pub(super) fn adopt(&self, records: Vec<RunRecord>) {
+        let mut runs = self.runs.lock();
+        for record in records {
+            let shelf = runs.chores.get(&record.chore).map(|shelves| &shelves.kept[Shelf::of(&record) as usize]);
+            if shelf.is_none_or(|shelf| shelf.iter().all(|kept| kept.record.id != record.id)) {
+                runs.shelve(Arc::new(record), None);
+            }
+        }
+    }
+
+    /// The chores that have had a run worth storing since the last call.
+    pub(super) fn take_unsaved(&self) -> BTreeSet<String> {
+        std::mem::take(&mut self.runs.lock().unsaved)
+    }
+
+    pub(super) fn overdue_by(&self, margin: Duration) -> Option<Arc<RunRecord>> {
+        let runs = self.runs.lock();
+        let mut running = runs.running.values();
+        running
+            .find(|(_, deadline)| deadline.is_some_and(|deadline| deadline.elapsed() > margin))
+            .map(|(record, _)| record.clone())
+    }
+
+    pub(super) fn retain(&self, keep: impl Fn(&str) -> bool) {
+        let runs = &mut *self.runs.lock();
+        runs.chores.retain(|chore, _| keep(chore));
+        runs.bytes = runs.chores.values().map(|shelves| shelves.bytes).sum();
+    }
+}
+
+impl Runs {
+    fn find(&self, id: &str) -> Option<&Kept> {
+        self.chores.values().flat_map(|shelves| shelves.kept.iter().flatten()).find(|kept| kept.record.id == id)
+    }
+
+    fn shelve(&mut self, record: Arc<RunRecord>, recording: Option<Recording>) {
+        let shelves = self.chores.entry(record.chore.clone()).or_default();
+        let before = shelves.bytes;
+        let shelf = &mut shelves.kept[Shelf::of(&record) as usize];
+        let bytes = record.size() + recording.as_ref().map_or(0, Recording::size);
+        let index = shelf.partition_point(|kept| kept.record.started_at <= record.started_at);
+        shelf.insert(index, Kept { record, recording: recording.map(Arc::new), bytes });
+        shelves.bytes += bytes;
+        for kept in shelf.iter_mut().rev().filter(|kept| kept.recording.is_some()).skip(RECORDINGS_PER_CHORE) {
+            kept.recording = None;
+            Arc::make_mut(&mut kept.record).has_recording = false;
+            shelves.bytes -= std::mem::replace(&mut kept.bytes, kept.record.size()) - kept.bytes;
+        }
+        if shelf.len() > RUNS_PER_SHELF {
+            shelves.bytes -= shelf.pop_front().map_or(0, |kept| kept.bytes);
+        }
+        self.bytes = self.bytes + shelves.bytes - before;
+        while self.bytes > MAX_TOTAL_BYTES {
+            let Some(largest) = self.chores.values_mut().max_by_key(|shelves| shelves.bytes) else { break };
+            let Some(dropped) = largest.kept.iter_mut().max_by_key(|shelf| shelf.len()).and_then(VecDeque::pop_front)
+            else {
+                break;
+            };
+            largest.bytes -= dropped.bytes;
+            self.bytes -= dropped.bytes;
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! A request for one run.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
+
+use jiff::Timestamp;
+
+use crate::cluster::lease::Fence;
+use crate::guard::ledger::Cause;
+use crate::library::Chore;
+use crate::model::event::Event;
+
+#[derive(Clone)]
+pub struct Job {
+    pub id: String,
+    /// The run keeps this version, whatever is loaded meanwhile.
+    pub chore: Arc<Chore>,
+    pub event: Event,
+    /// Turns dry run on. The chore's own `dryRun` holds in any case.
+    pub dry_run: bool,
+    pub caller: Option<String>,
+    /// Keep a whole recording, also of a run that succeeds.
+    pub record: bool,
+    /// Shortens the chore's timeout.
+    pub deadline: Option<Instant>,
+    pub fence: Fence,
+    pub cause: Option<Arc<Cause>>,
+}
+
+impl Job {
+    pub fn new(chore: Arc<Chore>, event: Event) -> Self {
+        Self {
+            id: next_id(),
+            chore,
+            event,
+            dry_run: false,
+            caller: None,
+            record: false,
+            deadline: None,
+            fence: Fence::open(),
+            cause: None,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.chore.spec.name
+    }
+}
+
+/// The time, then a count that starts at random so that replicas differ.
+fn next_id() -> String {
+    static COUNT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(..).into());
+    format!("{:08x}{:08x}", Timestamp::now().as_second(), COUNT.fetch_add(1, Ordering::Relaxed))
+}

@@ -1,0 +1,118 @@
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+/// The numbers of the pushes that it stands for. One that is `apart` merges with nothing.
+#[derive(Debug)]
+struct Item {
+    numbers: Vec<usize>,
+    apart: bool,
+}
+
+impl Work for Item {
+    fn merge(&mut self, newer: Self) -> Merge<Self> {
+        if self.apart || newer.apart {
+            return Merge::After(newer);
+        }
+        self.numbers.extend(&newer.numbers);
+        if newer.numbers[0].is_multiple_of(2) { Merge::Urgent } else { Merge::Quiet }
+    }
+
+    fn run(self, _: bool) -> Option<(Self, Duration)> {
+        None
+    }
+}
+
+fn item(number: usize) -> Item {
+    Item { numbers: vec![number], apart: false }
+}
+
+#[derive(Debug, Clone)]
+enum Step {
+    Push { chore: u8, key: u8, apart: bool },
+    Take,
+    Finish { worker: usize, fails: bool },
+    Tick,
+    ResumeAll(u8),
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    prop_oneof![
+        4 => (0..3u8, 0..4u8, any::<bool>()).prop_map(|(chore, key, apart)| Step::Push { chore, key, apart }),
+        4 => Just(Step::Take),
+        3 => (0..8usize, any::<bool>()).prop_map(|(worker, fails)| Step::Finish { worker, fails }),
+        1 => Just(Step::Tick),
+        1 => (0..3u8).prop_map(Step::ResumeAll),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn every_item_finishes_once_in_order_and_no_key_runs_twice_at_a_time(steps in prop::collection::vec(step(), 0..200)) {
+        let (mut queue, mut now, second) = (Queue::new(2), Instant::now(), Duration::from_secs(1));
+        let (mut pushed, mut finished) = (BTreeMap::<Place, Vec<usize>>::new(), BTreeMap::<Place, Vec<usize>>::new());
+        let mut running: Vec<Taken<Item>> = Vec::new();
+        let drain = [Step::Tick, Step::Take, Step::Finish { worker: 0, fails: false }].into_iter().cycle().take(3 * steps.len());
+        for (number, step) in steps.into_iter().chain(drain).enumerate() {
+            match step {
+                Step::Push { chore, key, apart } => {
+                    let place: Place = (chore.to_string().into(), key.to_string().into());
+                    queue.push(&place.0, place.1.clone(), Item { apart, ..item(number) });
+                    pushed.entry(place).or_default().push(number);
+                }
+                Step::Take => {
+                    let Some(taken) = queue.take(now) else { continue };
+                    prop_assert!(running.iter().all(|other| other.place != taken.place));
+                    prop_assert!(running.iter().filter(|other| other.place.0 == taken.place.0).count() < 2);
+                    running.push(taken);
+                }
+                Step::Finish { .. } if running.is_empty() => {}
+                Step::Finish { worker, fails } => {
+                    let Taken { place, item, .. } = running.remove(worker % running.len());
+                    if !fails {
+                        finished.entry(place.clone()).or_default().extend(&item.numbers);
+                    }
+                    queue.finish(place, fails.then_some((item, now + 2 * second)));
+                }
+                Step::Tick => now += second,
+                Step::ResumeAll(chore) => queue.resume_all(&chore.to_string()),
+            }
+            for (chore, lane) in &queue.lanes {
+                let waiting = |line: &Line<Item>| line.items.len() - usize::from(matches!(line.state, State::Pausing(_)));
+                prop_assert_eq!(queue.depth(chore), lane.lines.values().map(waiting).sum::<usize>());
+            }
+        }
+        prop_assert_eq!(finished, pushed);
+        prop_assert!(queue.lanes.is_empty() && queue.rotation.is_empty() && queue.pauses.is_empty());
+    }
+}
+
+#[test]
+fn a_burst_in_one_chore_takes_turns_with_another_chore() {
+    let mut queue = Queue::new(100);
+    (0..10_000).for_each(|number| queue.push("busy", number.to_string().into(), item(number)));
+    queue.push("quiet", "a".into(), item(0));
+    let served: Vec<_> = (0..3).map(|_| queue.take(Instant::now()).unwrap().place.0.to_string()).collect();
+    assert_eq!(served, ["busy", "quiet", "busy"]);
+}
+
+#[test]
+fn a_pause_ends_at_its_time_or_on_urgent_news() {
+    let (mut queue, now) = (Queue::new(1), Instant::now());
+    let later = now + Duration::from_secs(60);
+    queue.push("chore", "a".into(), item(0));
+    let taken = queue.take(now).unwrap();
+    queue.finish(taken.place, Some((taken.item, later)));
+    queue.push("chore", "a".into(), item(1));
+    assert!(queue.take(now).is_none());
+    queue.push("chore", "a".into(), item(2));
+    let taken = queue.take(now).unwrap();
+    assert_eq!(taken.item.numbers, [0, 1, 2]);
+    queue.finish(taken.place, Some((taken.item, later)));
+    assert!(queue.take(now).is_none() && queue.take(later).is_some());
+}

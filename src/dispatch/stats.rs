@@ -1,0 +1,108 @@
+//! What each finished run adds to the metrics and the log.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+
+use parking_lot::Mutex;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::histogram::Histogram;
+
+use crate::model::event::EventType;
+use crate::model::run::{RunRecord, RunStatus};
+
+const BUCKET_SECONDS: [f64; 9] = [0.005, 0.025, 0.1, 0.5, 2.0, 10.0, 30.0, 120.0, 600.0];
+
+/// The labels are chore names and fixed words, so their number is bounded.
+#[derive(Debug, Default)]
+pub(super) struct Stats(Mutex<BTreeMap<String, ChoreStats>>);
+
+#[derive(Debug)]
+struct ChoreStats {
+    runs: HashMap<(EventType, RunStatus), u64>,
+    durations: Histogram,
+    last_success: Option<i64>,
+    loops: u64,
+}
+
+impl Default for ChoreStats {
+    fn default() -> Self {
+        Self { runs: HashMap::new(), durations: Histogram::new(BUCKET_SECONDS), last_success: None, loops: 0 }
+    }
+}
+
+impl Stats {
+    pub fn count(&self, record: &RunRecord) {
+        let mut all = self.0.lock();
+        let stats = all.entry(record.chore.clone()).or_default();
+        // A series that starts at zero lets `increase()` see the first failure.
+        stats.runs.entry((record.event, RunStatus::Failed)).or_default();
+        *stats.runs.entry((record.event, record.status)).or_default() += 1;
+        if record.status != RunStatus::Skipped {
+            stats.durations.observe(record.duration_ms as f64 / 1000.0);
+        }
+        if record.status == RunStatus::Succeeded {
+            stats.last_success = Some(record.started_at.as_second() + (record.duration_ms / 1000) as i64);
+        }
+    }
+
+    pub fn count_loop(&self, chore: &str) {
+        self.0.lock().entry(chore.into()).or_default().loops += 1;
+    }
+
+    pub fn retain(&self, keep: impl Fn(&str) -> bool) {
+        self.0.lock().retain(|chore, _| keep(chore));
+    }
+}
+
+impl Collector for Stats {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let all = self.0.lock();
+        let mut runs = encoder.encode_descriptor("kubechore_runs", "Finished runs.", None, MetricType::Counter)?;
+        for (chore, stats) in all.iter() {
+            for ((event, status), count) in &stats.runs {
+                let labels = [("chore", chore.as_str()), ("event", event.as_str()), ("status", status.as_str())];
+                ConstCounter::new(*count).encode(runs.encode_family(&labels)?)?;
+            }
+        }
+        let help = "How long runs take.";
+        let mut durations =
+            encoder.encode_descriptor("kubechore_run_duration_seconds", help, None, MetricType::Histogram)?;
+        for (chore, stats) in all.iter() {
+            stats.durations.encode(durations.encode_family(&[("chore", chore.as_str())])?)?;
+        }
+        let help = "When a run last succeeded.";
+        let mut successes =
+            encoder.encode_descriptor("kubechore_last_success_timestamp_seconds", help, None, MetricType::Gauge)?;
+        for (chore, time) in all.iter().filter_map(|(chore, stats)| Some((chore, stats.last_success?))) {
+            ConstGauge::new(time).encode(successes.encode_family(&[("chore", chore.as_str())])?)?;
+        }
+        let help = "Runs that were slowed as part of an endless chain.";
+        let mut loops = encoder.encode_descriptor("kubechore_trigger_loops", help, None, MetricType::Counter)?;
+        for (chore, stats) in all.iter() {
+            ConstCounter::new(stats.loops).encode(loops.encode_family(&[("chore", chore.as_str())])?)?;
+        }
+        Ok(())
+    }
+}
+
+/// A watch or admission run that succeeds and changes nothing is too common for the normal log.
+pub(super) fn log(record: &RunRecord) {
+    let (chore, run, event) = (record.chore.as_str(), record.id.as_str(), record.event.as_str());
+    let namespace = record.object.as_ref().and_then(|object| object.namespace.as_deref());
+    let name = record.object.as_ref().map(|object| object.name.as_str());
+    let (caller, dry_run) = (record.caller.as_deref(), record.dry_run.then_some(true));
+    let (changes, ms) = (record.changes.len(), record.duration_ms);
+    let is_routine = name.is_some() && changes == 0 && record.verdict.as_ref().is_none_or(|verdict| verdict.allowed);
+    match (&record.error, &record.reason) {
+        (Some(error), _) => {
+            tracing::warn!(chore, run, event, namespace, name, caller, attempt = record.attempt, %error, "run failed")
+        }
+        (None, Some(reason)) => tracing::warn!(chore, run, event, reason, "run skipped"),
+        _ if is_routine => tracing::debug!(chore, run, event, namespace, name, ms, "run succeeded"),
+        _ => tracing::info!(chore, run, event, namespace, name, caller, dry_run, changes, ms, "run succeeded"),
+    }
+}

@@ -1,0 +1,162 @@
+//! Runs a chore at its cron slots, and at start-up.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::Armed;
+use super::slots::Slots;
+use crate::dispatch::Turn;
+use crate::model::chore::CronTrigger;
+use crate::model::duration::backoff;
+use crate::model::event::{Event, EventType};
+use crate::model::fault::ErrorKind;
+use crate::model::run::RunStatus;
+
+/// Timers run on the monotonic clock, so a long sleep would miss a step of the wall clock.
+const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+/// A slot that is this late still runs, even with `catchUpWithin: 0s`.
+const ORDINARY_LATENESS: Duration = Duration::from_secs(10);
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+struct Timer {
+    armed: Arc<Armed>,
+    cron: CronTrigger,
+    slots: Slots,
+    /// While a slot runs: the newest slot so far. Those skipped meanwhile are finished when it is.
+    running: Mutex<Option<Timestamp>>,
+}
+
+/// `may_catch_up` is false for a trigger that an edit has just added or changed.
+pub(super) async fn keep_time(armed: Arc<Armed>, cron: CronTrigger, may_catch_up: bool) {
+    let slots = Slots::new(&armed.dispatcher, &armed.chore_name, &armed.name, &cron.schedule, &armed.fence);
+    let timer = Arc::new(Timer { armed, cron, slots, running: Mutex::new(None) });
+    let mut passed = Timestamp::now();
+    let finished = if may_catch_up { timer.stored_progress(passed).await } else { None };
+    match finished {
+        // The last leader's clock may have been ahead of this one.
+        Some(finished) if finished >= passed => passed = finished,
+        Some(finished) => {
+            let missed = timer.cron.schedule.latest_between(finished, passed);
+            if let Some(slot) = missed.filter(|slot| is_within(*slot, timer.cron.catch_up_within)) {
+                timer.start(slot, None);
+            }
+        }
+        // From here on, a crash leaves a slot to catch up on.
+        None => drop(tokio::spawn(timer.clone().store(passed))),
+    }
+    while let Some(next) = timer.cron.schedule.next_after(passed) {
+        while let Ok(left) = Duration::try_from(Timestamp::now().duration_until(next)) {
+            tokio::time::sleep(left.min(LONGEST_SLEEP)).await;
+        }
+        passed = timer.cron.schedule.latest_between(next, Timestamp::now()).unwrap_or(next);
+        if !is_within(passed, timer.cron.catch_up_within.max(ORDINARY_LATENESS)) {
+            timer
+                .skip(passed, "the clock jumped or the process was paused, and the slot is older than `catchUpWithin`");
+            continue;
+        }
+        match timer.armed.dispatcher.try_turn(&timer.armed.chore_name) {
+            Some(turn) => timer.start(passed, Some(turn)),
+            None => timer.skip(passed, "an earlier run of this chore was still going, and runs never overlap"),
+        }
+    }
+}
+
+fn is_within(slot: Timestamp, lateness: Duration) -> bool {
+    slot.duration_until(Timestamp::now()).unsigned_abs() <= lateness
+}
+
+fn slot_event(slot: Timestamp) -> Event {
+    Event { scheduled_at: Some(slot), ..Event::new(EventType::Cron) }
+}
+
+impl Timer {
+    /// Keeps trying until the next slot is due, which makes catching up moot.
+    async fn stored_progress(&self, now: Timestamp) -> Option<Timestamp> {
+        let read = async {
+            for failures in 0.. {
+                match self.slots.finished().await {
+                    Ok(finished) => return finished,
+                    Err(fault) if failures == 0 => {
+                        tracing::warn!(chore = self.armed.chore_name, "can't read the last cron slot: {fault}")
+                    }
+                    Err(_) => {}
+                }
+                tokio::time::sleep(backoff(FIRST_PAUSE, LONGEST_PAUSE, failures)).await;
+            }
+            None
+        };
+        let until_next = now.duration_until(self.cron.schedule.next_after(now)?).unsigned_abs();
+        tokio::time::timeout(until_next.max(Duration::from_secs(1)), read).await.ok().flatten()
+    }
+
+    /// In a task of its own, so that a run outlives an edit of its trigger.
+    fn start(self: &Arc<Self>, slot: Timestamp, turn: Option<Turn>) {
+        *self.running.lock() = Some(slot);
+        let (this, unfinished) = (self.clone(), self.armed.dispatcher.unfinished());
+        tokio::spawn(async move {
+            let turn = match turn {
+                Some(turn) => turn,
+                None => this.armed.dispatcher.turn(&this.armed.chore_name).await,
+            };
+            let is_finished = run_with_retries(&this.armed, slot_event(slot), this.cron.retries, &turn).await;
+            let newest = this.running.lock().take().unwrap_or(slot);
+            drop(turn);
+            if is_finished {
+                this.store(newest).await;
+            }
+            drop(unfinished);
+        });
+    }
+
+    fn skip(self: &Arc<Self>, slot: Timestamp, reason: &str) {
+        self.armed.dispatcher.skip(&self.armed.job(slot_event(slot)), reason);
+        match &mut *self.running.lock() {
+            Some(newest) => *newest = slot,
+            None => drop(tokio::spawn(self.clone().store(slot))),
+        }
+    }
+
+    async fn store(self: Arc<Self>, finished: Timestamp) {
+        for failures in 0..8 {
+            let Err(fault) = self.slots.finish(finished).await else { return };
+            if failures == 0 {
+                tracing::warn!(
+                    chore = self.armed.chore_name,
+                    "can't store the finished cron slot, so a restart may repeat it: {fault}"
+                );
+            }
+            if fault.kind != ErrorKind::Unavailable || !self.armed.fence.is_open() {
+                return;
+            }
+            tokio::time::sleep(backoff(FIRST_PAUSE, LONGEST_PAUSE, failures)).await;
+        }
+    }
+}
+
+pub(super) async fn run_when_free(armed: Arc<Armed>, event: Event, retries: u32) {
+    if let Some(turn) = armed.disarmed.run_until_cancelled(armed.dispatcher.turn(&armed.chore_name)).await {
+        run_with_retries(&armed, event, retries, &turn).await;
+    }
+}
+
+/// Returns false if the daemon's stop or a lost term cut the work short.
+async fn run_with_retries(armed: &Armed, event: Event, retries: u32, turn: &Turn) -> bool {
+    for failures in 0..=retries {
+        let job = armed.job(Event { attempt: failures + 1, ..event.clone() });
+        match armed.dispatcher.run_in_turn(job, turn).await.status {
+            RunStatus::Succeeded => return true,
+            RunStatus::Failed if failures == retries => break,
+            RunStatus::Failed => {}
+            RunStatus::Skipped | RunStatus::Running => return false,
+        }
+        let pause = tokio::time::sleep(backoff(2 * FIRST_PAUSE, LONGEST_PAUSE, failures));
+        if armed.disarmed.run_until_cancelled(pause).await.is_none() {
+            return false;
+        }
+    }
+    armed.fence.is_open()
+}

@@ -1,0 +1,73 @@
+//! Stores how far a cron trigger has come.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::cluster::lease::Fence;
+use crate::cluster::state::Store;
+use crate::dispatch::Dispatcher;
+use crate::model::cron::Schedule;
+use crate::model::fault::Fault;
+
+#[derive(Serialize, Deserialize)]
+struct Progress {
+    /// No slot up to this time is to run.
+    finished: Timestamp,
+    schedule: String,
+}
+
+/// A daemon in dry run neither reads nor stores any, so it can't take slots from a live one.
+#[derive(Clone)]
+pub(super) struct Slots {
+    store: Option<Store>,
+    trigger: String,
+    schedule: String,
+    fence: Fence,
+}
+
+impl Slots {
+    pub fn new(dispatcher: &Dispatcher, chore: &str, trigger: &str, schedule: &Schedule, fence: &Fence) -> Self {
+        let runner = dispatcher.runner();
+        Self {
+            store: (!runner.dry_run).then(|| runner.services().state.internal("slots", chore)),
+            trigger: trigger.into(),
+            schedule: format!("{} {}", schedule.expression, schedule.time_zone),
+            fence: fence.clone(),
+        }
+    }
+
+    /// `None` for a trigger that is new, or whose schedule is.
+    pub async fn finished(&self) -> Result<Option<Timestamp>, Fault> {
+        let Some(store) = &self.store else { return Ok(None) };
+        Ok(self.progress(store.read(&self.trigger).await?.value))
+    }
+
+    /// Never moves back.
+    pub async fn finish(&self, time: Timestamp) -> Result<(), Fault> {
+        let Some(store) = &self.store else { return Ok(()) };
+        let _turn = store.turn(&self.trigger).await;
+        let progress = json!(Progress { finished: time, schedule: self.schedule.clone() });
+        loop {
+            let reading = store.read(&self.trigger).await?;
+            if self.progress(reading.value.clone()) >= Some(time)
+                || store.swap(&self.trigger, &reading, Some(&progress), &self.fence).await?
+            {
+                return Ok(());
+            }
+        }
+    }
+
+    pub async fn forget(&self) {
+        if let Some(store) = &self.store
+            && let Err(fault) = store.put(&self.trigger, None, &self.fence).await
+        {
+            tracing::warn!(trigger = self.trigger, "can't forget the cron slots of a trigger that is off: {fault}");
+        }
+    }
+
+    fn progress(&self, stored: Option<serde_json::Value>) -> Option<Timestamp> {
+        let progress: Progress = serde_json::from_value(stored?).ok()?;
+        (progress.schedule == self.schedule).then_some(progress.finished)
+    }
+}

@@ -1,0 +1,109 @@
+//! Who is calling, and what they may do.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, StatusCode, header};
+use k8s_openapi::api::authentication::v1::UserInfo;
+
+use super::error::ApiError;
+use super::{Context, Options};
+
+mod kubernetes;
+mod token;
+
+pub use token::read as read_token;
+
+/// The caller's name in run records when the static token was used.
+const STATIC_CALLER: &str = "static-token";
+
+pub struct Auth {
+    token: Option<token::StaticToken>,
+    kubernetes: Option<kubernetes::Reviewer>,
+}
+
+#[derive(Clone)]
+pub enum Caller {
+    /// Has every right.
+    StaticToken,
+    Kubernetes(Arc<UserInfo>),
+}
+
+impl Caller {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::StaticToken => STATIC_CALLER,
+            Self::Kubernetes(user) => user.username.as_deref().unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Right<'a> {
+    View,
+    Run(&'a str),
+    Eval,
+}
+
+impl Auth {
+    /// Also returns the token that it made, if it made one.
+    pub fn new(options: &Options, on_loopback: bool, daemon: &Context) -> anyhow::Result<(Self, Option<String>)> {
+        let kubernetes = options.kubernetes_auth.then(|| {
+            kubernetes::Reviewer::new(daemon.clusters.local().clone(), &daemon.namespace, &options.token_audience)
+        });
+        let (token, made) = match &options.token_file {
+            Some(file) => (Some(token::StaticToken::from_file(file)?), None),
+            None if kubernetes.is_some() => (None, None),
+            None if on_loopback => {
+                let (token, text) = token::StaticToken::random()?;
+                (Some(token), Some(text))
+            }
+            None => {
+                tracing::warn!("/v1 and the console are closed: give --token-file or --kubernetes-auth to open them");
+                (None, None)
+            }
+        };
+        Ok((Self { token, kubernetes }, made))
+    }
+
+    pub async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, ApiError> {
+        let refuse = |message| ApiError::new(StatusCode::UNAUTHORIZED, message);
+        if self.token.is_none() && self.kubernetes.is_none() {
+            return Err(refuse("the API is closed: start the daemon with --token-file or --kubernetes-auth"));
+        }
+        let offered = bearer(headers).ok_or_else(|| refuse("send the header `Authorization: Bearer TOKEN`"))?;
+        if self.token.as_ref().is_some_and(|token| token.matches(offered)) {
+            return Ok(Caller::StaticToken);
+        }
+        let user = match &self.kubernetes {
+            Some(reviewer) => reviewer.identify(offered).await?,
+            None => None,
+        };
+        user.map(Caller::Kubernetes).ok_or_else(|| refuse("the token is wrong or has expired"))
+    }
+
+    pub async fn allows(&self, caller: &Caller, right: Right<'_>) -> Result<bool, ApiError> {
+        match (caller, &self.kubernetes) {
+            (Caller::StaticToken, _) => Ok(true),
+            (Caller::Kubernetes(user), Some(reviewer)) => reviewer.allows(user, right).await,
+            (Caller::Kubernetes(_), None) => Ok(false),
+        }
+    }
+
+    pub async fn require(&self, caller: &Caller, right: Right<'_>) -> Result<(), ApiError> {
+        if self.allows(caller, right).await? {
+            return Ok(());
+        }
+        let action = match right {
+            Right::View => "view chores and runs".to_owned(),
+            Right::Run(chore) => format!("run the chore `{chore}`"),
+            Right::Eval => "run ad-hoc scripts".to_owned(),
+        };
+        let rule = self.kubernetes.as_ref().map(|reviewer| reviewer.rule_for(right)).unwrap_or_default();
+        Err(ApiError::new(StatusCode::FORBIDDEN, format!("{} may not {action}: that takes {rule}", caller.name())))
+    }
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    Some(token.trim()).filter(|token| scheme.eq_ignore_ascii_case("bearer") && !token.is_empty())
+}

@@ -1,0 +1,208 @@
+//! Asks the API server whose a token is (TokenReview) and what they may do (SubjectAccessReview).
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::OnceCell;
+use tokio::time::Instant;
+
+use super::Right;
+use crate::cluster::{Cluster, Request};
+use crate::model::chore::DOMAIN;
+use crate::model::digest::sha256_hex;
+use crate::model::fault::Fault;
+use crate::model::resource::ResourceName;
+use crate::web::capacity::Pool;
+use crate::web::error::ApiError;
+
+/// How long a revoked token or right goes on working, and a new right takes to work.
+const REMEMBER_FOR: Duration = Duration::from_secs(10);
+const MAX_REMEMBERED: usize = 4096;
+/// With the cache, this is all that guessed tokens can cost the API server.
+const MAX_REVIEWS: usize = 16;
+const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Reviewer {
+    cluster: Cluster,
+    namespace: String,
+    audiences: Vec<String>,
+    users: Memory<Option<Arc<UserInfo>>>,
+    verdicts: Memory<bool>,
+}
+
+impl Reviewer {
+    pub fn new(cluster: Cluster, namespace: &str, audiences: &[String]) -> Self {
+        Self {
+            cluster,
+            namespace: namespace.into(),
+            audiences: audiences.into(),
+            users: Memory::new("checks of new tokens"),
+            verdicts: Memory::new("checks of rights"),
+        }
+    }
+
+    pub async fn identify(&self, token: &str) -> Result<Option<Arc<UserInfo>>, ApiError> {
+        let ask = async {
+            let audiences = Some(self.audiences.clone()).filter(|audiences| !audiences.is_empty());
+            let spec = TokenReviewSpec { token: Some(token.into()), audiences };
+            let review = TokenReview { spec, ..TokenReview::default() };
+            let status = self.review("tokenreviews", "authentication.k8s.io", review).await?.status.unwrap_or_default();
+            // An authenticator that knows nothing of audiences accepts any token, and then names none of ours.
+            let meant_for_us = self.audiences.is_empty()
+                || status.audiences.iter().flatten().any(|audience| self.audiences.contains(audience));
+            Ok(status.user.filter(|_| status.authenticated == Some(true) && meant_for_us).map(Arc::new))
+        };
+        self.users.recall(token, ask).await
+    }
+
+    pub async fn allows(&self, user: &UserInfo, right: Right<'_>) -> Result<bool, ApiError> {
+        let (verb, resource, subresource, name) = attributes(right);
+        let spec = SubjectAccessReviewSpec {
+            user: user.username.clone(),
+            uid: user.uid.clone(),
+            groups: user.groups.clone(),
+            extra: user.extra.clone(),
+            non_resource_attributes: None,
+            resource_attributes: Some(ResourceAttributes {
+                group: Some(DOMAIN.into()),
+                namespace: Some(self.namespace.clone()),
+                verb: Some(verb.into()),
+                resource: Some(resource.into()),
+                subresource: subresource.map(Into::into),
+                name: name.map(Into::into),
+                ..ResourceAttributes::default()
+            }),
+        };
+        let question = format!("{spec:?}");
+        let ask = async {
+            let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+            let answer = self.review("subjectaccessreviews", "authorization.k8s.io", review).await?;
+            Ok(answer.status.is_some_and(|status| status.allowed))
+        };
+        self.verdicts.recall(&question, ask).await
+    }
+
+    pub fn rule_for(&self, right: Right<'_>) -> String {
+        let (verb, resource, subresource, name) = attributes(right);
+        let resource = ResourceName::new(resource, DOMAIN).with_subresource(subresource).rule_resource();
+        let names = name.map(|name| format!(", resourceNames: [{name}]")).unwrap_or_default();
+        format!(
+            "the RBAC rule {{apiGroups: [{DOMAIN}], resources: [{resource}], verbs: [{verb}]{names}}} in namespace {}",
+            self.namespace
+        )
+    }
+
+    async fn review<T: Serialize + DeserializeOwned>(&self, plural: &str, group: &str, body: T) -> Result<T, ApiError> {
+        let exchange = async {
+            let request = Request::create(format!("/apis/{group}/v1/{plural}"), &serde_json::json!(body));
+            let answer = self.cluster.send(request.until(std::time::Instant::now() + REVIEW_TIMEOUT)).await?;
+            // The answer repeats the token, which a parser's message could quote.
+            serde_json::from_slice(&answer).map_err(|_| Fault::invalid("the answer is not a review"))
+        };
+        exchange.await.map_err(|fault: Fault| {
+            // The caller may be anyone, so the cause goes to the log alone.
+            tracing::warn!("can't check a caller with {plural}.{group}: {fault}");
+            ApiError::unavailable(format!("the daemon can't create {plural} to check this request; its log says why"))
+        })
+    }
+}
+
+/// The verb, resource, subresource and name that stand for a right.
+fn attributes(right: Right<'_>) -> (&'static str, &'static str, Option<&'static str>, Option<&str>) {
+    match right {
+        Right::View => ("get", "chores", None, None),
+        Right::Run(chore) => ("create", "chores", Some("run"), Some(chore)),
+        Right::Eval => ("create", "evals", None, None),
+    }
+}
+
+/// Recent answers, by the digest of their question. Callers with the same question share one request.
+struct Memory<T> {
+    answers: Mutex<HashMap<String, Remembered<T>>>,
+    asking: Pool,
+}
+
+struct Remembered<T> {
+    asked_at: Instant,
+    answer: Arc<OnceCell<T>>,
+}
+
+impl<T: Clone> Memory<T> {
+    fn new(what: &'static str) -> Self {
+        Self { answers: Mutex::default(), asking: Pool::new(MAX_REVIEWS, what) }
+    }
+
+    async fn recall(&self, question: &str, ask: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+        let key = sha256_hex(question.as_bytes());
+        let known = self.answers.lock().get(&key).filter(|known| known.is_fresh()).map(|known| known.answer.clone());
+        let (cell, place) = match known {
+            Some(cell) => (cell, None),
+            None => {
+                // The place comes first, so that a question that is turned away pushes no answer out.
+                let place = self.asking.enter()?;
+                (self.remember(key), Some(place))
+            }
+        };
+        let ask = async {
+            let _place = place.map_or_else(|| self.asking.enter(), Ok)?;
+            ask.await
+        };
+        cell.get_or_try_init(|| ask).await.cloned()
+    }
+
+    fn remember(&self, key: String) -> Arc<OnceCell<T>> {
+        let mut answers = self.answers.lock();
+        if answers.len() >= MAX_REMEMBERED {
+            // Wrong tokens can fill the table, and they are the newest entries: those go, and earlier callers stay.
+            answers.retain(|_, known| known.is_fresh());
+            let mut times: Vec<_> = answers.values().map(|known| known.asked_at).collect();
+            times.sort_unstable();
+            if let Some(&cutoff) = times.get(MAX_REMEMBERED / 2) {
+                answers.retain(|_, known| known.asked_at < cutoff);
+            }
+        }
+        let answer = Arc::default();
+        answers.insert(key, Remembered { asked_at: Instant::now(), answer: Arc::clone(&answer) });
+        answer
+    }
+}
+
+impl<T> Remembered<T> {
+    fn is_fresh(&self) -> bool {
+        self.asked_at.elapsed() < REMEMBER_FOR
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_answer_is_remembered_briefly_and_a_failure_not_at_all() {
+        let memory = Memory::new("checks");
+        assert!(memory.recall("a", async { Err(ApiError::unavailable("down")) }).await.is_err());
+        assert_eq!(memory.recall("a", async { Ok(1) }).await.unwrap(), 1);
+        assert_eq!(memory.recall("a", async { Ok(2) }).await.unwrap(), 1);
+        assert_eq!(memory.recall("b", async { Ok(3) }).await.unwrap(), 3);
+        tokio::time::advance(REMEMBER_FOR).await;
+        assert_eq!(memory.recall("a", async { Ok(4) }).await.unwrap(), 4);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_flood_of_questions_is_bounded_and_keeps_earlier_answers() {
+        let memory = Memory::new("checks");
+        memory.recall("operator", async { Ok(true) }).await.unwrap();
+        for guess in 0..3 * MAX_REMEMBERED {
+            tokio::time::advance(Duration::from_micros(1)).await;
+            memory.recall(&guess.to_string(), async { Ok(false) }).await.unwrap();
+        }
+        assert!(memory.answers.lock().len() <= MAX_REMEMBERED);
+        assert!(memory.recall("operator", async { Ok(false) }).await.unwrap());
+    }
+}

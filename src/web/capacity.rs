@@ -1,0 +1,68 @@
+//! Bounds the API's work, so that a flood can't delay a chore.
+
+use std::sync::Arc;
+
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::error::ApiError;
+
+/// Each kind of request has a pool of its own: runs that wait their turn don't lock out the console,
+/// and callers who haven't signed in don't lock out those who have. Together they stay under the
+/// listener's cap on connections, which leaves room for probes.
+pub struct Capacity {
+    pub reads: Pool,
+    pub runs: Pool,
+    pub streams: Pool,
+    pub scrapes: Pool,
+    renderer: Arc<Semaphore>,
+}
+
+impl Default for Capacity {
+    fn default() -> Self {
+        Self {
+            reads: Pool::new(128, "reads"),
+            runs: Pool::new(128, "requests to run"),
+            streams: Pool::new(64, "streams"),
+            scrapes: Pool::new(16, "requests for metrics"),
+            renderer: Arc::new(Semaphore::new(1)),
+        }
+    }
+}
+
+impl Capacity {
+    /// Builds an answer off the thread that fires the triggers, one at a time.
+    pub async fn render<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, ApiError> {
+        let turn = Arc::clone(&self.renderer).acquire_owned().await.map_err(ApiError::internal)?;
+        // The turn goes with the work, which goes on even if the client hangs up.
+        let task = tokio::task::spawn_blocking(move || (work(), turn).0);
+        task.await.map_err(ApiError::internal)
+    }
+
+    pub async fn render_json<T: Serialize>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<Response, ApiError> {
+        self.render(|| axum::Json(work()).into_response()).await
+    }
+}
+
+pub struct Pool {
+    places: Arc<Semaphore>,
+    size: usize,
+    what: &'static str,
+}
+
+impl Pool {
+    pub fn new(size: usize, what: &'static str) -> Self {
+        Self { places: Arc::new(Semaphore::new(size)), size, what }
+    }
+
+    /// A place until the permit is dropped, or 429.
+    pub fn enter(&self) -> Result<OwnedSemaphorePermit, ApiError> {
+        Arc::clone(&self.places).try_acquire_owned().map_err(|_| {
+            ApiError::busy(format!("{} {} are already in progress; try again shortly", self.size, self.what))
+        })
+    }
+}

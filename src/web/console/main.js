@@ -1,0 +1,154 @@
+// Signs in, shows the view that the address names, and keeps it fresh.
+//
+// A view is `{title, load, draw}`: `load` fetches its data, and `draw` describes the page from it.
+
+import { get, listen, token } from "./api.js";
+import { h, render } from "./dom.js";
+import { capitalized, syncClock } from "./format.js";
+import { applyTheme, frame } from "./parts/frame.js";
+import { empty, prose } from "./parts/widgets.js";
+import { currentRoute, href, takeLinkToken } from "./route.js";
+import { choreView } from "./views/chore.js";
+import { overview } from "./views/overview.js";
+import { runView } from "./views/run.js";
+import { runsView } from "./views/runs.js";
+import { scratchpad } from "./views/scratchpad.js";
+import { signIn } from "./views/sign-in.js";
+
+// However busy the daemon is, a tab asks it for no more than one round of data in this time.
+const REFRESH_GAP_MS = 700;
+const RECONNECT_MS = 1500;
+
+const app = { status: null, query: {}, draw };
+/** The open view, its data, and why that couldn't be loaded. */
+let page = null;
+/** Why the daemon can't be reached, and why the last token was refused. */
+let outage = null;
+let refusal = null;
+let stream = null;
+let stale = false;
+let refreshing = false;
+
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+function viewAt([section, name, ...rest]) {
+  if (!section) return overview(app);
+  if (section === "chores" && !rest.length) return name ? choreView(app, name) : overview(app);
+  if (section === "runs" && !rest.length) return name ? runView(app, name) : runsView(app);
+  if (section === "scratchpad" && !name) return scratchpad(app);
+  return { title: "Not found", load: () => ({}), draw: () => failure({ status: 404, message: "there is no such page" }) };
+}
+
+function failure({ status, message }) {
+  const title = { 403: "Not allowed", 404: "Not found" }[status] ?? "This page can't be loaded";
+  return empty("alert", title, prose(capitalized(message)), h("a.button", { href: href([]) }, "Back to the chores"));
+}
+
+function draw() {
+  const root = document.getElementById("app");
+  if (!token.get()) {
+    document.title = "Sign in · kubechore";
+    return render(root, signIn(refusal, startSession));
+  }
+  document.title = `${page.view.title} · kubechore`;
+  let content = h("div.loading", { role: "status" }, h("span.spinner"), "Loading…");
+  if (page.error) content = failure(page.error);
+  else if (page.data) content = page.view.draw(page.data);
+  else if (outage) content = empty("offline", "No connection", "This page loads as soon as the daemon answers.");
+  render(root, frame({ status: app.status, outage, section: page.section, signOut, draw }, page.address, content));
+  page.view.drawn?.();
+}
+
+function startSession(newToken) {
+  if (newToken) token.set(newToken);
+  [page, app.status, refusal, outage] = [null, null, null, null];
+  stream?.abort();
+  navigate();
+}
+
+function signOut() {
+  token.signOutEverywhere();
+  startSession();
+}
+
+function navigate() {
+  const linked = takeLinkToken();
+  if (linked) return startSession(linked);
+  const { path, query } = currentRoute();
+  const [address, before] = [href(path), page];
+  app.query = query;
+  if (address !== page?.address) page = { address, section: path[0] ?? "chores", view: viewAt(path) };
+  draw();
+  if (before && page !== before) {
+    scrollTo(0, 0);
+    document.querySelector("main")?.focus({ preventScroll: true });
+  }
+  if (page !== before || page.view.filtersOnServer) load();
+}
+
+async function load() {
+  if (!token.get()) return;
+  const [asking, usedToken] = [page, token.get()];
+  const turn = (asking.turn = (asking.turn ?? 0) + 1);
+  const [status, data] = await Promise.allSettled([get(["status"]), asking.view.load()]);
+  if (asking !== page || turn !== page.turn || usedToken !== token.get()) return;
+  const error = status.reason ?? data.reason;
+  if (status.value) {
+    app.status = status.value;
+    syncClock(app.status.time);
+  }
+  if (error?.status === 401) {
+    token.forget();
+    refusal = error.message;
+  } else if (error && (error.status === 0 || error.status === 429 || error.status >= 500)) {
+    outage = error.message;
+  } else {
+    outage = null;
+    page.error = error;
+    page.data = data.value;
+  }
+  draw();
+}
+
+async function refresh() {
+  stale = true;
+  if (refreshing) return;
+  refreshing = true;
+  try {
+    while (stale) {
+      stale = false;
+      await load();
+      await pause(REFRESH_GAP_MS);
+    }
+  } finally {
+    refreshing = false;
+  }
+}
+
+// A browser has six connections to a host, so a hidden tab gives up its stream. With no stream to be had, this polls.
+async function stayConnected() {
+  for (;;) {
+    if (token.get() && !document.hidden) {
+      stream = new AbortController();
+      await listen(stream, refresh).catch(() => {});
+      refresh();
+    }
+    await pause(token.get() ? RECONNECT_MS : 200);
+  }
+}
+
+addEventListener("hashchange", navigate);
+document.addEventListener("visibilitychange", () => (document.hidden ? stream?.abort() : refresh()));
+document.addEventListener("keydown", (event) => {
+  const search = document.querySelector("input[type=search]");
+  if (event.key !== "/" || !search || event.target.matches("input, textarea, select")) return;
+  event.preventDefault();
+  search.focus();
+});
+// Countdowns move without the daemon's help.
+setInterval(() => document.hidden || draw(), 1000);
+
+applyTheme();
+navigate();
+token.shareWithTabs(startSession);
+stayConnected();

@@ -1,0 +1,57 @@
+// What the overview, a chore's page and the scratchpad all say about a chore.
+
+import { h } from "../dom.js";
+import { capitalized, count, mebibytes } from "../format.js";
+import { badge, facts, icon, nothing, prose, when } from "./widgets.js";
+
+export const stateBadges = (chore) => [
+  badge(chore.state),
+  chore.dryRun && badge("dry run"),
+  chore.loadError && chore.state !== "invalid" && badge("load error", "bad"),
+];
+
+/** A trigger in plain words, and for a watch, its health. `detailed` adds why it waits and its last event. */
+export function triggerLine(trigger, detailed) {
+  const { kind, description, waiting, objects, lastEvent } = trigger;
+  const watching = kind === "watch" && !waiting && objects !== null;
+  const health = [
+    waiting && h("span.health.warn", { title: waiting }, h("span.dot"), detailed ? h("span", prose(waiting)) : "waiting"),
+    watching && h("span.health.good", h("span.dot"), count(objects, "object")),
+    detailed && lastEvent && h("span.health", "last event ", when(lastEvent)),
+  ];
+  return h("li.trigger", icon(kind), h("div", h("span.words", capitalized(description)), health));
+}
+
+function resourceGrant({ cluster, resource, verbs, namespaces, names }) {
+  const scope = [
+    namespaces ? `in ${namespaces.join(", ")}` : "in all namespaces",
+    names && `named ${names.join(", ")}`,
+    cluster && `on cluster ${cluster}`,
+  ];
+  return grant(resource, verbs, scope);
+}
+
+const urlGrant = ({ url, methods, credential }) => grant(url, methods, [credential && `with credential ${credential}`]);
+
+function grant(target, verbs, scope) {
+  const tone = (verb) => (/^delete$/i.test(verb) ? "bad" : /^(get|list|watch|head)$/i.test(verb) ? "" : "warn");
+  return h(
+    "li",
+    h("code.target", target),
+    h("div.verbs", verbs.map((verb) => badge(verb, tone(verb)))),
+    h("div.muted", scope.filter(Boolean).join(", ")),
+  );
+}
+
+export function permissionList({ resources, urls }) {
+  if (!resources.length && !urls.length) return nothing("None. Every call to a cluster or a URL is denied.");
+  return h("ul.grants", resources.map(resourceGrant), urls.map(urlGrant));
+}
+
+export const limitList = ({ timeout, memoryBytes, writes, deletes }) =>
+  facts([
+    ["Timeout", timeout],
+    ["Memory", mebibytes(memoryBytes)],
+    ["Writes", writes.toLocaleString?.("en") ?? JSON.stringify(writes)],
+    ["Deletes", deletes.toLocaleString?.("en") ?? JSON.stringify(deletes)],
+  ]);

@@ -1,0 +1,96 @@
+// Ad-hoc scripts, with the function reference beside them.
+
+import { get, run } from "../api.js";
+import { h } from "../dom.js";
+import { limitList, permissionList } from "../parts/chore.js";
+import { editor, snippet } from "../parts/code.js";
+import { recordDrawer, recordHeading } from "../parts/record.js";
+import { card, confirm, empty, icon, nothing, prose, refusalBanner, searchBox } from "../parts/widgets.js";
+
+const DRAFT_KEY = "kubechore.draft";
+const ADHOC_CONFIG = "adhoc:\n  permissions:\n    - resource: pods\n      verbs: [get, list]";
+
+export function scratchpad(app) {
+  const drawRecord = recordDrawer(app.draw);
+  let reference;
+  // Dry run is never remembered as off.
+  let state = { source: sessionStorage.getItem(DRAFT_KEY), dryRun: true, busy: false, search: "", marks: [] };
+  const update = (changes) => {
+    state = { ...state, ...changes };
+    app.draw();
+  };
+  const source = () => state.source ?? starter(app.status.adhoc.permissions);
+
+  function edit(text) {
+    sessionStorage.setItem(DRAFT_KEY, text);
+    update({ source: text, marks: [] });
+  }
+
+  async function start() {
+    const [script, { dryRun, busy }] = [source(), state];
+    const warning = h("p", "Dry run is off, so its changes are real.");
+    if (busy || !(dryRun || (await confirm("Run this script for real?", "Run", warning, snippet(script, "rhai"))))) return;
+    update({ busy: true, record: null, error: null, marks: [] });
+    const marks = (places) => places.filter((at) => at?.file === "adhoc.rhai").map(({ line }) => ({ line, tone: "bad" }));
+    try {
+      const record = await run(["eval"], dryRun, script);
+      update({ busy: false, record, marks: marks([record.error]) });
+    } catch (error) {
+      update({ busy: false, error, marks: marks(error.problems) });
+    }
+  }
+
+  function pad() {
+    const { dryRun, busy, marks, record, error } = state;
+    const toggle = h("input", { type: "checkbox", checked: dryRun, onchange: (e) => update({ dryRun: e.target.checked }) });
+    const controls = h(
+      "div.actions",
+      h("span.muted.shortcut", h("kbd", "Ctrl"), " ", h("kbd", "Enter")),
+      h("label.toggle", toggle, "Dry run"),
+      h("button.button.primary", { "aria-disabled": busy && "true", onclick: start }, icon(dryRun ? "plan" : "play"), dryRun ? "Plan" : "Run"),
+    );
+    return [
+      card("Script", controls, h("div.pad", editor(source(), "rhai", { label: "Script", marks, change: edit, submit: start }))),
+      busy && h("div.card.loading.inline", { role: "status" }, h("span.spinner"), "Running…"),
+      error && refusalBanner(error.status === 422 ? "The script doesn't compile" : "No result", error),
+      record && h("section.record", recordHeading(record), drawRecord(record)),
+    ];
+  }
+
+  function functions() {
+    const wanted = state.search.toLowerCase();
+    const found = reference.filter((entry) => `${entry.signature} ${entry.description}`.toLowerCase().includes(wanted));
+    const entry = ({ signature, description, example }) =>
+      h("details", { key: signature }, h("summary", h("code", signature)), h("p", prose(description)), example && snippet(example, "rhai"));
+    const groups = [...Map.groupBy(found, (each) => each.section)].map(([group, entries]) => [h("h3", { key: group }, group), entries.map(entry)]);
+    const search = searchBox("Find a function", state.search, (text) => update({ search: text }));
+    return card("Functions", search, found.length ? h("div.reference", groups) : nothing("No function matches."));
+  }
+
+  function draw() {
+    const { adhoc, mayEval, caller } = app.status;
+    const heading = h("header.page-head", h("div", h("h1", "Scratchpad"), h("p.muted", "Ask the cluster a question, or try a change, in Rhai.")));
+    if (!adhoc) {
+      const advice = prose("To turn them on, say in the daemon's `--config` file what they may do:");
+      return [heading, h("section.card", empty("lock", "Ad-hoc scripts are off", advice, snippet(ADHOC_CONFIG, "yaml")))];
+    }
+    if (!mayEval) {
+      const advice = prose(`${caller} needs the verb \`create\` on \`evals.kubechore.dev\` in the daemon's namespace.`);
+      return [heading, h("section.card", empty("lock", "You may not run ad-hoc scripts", advice))];
+    }
+    const side = [functions(), card("Permissions", null, permissionList(adhoc.permissions)), card("Limits of a run", null, limitList(adhoc.limits))];
+    return [heading, h("div.split.wide-side", h("div.stack", pad()), h("aside.stack", side))];
+  }
+
+  const load = async () => (reference ??= (await get(["reference"])).items);
+  return { title: "Scratchpad", load, draw };
+}
+
+/** A first script that the ad-hoc permissions allow. */
+function starter({ resources }) {
+  const grant = resources.find(({ verbs, cluster }) => verbs.includes("list") && !cluster);
+  const intro = "// The last value is the result.\n";
+  if (!grant) return `${intro}now() + duration("36h")\n`;
+  const target = [grant.resource, ...(grant.namespaces ?? []).slice(0, 1)].map((text) => JSON.stringify(text));
+  return `${intro}kube(${target.join(", ")})\n    .list()\n    .map(|object| object.metadata.name)\n`;
+}

@@ -1,0 +1,150 @@
+//! The table of routes, and the gate that every request under `/v1` passes.
+
+use std::sync::{Arc, LazyLock};
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use http::{HeaderValue, Method, StatusCode, Uri, header};
+use http_body_util::BodyExt;
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+
+use super::error::ApiError;
+use super::forward::{self, Route};
+use super::{App, console, input};
+
+mod chores;
+mod execute;
+mod probes;
+mod runs;
+mod stream;
+
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+
+pub fn router(app: Arc<App>) -> Router {
+    Router::new()
+        .route("/v1/status", get(chores::status))
+        .route("/v1/reference", get(chores::reference))
+        .route("/v1/chores", get(chores::list))
+        .route("/v1/chores/{name}", get(chores::one))
+        .route("/v1/chores/{name}/run", post(execute::run))
+        .route("/v1/eval", post(execute::eval))
+        .route("/v1/runs", get(runs::list))
+        .route("/v1/runs/{id}", get(runs::one))
+        .route("/v1/runs/{id}/recording", get(runs::recording))
+        .route("/v1/stream", get(stream::updates))
+        .route("/healthz", get(probes::live))
+        .route("/readyz", get(probes::ready))
+        .route("/metrics", get(probes::metrics))
+        .route("/openapi.json", get(openapi))
+        .route("/", get(console::page))
+        .route("/console/{*path}", get(console::file))
+        .fallback(async |uri: Uri| ApiError::not_found(format!("there is no {}; see /openapi.json", uri.path())))
+        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} doesn't take {method}", uri.path()))
+        })
+        .layer(middleware::from_fn_with_state(Arc::clone(&app), gate))
+        .layer(middleware::map_response(harden))
+        .with_state(app)
+}
+
+/// On a request that a follower answers itself: why the leader couldn't.
+#[derive(Clone)]
+struct Leaderless(String);
+
+/// Signs the caller in, counts the request against its limit, reads its body and finds the leader.
+async fn gate(State(app): State<Arc<App>>, request: Request, next: Next) -> Result<Response, ApiError> {
+    let path = request.uri().path();
+    if path != "/v1" && !path.starts_with("/v1/") {
+        return Ok(next.run(request).await);
+    }
+    let (mut parts, body) = request.into_parts();
+    let caller = app.auth.authenticate(&parts.headers).await?;
+    let pool = match (&parts.method, parts.uri.path()) {
+        (&Method::POST, _) => &app.capacity.runs,
+        (_, "/v1/stream") => &app.capacity.streams,
+        _ => &app.capacity.reads,
+    };
+    let place = pool.enter()?;
+    let body = input::read_body(&parts.headers, body).await?;
+    parts.extensions.insert(caller);
+    let forwarded = parts.headers.contains_key(forward::FORWARDED);
+    let mut response = match forward::route(&app, &parts, &body).await? {
+        Route::Here => next.run(Request::from_parts(parts, body.into())).await,
+        Route::Forwarded(response) => response,
+        // "Why didn't it run?" matters most when there is no leader, and a follower can tell that much.
+        Route::NoLeader(reason) if parts.method == Method::GET && describes_chores(parts.uri.path()) => {
+            parts.extensions.insert(Leaderless(reason));
+            next.run(Request::from_parts(parts, body.into())).await
+        }
+        Route::NoLeader(reason) => return Err(ApiError::unavailable(reason)),
+    };
+    // 421 tells a follower that it may try the next leader. Other callers know 503 better.
+    if !forwarded && response.status() == StatusCode::MISDIRECTED_REQUEST {
+        *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+    }
+    Ok(response.map(|body| hold_while_sending(body, place)))
+}
+
+fn describes_chores(path: &str) -> bool {
+    path.starts_with("/v1/chores") || matches!(path, "/v1/status" | "/v1/reference")
+}
+
+/// A stream keeps its place in the pool for as long as it is open.
+fn hold_while_sending(body: Body, place: tokio::sync::OwnedSemaphorePermit) -> Body {
+    Body::new(body.map_err(move |error| {
+        let _held = &place;
+        error
+    }))
+}
+
+async fn harden(mut response: Response) -> Response {
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "kubechore", description = "Runs chores and ad-hoc scripts, and shows what they did."),
+    paths(
+        chores::status,
+        chores::reference,
+        chores::list,
+        chores::one,
+        execute::run,
+        execute::eval,
+        runs::list,
+        runs::one,
+        runs::recording,
+        stream::updates,
+        probes::live,
+        probes::ready,
+        probes::metrics,
+    ),
+    components(schemas(super::wire::RunSummary)),
+    security(("bearer" = [])),
+)]
+struct Description;
+
+async fn openapi() -> Response {
+    static TEXT: LazyLock<String> = LazyLock::new(|| {
+        let mut description = Description::openapi();
+        let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+        description.components.get_or_insert_default().add_security_scheme("bearer", bearer);
+        serde_json::json!(description).to_string()
+    });
+    ([(header::CONTENT_TYPE, "application/json")], TEXT.as_str()).into_response()
+}

@@ -1,0 +1,109 @@
+//! What is loaded, and how it is doing.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::response::Response;
+use axum::{Extension, Json};
+use jiff::Timestamp;
+
+use super::Leaderless;
+use crate::script::{self, FunctionDoc};
+use crate::web::auth::{Caller, Right};
+use crate::web::error::ApiError;
+use crate::web::input::Segment;
+use crate::web::wire::{ChoreDetail, ChoreStatus, DaemonStatus, ErrorBody, List};
+use crate::web::{App, views};
+
+/// The daemon, its leader, and who is asking.
+#[utoipa::path(get, path = "/v1/status", responses(
+    (status = 200, description = "The status", body = DaemonStatus),
+    (status = "default", description = "A refusal", body = ErrorBody),
+))]
+pub async fn status(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+) -> Result<Json<DaemonStatus>, ApiError> {
+    app.auth.require(&caller, Right::View).await?;
+    let daemon = &app.daemon;
+    let adhoc = daemon.settings.adhoc.as_ref().map(|adhoc| views::sandbox(&adhoc.permissions, adhoc.limits));
+    let may_eval = adhoc.is_some() && app.auth.allows(&caller, Right::Eval).await?;
+    Ok(Json(DaemonStatus {
+        version: env!("CARGO_PKG_VERSION").into(),
+        time: Timestamp::now(),
+        namespace: daemon.namespace.clone(),
+        identity: daemon.leadership.identity().into(),
+        leader: daemon.leadership.leader().map(|leader| leader.identity),
+        not_ready: daemon.ready.borrow().clone().err(),
+        dry_run: daemon.dry_run,
+        adhoc,
+        problems: daemon.library.borrow().problems.clone(),
+        caller: caller.name().into(),
+        may_eval,
+    }))
+}
+
+/// The functions that scripts can call.
+#[utoipa::path(get, path = "/v1/reference", responses(
+    (status = 200, description = "Each function", body = inline(List<FunctionDoc>)),
+    (status = "default", description = "A refusal", body = ErrorBody),
+))]
+pub async fn reference(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+) -> Result<Response, ApiError> {
+    app.auth.require(&caller, Right::View).await?;
+    app.capacity.render_json(|| List::<&FunctionDoc> { items: script::reference().iter().collect() }).await
+}
+
+/// Every chore, by name.
+#[utoipa::path(get, path = "/v1/chores", operation_id = "list_chores", responses(
+    (status = 200, description = "The chores", body = List<ChoreStatus>),
+    (status = "default", description = "A refusal", body = ErrorBody),
+))]
+pub async fn list(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    leaderless: Option<Extension<Leaderless>>,
+) -> Result<Response, ApiError> {
+    app.auth.require(&caller, Right::View).await?;
+    let shared = Arc::clone(&app);
+    let list = move || {
+        let snapshot = shared.daemon.library.borrow().clone();
+        let leaderless = leaderless.as_ref().map(|Extension(Leaderless(reason))| reason.as_str());
+        let status = |(name, entry): (&String, _)| views::chore_status(&shared.daemon, name, entry, leaderless);
+        List { items: snapshot.entries.iter().map(status).collect() }
+    };
+    app.capacity.render_json(list).await
+}
+
+/// One chore, with its files, params, permissions, limits and coming slots.
+#[utoipa::path(get, path = "/v1/chores/{name}", operation_id = "get_chore", params(("name" = String, Path)), responses(
+    (status = 200, description = "The chore", body = ChoreDetail),
+    (status = "default", description = "A refusal", body = ErrorBody),
+))]
+pub async fn one(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    leaderless: Option<Extension<Leaderless>>,
+    Segment(name): Segment,
+) -> Result<Response, ApiError> {
+    app.auth.require(&caller, Right::View).await?;
+    let snapshot = app.daemon.library.borrow().clone();
+    if !snapshot.entries.contains_key(&name) {
+        return Err(ApiError::no_such_chore(&name, snapshot.entries.keys()));
+    }
+    let may_run = app.auth.allows(&caller, Right::Run(&name)).await?;
+    let shared = Arc::clone(&app);
+    let detail = move || {
+        let entry = &snapshot.entries[&name];
+        let leaderless = leaderless.as_ref().map(|Extension(Leaderless(reason))| reason.as_str());
+        ChoreDetail {
+            status: views::chore_status(&shared.daemon, &name, entry, leaderless),
+            loaded: entry.chore.as_deref().map(views::loaded),
+            broken_files: if entry.errors.is_empty() { Default::default() } else { entry.files.clone() },
+            may_run,
+        }
+    };
+    app.capacity.render_json(detail).await
+}

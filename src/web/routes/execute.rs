@@ -1,0 +1,136 @@
+//! Starts runs: of a chore, or of an ad-hoc script.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use bytes::Bytes;
+use http::{StatusCode, header};
+use serde::Deserialize;
+use serde_json::Value;
+use utoipa::IntoParams;
+
+use crate::dispatch::{ADHOC, Busy, Job};
+use crate::library::Chore;
+use crate::model::chore::ChoreSpec;
+use crate::model::event::{Event, EventType};
+use crate::model::run::{RunRecord, RunStatus};
+use crate::web::App;
+use crate::web::auth::{Caller, Right};
+use crate::web::error::ApiError;
+use crate::web::input::{self, Query, Segment};
+use crate::web::wire::ErrorBody;
+
+/// Unknown keys are refused, because a misspelt `dryRun` would be a real run.
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct RunQuery {
+    /// Only plan. `false` doesn't override the chore's or the daemon's dry run.
+    #[serde(default, deserialize_with = "input::switch")]
+    dry_run: Option<bool>,
+    /// `false`: answer 202 at once.
+    #[serde(default, deserialize_with = "input::switch")]
+    wait: Option<bool>,
+}
+
+/// Runs a chore, after any run of it that is under way.
+#[utoipa::path(
+    post, path = "/v1/chores/{name}/run", params(("name" = String, Path), RunQuery),
+    request_body(content = Option<Value>, description = "The script's `event.body`"),
+    responses(
+        (status = 200, description = "The run succeeded", body = RunRecord),
+        (status = 202, description = "The run was accepted", body = RunRecord),
+        (status = 422, description = "The run failed", body = RunRecord),
+        (status = 429, description = "Too many runs wait", body = ErrorBody),
+        (status = "default", description = "A refusal", body = ErrorBody),
+    ),
+)]
+pub async fn run(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    Segment(name): Segment,
+    Query(query): Query<RunQuery>,
+    body: Bytes,
+) -> Result<Response, ApiError> {
+    app.auth.require(&caller, Right::Run(&name)).await?;
+    let snapshot = app.daemon.library.borrow().clone();
+    let entry = snapshot.entries.get(&name).ok_or_else(|| ApiError::no_such_chore(&name, snapshot.entries.keys()))?;
+    let chore = entry.chore.clone().ok_or_else(|| {
+        ApiError::unloadable(StatusCode::CONFLICT, &format!("the chore `{name}` doesn't load"), entry.errors.clone())
+    })?;
+    let body = if body.is_empty() { None } else { app.capacity.render(move || parse_json(&body)).await?? };
+    submit(&app, &caller, &query, chore, body).await
+}
+
+fn parse_json(body: &[u8]) -> Result<Option<Value>, ApiError> {
+    let text = Some(input::text(body)?).filter(|text| !text.trim().is_empty());
+    let value = text.map(serde_json::from_str).transpose();
+    value.map_err(|error| ApiError::invalid(format!("the body must be JSON or empty: {error}")))
+}
+
+/// Runs the Rhai source in the body under the config's `adhoc` permissions.
+#[utoipa::path(
+    post, path = "/v1/eval", params(RunQuery),
+    request_body(content = String, content_type = "text/plain", description = "Rhai source"),
+    responses(
+        (status = 200, description = "The run succeeded", body = RunRecord),
+        (status = 202, description = "The run was accepted", body = RunRecord),
+        (status = 403, description = "Ad-hoc scripts are off, or not for this caller", body = ErrorBody),
+        (status = 422, description = "The run failed; or, as a refusal, it doesn't compile", body = RunRecord),
+        (status = "default", description = "A refusal", body = ErrorBody),
+    ),
+)]
+pub async fn eval(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    Query(query): Query<RunQuery>,
+    body: Bytes,
+) -> Result<Response, ApiError> {
+    app.auth.require(&caller, Right::Eval).await?;
+    let adhoc = app.daemon.settings.adhoc.as_ref().ok_or_else(|| {
+        ApiError::new(StatusCode::FORBIDDEN, "ad-hoc scripts are off: give the daemon's config an `adhoc` section")
+    })?;
+    let source = input::text(&body)?.to_owned();
+    if source.trim().is_empty() {
+        return Err(ApiError::invalid("the body is empty: send the Rhai source as plain text"));
+    }
+    let spec = ChoreSpec { permissions: adhoc.permissions.clone(), limits: adhoc.limits, ..ChoreSpec::named(ADHOC) };
+    let snapshot = app.daemon.library.borrow().clone();
+    let chore = app.capacity.render(move || Chore::inline(spec, &source, &snapshot.scripts)).await?;
+    let chore = chore.map_err(|problems| {
+        ApiError::unloadable(StatusCode::UNPROCESSABLE_ENTITY, "the script doesn't compile", problems)
+    })?;
+    submit(&app, &caller, &query, Arc::new(chore), None).await
+}
+
+async fn submit(
+    app: &App,
+    caller: &Caller,
+    query: &RunQuery,
+    chore: Arc<Chore>,
+    body: Option<Value>,
+) -> Result<Response, ApiError> {
+    let mut job = Job::new(chore, Event { body, ..Event::new(EventType::Http) });
+    job.dry_run = query.dry_run == Some(true);
+    job.caller = Some(caller.name().into());
+    let ticket = app.daemon.dispatcher.submit(job).map_err(|busy| match busy {
+        Busy::TooMany => ApiError::busy(busy.to_string()),
+        Busy::NotLeading => ApiError::new(StatusCode::MISDIRECTED_REQUEST, busy.to_string()),
+    })?;
+    if query.wait == Some(false) {
+        let location = [(header::LOCATION, format!("/v1/runs/{}", ticket.record.id))];
+        return Ok((StatusCode::ACCEPTED, location, Json(ticket.record)).into_response());
+    }
+    let record = ticket.done.await.map_err(|_| ApiError::unavailable("the daemon stopped before the run ended"))?;
+    let status = match record.status {
+        RunStatus::Succeeded => StatusCode::OK,
+        RunStatus::Failed => StatusCode::UNPROCESSABLE_ENTITY,
+        RunStatus::Running | RunStatus::Skipped => {
+            let reason = record.reason.as_deref().unwrap_or("the daemon is stopping");
+            return Err(ApiError::unavailable(format!("the run didn't start: {reason}")));
+        }
+    };
+    Ok((status, Json(record)).into_response())
+}

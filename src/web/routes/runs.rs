@@ -1,0 +1,103 @@
+//! The history, and the recordings of failed runs.
+
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use http::header;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::config::test_file;
+use crate::dispatch::ADHOC;
+use crate::model::run::{RunRecord, RunStatus};
+use crate::web::App;
+use crate::web::auth::{Caller, Right};
+use crate::web::error::ApiError;
+use crate::web::input::{self, Query, Segment};
+use crate::web::wire::{ErrorBody, List, RunSummary};
+
+const DEFAULT_LIMIT: usize = 500;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct RunsQuery {
+    #[serde(default, deserialize_with = "input::filter")]
+    chore: Option<String>,
+    #[serde(default, deserialize_with = "input::filter")]
+    status: Option<RunStatus>,
+    /// The most runs to return: 500 by default.
+    limit: Option<usize>,
+    /// Return each run as a `RunSummary`: without logs, changes and result.
+    #[serde(default, deserialize_with = "input::switch")]
+    summary: Option<bool>,
+}
+
+/// Runs, newest first.
+#[utoipa::path(get, path = "/v1/runs", operation_id = "list_runs", params(RunsQuery), responses(
+    (status = 200, description = "The runs", body = List<RunRecord>),
+    (status = "default", description = "A refusal", body = ErrorBody),
+))]
+pub async fn list(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    Query(query): Query<RunsQuery>,
+) -> Result<Response, ApiError> {
+    app.auth.require(&caller, Right::View).await?;
+    let (dispatcher, summary) = (app.daemon.dispatcher.clone(), query.summary == Some(true));
+    let find =
+        move || dispatcher.history().list(query.chore.as_deref(), query.status, query.limit.unwrap_or(DEFAULT_LIMIT));
+    if summary {
+        let summaries = move || List { items: find().iter().map(|run| RunSummary::from(&**run)).collect() };
+        app.capacity.render_json(summaries).await
+    } else {
+        app.capacity.render_json(move || List { items: find() }).await
+    }
+}
+
+/// One run.
+#[utoipa::path(get, path = "/v1/runs/{id}", operation_id = "get_run", params(("id" = String, Path)), responses(
+    (status = 200, description = "The run", body = RunRecord),
+    (status = "default", description = "A refusal", body = ErrorBody),
+))]
+pub async fn one(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    Segment(id): Segment,
+) -> Result<Response, ApiError> {
+    app.auth.require(&caller, Right::View).await?;
+    let run = find(&app, &id)?;
+    app.capacity.render_json(|| run).await
+}
+
+/// What a failed run saw, as a file for `kubechore test`.
+///
+/// It holds whole objects that the chore read, so it takes the right to run that chore.
+#[utoipa::path(get, path = "/v1/runs/{id}/recording", params(("id" = String, Path)), responses(
+    (status = 200, description = "A test file", body = String, content_type = "application/yaml"),
+    (status = "default", description = "A refusal", body = ErrorBody),
+))]
+pub async fn recording(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    Segment(id): Segment,
+) -> Result<Response, ApiError> {
+    let run = find(&app, &id)?;
+    app.auth.require(&caller, if run.chore == ADHOC { Right::Eval } else { Right::Run(&run.chore) }).await?;
+    let recording = app.daemon.dispatcher.history().recording(&id).ok_or_else(|| {
+        ApiError::not_found(format!("run {id} has no recording: only the latest failed runs keep one, until a restart"))
+    })?;
+    let headers = [
+        (header::CONTENT_TYPE, "application/yaml".to_owned()),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{}-{}.test.yaml\"", run.chore, run.id)),
+    ];
+    let file = app.capacity.render(move || test_file::from_recording(&recording, &run)).await?;
+    Ok((headers, file).into_response())
+}
+
+fn find(app: &App, id: &str) -> Result<Arc<RunRecord>, ApiError> {
+    let run = app.daemon.dispatcher.history().get(id);
+    run.ok_or_else(|| ApiError::not_found(format!("there is no run `{id}`; the history keeps only the latest runs")))
+}

@@ -1,0 +1,130 @@
+//! Turns what the daemon holds into what the API says about a chore.
+
+use jiff::Timestamp;
+
+use super::Context;
+use super::wire::{ChoreState, ChoreStatus, LoadedChore, RunLimits, Sandbox, TriggerStatus};
+use crate::library::{Chore, Entry};
+use crate::model::chore::{AdmissionTrigger, ChoreSpec, Limits, TriggerKind, WatchTrigger};
+use crate::model::duration;
+use crate::model::permission::Permissions;
+
+const RECENT_RUNS: usize = 20;
+const COMING_SLOTS: usize = 5;
+
+/// `leaderless` says why no leader answered, when a follower does.
+pub fn chore_status(daemon: &Context, name: &str, entry: &Entry, leaderless: Option<&str>) -> ChoreStatus {
+    let spec = entry.chore.as_ref().map(|chore| &chore.spec);
+    let triggers: Vec<_> = (spec.iter().flat_map(|spec| &spec.triggers))
+        .map(|trigger| {
+            let (kind, description) = describe(&trigger.kind);
+            let mut health = daemon.board.health(name, &trigger.name);
+            if let Some(reason) = leaderless.filter(|_| !matches!(trigger.kind, TriggerKind::Admission(_))) {
+                health.waiting = Some(format!("{} is not the leader; {reason}", daemon.leadership.identity()));
+            }
+            TriggerStatus { name: trigger.name.clone(), kind: kind.into(), description, health }
+        })
+        .collect();
+    let waiting = triggers.iter().find_map(|trigger| trigger.health.waiting.clone());
+    let load_error = entry.errors.first().cloned();
+    let (state, reason) = match spec {
+        None => (ChoreState::Invalid, load_error.as_ref().map(|error| format!("fails to load: {error}"))),
+        Some(spec) if spec.suspend => {
+            (ChoreState::Suspended, Some("its file says `suspend: true`, so it runs only on request".into()))
+        }
+        Some(_) if waiting.is_some() => (ChoreState::Waiting, waiting),
+        Some(_) => {
+            let stale = |error| format!("the last good version runs, because the latest fails to load: {error}");
+            (ChoreState::Active, load_error.as_ref().map(stale))
+        }
+    };
+    let recent = daemon.dispatcher.history().list(Some(name), None, RECENT_RUNS);
+    ChoreStatus {
+        name: name.into(),
+        description: spec.map(|spec| spec.description.clone()).unwrap_or_default(),
+        state,
+        reason,
+        load_error,
+        problems: entry.errors.iter().chain(&entry.warnings).cloned().collect(),
+        notices: daemon.dispatcher.notices(name),
+        version: entry.chore.as_ref().map(|chore| chore.version.clone()),
+        dry_run: daemon.dry_run || spec.is_some_and(|spec| spec.dry_run),
+        triggers,
+        next_run: spec.and_then(|spec| slots(spec).next()),
+        last_run: recent.first().map(|run| run.as_ref().into()),
+        recent: recent.iter().map(|run| run.as_ref().into()).collect(),
+    }
+}
+
+pub fn loaded(chore: &Chore) -> LoadedChore {
+    let spec = &chore.spec;
+    LoadedChore {
+        script: spec.script.clone(),
+        files: chore.files.clone(),
+        params: spec.params.clone(),
+        state_name: spec.state_name.clone(),
+        sandbox: sandbox(&spec.script_permissions(), spec.limits),
+        slots: slots(spec).take(COMING_SLOTS).collect(),
+    }
+}
+
+pub fn sandbox(permissions: &Permissions, limits: Limits) -> Sandbox {
+    let Limits { timeout, memory, writes, deletes } = limits;
+    let limits = RunLimits { timeout: duration::format(timeout), memory_bytes: memory, writes, deletes };
+    Sandbox { permissions: serde_json::json!(permissions), limits }
+}
+
+/// The coming slots of all its cron triggers, in order.
+fn slots(spec: &ChoreSpec) -> impl Iterator<Item = Timestamp> {
+    let mut after = Timestamp::now();
+    std::iter::from_fn(move || {
+        let next = spec.triggers.iter().filter_map(|trigger| match &trigger.kind {
+            TriggerKind::Cron(cron) if !spec.suspend => cron.schedule.next_after(after),
+            _ => None,
+        });
+        after = next.min()?;
+        Some(after)
+    })
+}
+
+/// A trigger's kind, and what it means in plain words.
+fn describe(trigger: &TriggerKind) -> (&'static str, String) {
+    match trigger {
+        TriggerKind::Cron(cron) => ("cron", cron.schedule.describe()),
+        TriggerKind::Startup { .. } => ("startup", "at start-up".into()),
+        TriggerKind::Watch(watch) => ("watch", describe_watch(watch)),
+        TriggerKind::Admission(hook) => (if hook.mutating { "mutate" } else { "validate" }, describe_admission(hook)),
+    }
+}
+
+fn describe_watch(watch: &WatchTrigger) -> String {
+    let scope = &watch.scope;
+    let selectors = [scope.label_selector.as_str(), &scope.field_selector];
+    let objects: String = [scope.resource.to_string()]
+        .into_iter()
+        .chain(scope.namespace.iter().map(|namespace| format!(" in {namespace}")))
+        .chain(Some(&scope.cluster).filter(|name| !name.is_empty()).map(|name| format!(" on cluster {name}")))
+        .chain(scope.has_selector().then(|| format!(" with {}", join(selectors, ","))))
+        .collect();
+    let events = watch.events.iter().map(|event| event.as_str());
+    let opening = match watch.events.len() {
+        0 if watch.finalizer => format!("before {objects} go"),
+        0 => format!("caches {objects}"),
+        1 | 2 => format!("when {objects} are {}", join(events, " or ")),
+        _ => format!("when {objects} change"),
+    };
+    let finalizer = if watch.finalizer && !watch.events.is_empty() { ", and before they go" } else { "" };
+    let resync = watch.resync.map(|every| format!(", and for each every {}", duration::format(every)));
+    format!("{opening}{finalizer}{}", resync.unwrap_or_default())
+}
+
+fn describe_admission(hook: &AdmissionTrigger) -> String {
+    let action = if hook.mutating { "mutates" } else { "validates" };
+    let labels = Some(&hook.object_selector).filter(|labels| !labels.is_empty());
+    let labels = labels.map(|labels| format!(" with {labels}")).unwrap_or_default();
+    format!("{action} {}{labels} on {}", hook.resource, hook.operations.join(" or ").to_lowercase())
+}
+
+fn join<'a>(parts: impl IntoIterator<Item = &'a str>, separator: &str) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(separator)
+}

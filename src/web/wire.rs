@@ -1,0 +1,242 @@
+//! What the API sends besides run records. The command-line clients read the same types.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use crate::model::diagnostic::Diagnostic;
+use crate::model::event::EventType;
+use crate::model::fault::RunError;
+use crate::model::run::{ObjectRef, RunRecord, RunStatus};
+use crate::model::status::TriggerHealth;
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct List<T> {
+    pub items: Vec<T>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ErrorBody {
+    pub error: ErrorDetail,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ErrorDetail {
+    pub kind: String,
+    pub message: String,
+    /// What is wrong in a script or chore file, where that is the cause.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<Diagnostic>,
+}
+
+/// The daemon as a whole, and who is asking.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DaemonStatus {
+    pub version: String,
+    #[schema(value_type = String)]
+    pub time: Timestamp,
+    pub namespace: String,
+    /// The replica that answered.
+    pub identity: String,
+    /// The replica that holds the Lease, as far as the one that answered knows.
+    pub leader: Option<String>,
+    /// Why the daemon isn't ready.
+    pub not_ready: Option<String>,
+    /// Every run only plans.
+    pub dry_run: bool,
+    /// What ad-hoc scripts may do. Null if they are off.
+    pub adhoc: Option<Sandbox>,
+    /// Load problems that belong to no one chore.
+    pub problems: Vec<Diagnostic>,
+    pub caller: String,
+    pub may_eval: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Sandbox {
+    /// `resources` and `urls`, with what watch triggers imply.
+    #[schema(value_type = Object)]
+    pub permissions: Value,
+    pub limits: RunLimits,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunLimits {
+    pub timeout: String,
+    pub memory_bytes: u64,
+    pub writes: u64,
+    pub deletes: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ChoreState {
+    Active,
+    Suspended,
+    /// A trigger can't fire.
+    Waiting,
+    /// No version has loaded.
+    Invalid,
+}
+
+impl ChoreState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Active => "active",
+            Self::Suspended => "suspended",
+            Self::Waiting => "waiting",
+            Self::Invalid => "invalid",
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ChoreStatus {
+    pub name: String,
+    pub description: String,
+    pub state: ChoreState,
+    /// Why the chore isn't simply running as it is written.
+    pub reason: Option<String>,
+    /// The first error in its files as they are now.
+    pub load_error: Option<Diagnostic>,
+    /// Every error and warning in its files as they are now.
+    pub problems: Vec<Diagnostic>,
+    /// Trouble seen at run time, such as chores that trigger each other without end.
+    pub notices: Vec<String>,
+    /// The version that runs: the last one that loaded.
+    pub version: Option<String>,
+    pub dry_run: bool,
+    pub triggers: Vec<TriggerStatus>,
+    #[schema(value_type = Option<String>)]
+    pub next_run: Option<Timestamp>,
+    pub last_run: Option<RunSummary>,
+    /// Newest first.
+    pub recent: Vec<Outcome>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TriggerStatus {
+    pub name: String,
+    /// `cron`, `startup`, `watch`, `validate` or `mutate`.
+    pub kind: String,
+    /// In plain words.
+    pub description: String,
+    #[serde(flatten)]
+    pub health: TriggerHealth,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ChoreDetail {
+    #[serde(flatten)]
+    pub status: ChoreStatus,
+    /// Null if no version has loaded.
+    pub loaded: Option<LoadedChore>,
+    /// Its files as they are now, if they fail to load.
+    pub broken_files: BTreeMap<String, String>,
+    pub may_run: bool,
+}
+
+/// The version of a chore that runs.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LoadedChore {
+    pub script: String,
+    /// The chore file, the script and its imports, by name.
+    pub files: BTreeMap<String, String>,
+    #[schema(value_type = Object)]
+    pub params: Map<String, Value>,
+    pub state_name: String,
+    #[serde(flatten)]
+    pub sandbox: Sandbox,
+    /// The coming cron slots.
+    #[schema(value_type = Vec<String>)]
+    pub slots: Vec<Timestamp>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    pub id: String,
+    pub status: RunStatus,
+    #[schema(value_type = String)]
+    pub started_at: Timestamp,
+    pub duration_ms: u64,
+}
+
+impl From<&RunRecord> for Outcome {
+    fn from(run: &RunRecord) -> Self {
+        Self { id: run.id.clone(), status: run.status, started_at: run.started_at, duration_ms: run.duration_ms }
+    }
+}
+
+/// A run record without its logs, changes and result.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunSummary {
+    #[serde(flatten)]
+    pub outcome: Outcome,
+    pub chore: String,
+    pub version: String,
+    pub trigger: String,
+    pub event: EventType,
+    pub attempt: u32,
+    pub caller: Option<String>,
+    pub object: Option<ObjectRef>,
+    pub reason: Option<String>,
+    pub dry_run: bool,
+    pub error: Option<RunError>,
+    /// Why an admission run refused the request.
+    pub denial: Option<String>,
+    pub change_count: usize,
+    pub has_recording: bool,
+}
+
+impl From<&RunRecord> for RunSummary {
+    fn from(run: &RunRecord) -> Self {
+        let refusal = run.verdict.as_ref().filter(|verdict| !verdict.allowed);
+        Self {
+            outcome: run.into(),
+            chore: run.chore.clone(),
+            version: run.version.clone(),
+            trigger: run.trigger.clone(),
+            event: run.event,
+            attempt: run.attempt,
+            caller: run.caller.clone(),
+            object: run.object.clone(),
+            reason: run.reason.clone(),
+            dry_run: run.dry_run,
+            error: run.error.clone(),
+            denial: refusal.and_then(|verdict| verdict.message.clone()),
+            change_count: run.changes.len() + run.verdict.iter().filter(|verdict| !verdict.diff.is_empty()).count(),
+            has_recording: run.has_recording,
+        }
+    }
+}
+
+/// One line of `GET /v1/stream`.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Update {
+    /// A run started or ended.
+    Run {
+        #[schema(value_type = RunRecord)]
+        run: Arc<RunRecord>,
+    },
+    /// The same, with `summary=true`.
+    Summary { run: Box<RunSummary> },
+    /// A script or chore file changed.
+    Reload,
+    /// The reader was too slow for this many updates.
+    Missed { count: u64 },
+    /// Sent first, and then every five seconds.
+    Ping,
+}

@@ -1,0 +1,65 @@
+//! Secrets reach no output.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use super::*;
+use crate::support::control_plane;
+
+#[test]
+fn the_values_of_secrets_that_a_run_read_or_wrote_are_masked_in_every_output() {
+    let Some(kube) = control_plane() else { return };
+    let (project, other) = (Project::on(kube), kube.namespace());
+    let (read, written, short) = ("correct-horse-battery", "a-staple-to-be-written", "471");
+    let applied = json!({"stringData": {"password": read, "pin": short}}).to_string();
+    let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": applied});
+    kube.api("secrets", &other).create(
+        json!({"metadata": {"name": "db", "annotations": annotations}, "stringData": {"password": read, "pin": short}}),
+    );
+    let script = r#"
+        let secrets = kube("secrets", "OTHER");
+        let secret = secrets.get("db");
+        let password = base64_decode(secret.data.password);
+        let next = "a-staple-" + "to-be-written";
+        secrets.patch("db", #{stringData: #{next: next, pin: "9"}});
+        print(secret);
+        print(to_yaml(secret));
+        log::warn(`it is ${password}`, #{basic: base64_encode("user:" + password), next: next});
+        metrics::gauge("leak", 1, #{value: password});
+        emit_event(secret, "Leak", password);
+        kube("configmaps", "OTHER").create(#{metadata: #{name: "copy"}, data: #{password: password}});
+        try { state::set("key", password); } catch (e) { print(e.kind); }
+        fail(`wrong: ${password}`);
+        [secret, password]"#;
+    project.chore("leaky", &granting(&["secrets", "configmaps", "events"]), &script.replace("OTHER", &other));
+    let daemon = project.serve(&[]);
+    let record = daemon.run("leaky", "").json();
+    assert_eq!(record["error"]["message"], "wrong: ***");
+    assert_eq!(record["result"][0]["data"], json!({"password": "***", "pin": "***"}));
+    assert_eq!(
+        record["changes"][0]["diff"],
+        json!([{"path": "data.pin", "old": "***", "new": "***"}, {"path": "data.next", "new": "***"}])
+    );
+    assert_eq!(record["logs"][3]["message"], "Denied");
+
+    let own_events = kube.api("events", &project.namespace);
+    eventually("the Event of the failed run", || !own_events.list().is_empty());
+    let stored =
+        eventually("the stored history", || kube.api("configmaps", &project.namespace).get("kubechore-history-leaky"));
+    let recording = daemon.api.get(&format!("/v1/runs/{}/recording", record["id"].as_str().unwrap()));
+    assert_eq!(recording.status, 200);
+    let metrics = daemon.api.get("/metrics").body;
+    assert!(metrics.contains(r#"leak{chore="leaky",value="***"}"#), "{metrics}");
+    let events = json!([kube.api("events", &other).list(), own_events.list()]);
+    for output in [record.to_string(), daemon.logs(), metrics, events.to_string(), stored.to_string(), recording.body] {
+        for secret in [
+            read.into(),
+            written.into(),
+            BASE64_STANDARD.encode(read),
+            BASE64_STANDARD.encode(written),
+            BASE64_STANDARD.encode(short),
+        ] {
+            assert!(!output.contains(&secret), "{secret} is in {output}");
+        }
+    }
+}

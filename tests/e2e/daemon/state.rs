@@ -1,0 +1,74 @@
+//! The durable store.
+
+use super::*;
+use crate::support::control_plane;
+
+#[test]
+fn state_outlives_a_kill_and_is_shared_by_name() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    project.chore(
+        "writer",
+        "{}",
+        r#"state::set("a/ü 1", #{n: [1, 2.5]}); state::set("a/2", 2); state::set("b", 3); state::remove("a/2");"#,
+    );
+    let daemon = project.serve(&[]);
+    result(daemon.run("writer", "").json());
+    daemon.kill();
+    let script = r#"[state::entries("a/"), state::get("b"), state::get("a/2")]"#;
+    assert_eq!(result(run(&project, "stateName: writer", script, &[])), json!([{"a/ü 1": {"n": [1, 2.5]}}, 3, null]));
+    assert_eq!(result(run(&project, "{}", script, &[])), json!([{}, null, null]));
+}
+
+#[test]
+fn updates_from_several_processes_lose_no_increment() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    project.chore("count", "limits: {timeout: 5m}", r#"for n in 0..25 { state::update("n", |n| (n ?? 0) + 1); }"#);
+    std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| project.cli(&["run", "count"]).success()))));
+    assert_eq!(result(run(&project, "stateName: count", r#"state::get("n")"#, &[])), 100);
+}
+
+/// The layout of format 1, written out here so that a change to it fails a test.
+fn shards(store: &str, entries: impl Iterator<Item = (String, Value)>) -> Vec<Value> {
+    let mut shards = std::collections::BTreeMap::new();
+    for (key, value) in entries {
+        let digest = ring::digest::digest(&ring::digest::SHA256, key.as_bytes());
+        let hash: String = digest.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+        let name = format!("kubechore-state-{store}-{}", &hash[..2]);
+        let empty =
+            || json!({"metadata": {"name": name, "labels": {"kubechore.dev/state": store}}, "data": {"format": "1"}});
+        shards.entry(name.clone()).or_insert_with(empty)["data"][hash] =
+            json!({"key": key, "value": value}).to_string().into();
+    }
+    shards.into_values().collect()
+}
+
+#[test]
+fn a_store_of_format_1_holds_20000_keys_of_500_bytes() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    for shard in shards("job", (1..20_000).map(|n| (format!("key-{n}"), json!("x".repeat(500))))) {
+        maps.create(shard);
+    }
+    let script =
+        r#"state::set("key-0", state::get("key-19999")); let all = state::entries(); [all.len(), all["key-0"].len()]"#;
+    assert_eq!(result(run(&project, "limits: {timeout: 5m}", script, &[])), json!([20_000, 500]));
+    kube.client.send("DELETE", &maps.path, &[], "").ok();
+}
+
+#[test]
+fn a_store_of_a_later_format_is_refused_and_left_alone() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    let mut shard = shards("job", [("a".into(), json!(1))].into_iter()).remove(0);
+    shard["data"]["format"] = json!("2");
+    let stored = maps.create(shard);
+    let too_large = r#"let text = ""; text.pad(70000, "x"); state::set("b", text)"#;
+    let script =
+        kinds_of(&[r#"state::get("a")"#, r#"state::set("a", 2)"#, "state::entries()", r#"state::get("")"#, too_large]);
+    assert_eq!(result(run(&project, "{}", &script, &[])), json!(vec!["Invalid"; 5]));
+    assert_eq!(maps.list(), [stored]);
+}
