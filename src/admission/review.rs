@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::webhook::{Hook, hooks_of};
+use crate::cluster::Object;
 use crate::dispatch::{Dispatcher, Finished, Job};
 use crate::library::Library;
 use crate::model::chore::FailurePolicy;
@@ -99,7 +100,11 @@ impl Reviewer {
         let timeout = hook.trigger.timeout;
         let margin = MAX_MARGIN.min(timeout / 5);
         let plans_only = self.dry_run || hook.chore.spec.dry_run;
-        let mut job = Job::new(Arc::clone(hook.chore), request.event(hook, body));
+        let event = request.event(hook, body);
+        if hook.trigger.include_system && event.subject.as_ref().is_some_and(|subject| self.is_the_daemons(subject)) {
+            return allowed(Vec::new());
+        }
+        let mut job = Job::new(Arc::clone(hook.chore), event);
         job.dry_run = plans_only || request.dry_run == Some(true);
         job.caller = request.user_info["username"].as_str().map(Into::into);
         job.deadline = Some(Instant::now() + timeout - margin);
@@ -110,6 +115,13 @@ impl Reviewer {
             Err(_) => (Decision::Fail(format!("it did not finish within {}", duration::format(timeout))), Vec::new()),
         };
         respond(hook, decision, warnings, plans_only)
+    }
+
+    /// No script sees the daemon's own objects, and the API server can tell only some of them by name.
+    fn is_the_daemons(&self, subject: &Subject) -> bool {
+        let own = &self.dispatcher.runner().services().own;
+        let mut objects = subject.object.iter().chain(&subject.old).filter_map(|json| Object::parse(json.clone()).ok());
+        objects.any(|object| own.contains(&subject.resource, &object))
     }
 }
 

@@ -1,1 +1,10 @@
+//! Admission webhooks, with a real API server calling the daemon.
 
+pub mod balancer;
+mod certificates;
+mod clusterset;
+pub mod k3k;
+mod pods;
+mod registration;
+mod rig;
+mod verdicts;
