@@ -106,17 +106,31 @@ impl Embedded {
         self.0.catalog.lock().resource_of(object)
     }
 
-    /// Stores a manifest as written, status included, in place of any object of its name. Admission is passed by.
-    pub fn put(&self, mut object: Value) -> Result<Value, String> {
+    /// A manifest with its type, namespace and defaults filled in, as a mutating webhook would get it.
+    pub fn complete(&self, mut object: Value) -> Result<Value, String> {
         let resource = self.resource_of(&object)?;
-        let key = Key::of(&resource, &object);
-        key.stamp(&resource, &mut object)?;
+        Key::of(&resource, &object).stamp(&resource, &mut object)?;
         rules::normalize(&resource, &mut object)?;
+        Ok(object)
+    }
+
+    /// What `put` would store, as a validating webhook would get it.
+    pub fn preview(&self, object: Value) -> Result<Value, String> {
+        let resource = self.resource_of(&object)?;
+        let mut object = self.complete(object)?;
+        rules::generate_name(&mut object);
         rules::validate(&resource, &object, None)?;
+        let old = self.find(&object)?;
+        rules::identify(&resource, &mut object, old.as_ref(), &self.0.clock);
+        Ok(object)
+    }
+
+    /// Stores a manifest as written, status included, in place of any object of its name. Admission is passed by.
+    pub fn put(&self, object: Value) -> Result<Value, String> {
+        let resource = self.resource_of(&object)?;
+        let object = self.preview(object)?;
         let mut store = self.0.store.lock();
-        let old = store.get(&key);
-        rules::identify(&resource, &mut object, old.as_ref().map(|old| &old.object), &self.0.clock);
-        let stored = store.insert(key, Record { object, owners: Default::default() });
+        let stored = store.insert(Key::of(&resource, &object), Record { object, owners: Default::default() });
         self.follow_definition(&mut store, &resource, &stored.object, true);
         Ok(stored.object.clone())
     }
@@ -184,6 +198,10 @@ impl Embedded {
     }
 
     fn injected(&self, call: &Call) -> Result<(), Refusal> {
+        // The guard reads by an empty dry-run patch where a chore may not `get`, and that must use up no error.
+        if call.body == json!({}) && !call.param("dryRun").is_empty() {
+            return Ok(());
+        }
         let fits = |wanted: &Option<String>, actual: &str| wanted.as_ref().is_none_or(|wanted| wanted == actual);
         let mut errors = self.0.errors.lock();
         let Some(error) = errors.iter_mut().find(|error| {

@@ -133,6 +133,14 @@ pub fn identify(resource: &Resource, object: &mut Value, old: Option<&Value>, cl
     }
 }
 
+pub fn generate_name(object: &mut Value) {
+    let metadata = &mut object["metadata"];
+    if let (Some(prefix), None) = (metadata["generateName"].as_str(), metadata["name"].as_str()) {
+        let suffix = (0..5).filter_map(|_| fastrand::choice(*b"bcdfghjklmnpqrstvwxz2456789")).map(char::from);
+        metadata["name"] = prefix.chars().take(58).chain(suffix).collect::<String>().into();
+    }
+}
+
 pub fn next_generation(metadata: &mut Value) {
     if let Some(generation) = metadata["generation"].as_i64() {
         metadata["generation"] = generation.saturating_add(1).into();

@@ -78,11 +78,7 @@ impl Embedded {
             if call.resource.has_status {
                 object["status"] = Value::Null;
             }
-            if let (Some(prefix), None) =
-                (object["metadata"]["generateName"].as_str(), object["metadata"]["name"].as_str())
-            {
-                object["metadata"]["name"] = generate_name(prefix).into();
-            }
+            rules::generate_name(object);
         }
         for field in ["uid", "resourceVersion", "creationTimestamp", "deletionTimestamp", "generation", "managedFields"]
         {
@@ -234,9 +230,4 @@ fn is_same(one: Option<&Arc<Record>>, other: Option<&Arc<Record>>) -> bool {
 
 fn has_finalizers(object: &Value) -> bool {
     items(&object["metadata"]["finalizers"]).next().is_some()
-}
-
-fn generate_name(prefix: &str) -> String {
-    let suffix = std::iter::repeat_with(|| fastrand::choice(*b"bcdfghjklmnpqrstvwxz2456789")).flatten().map(char::from);
-    prefix.chars().take(58).chain(suffix.take(5)).collect()
 }

@@ -1,10 +1,9 @@
 //! Turns what a run saw and did into a test that repeats it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use regex::Regex;
 use serde_json::{Map, Value, json};
@@ -20,9 +19,6 @@ use crate::model::fault::ErrorKind;
 use crate::model::recording::{Recording, SeenExchange, SeenFailure};
 use crate::model::resource::builtin;
 use crate::model::run::{Change, ObjectChange, RunRecord, STATE_RESOURCE};
-
-/// Long enough to be masked in the replay's output wherever the real value was in the run's.
-const STAND_IN_SECRET: &str = "masked-secret-value";
 
 /// The text of a test file with one case, which expects what the run did.
 pub fn from_recording(recording: &Recording, run: &RunRecord) -> String {
@@ -84,8 +80,12 @@ fn contents(recording: &Recording, run: &RunRecord) -> BTreeMap<String, ClusterC
     let exists = recording.event.kind.is_watch() && recording.event.kind != EventType::Deleted;
     let subject = recording.event.subject.iter().filter(|_| exists);
     let subject = subject.filter_map(|subject| Some((&subject.cluster, decode(subject.object.as_deref())?)));
-    let unread = object_changes(run).filter_map(|change| Some((&change.object.cluster, stub(recording, run, change)?)));
-    let mut seen = std::collections::HashSet::new();
+    let mut changed = HashSet::new();
+    let first_changes = object_changes(run).filter(|ObjectChange { object, .. }| {
+        changed.insert((&object.cluster, object.resource.split('/').next(), &object.namespace, &object.name))
+    });
+    let unread = first_changes.filter_map(|change| Some((&change.object.cluster, stub(recording, change)?)));
+    let mut seen = HashSet::new();
     for (cluster, object) in read.chain(subject).chain(unread) {
         let group = object["apiVersion"].as_str().and_then(|text| text.split_once('/')).map(|(group, _)| group);
         let identity =
@@ -98,14 +98,9 @@ fn contents(recording: &Recording, run: &RunRecord) -> BTreeMap<String, ClusterC
 }
 
 /// An object that the run changed without having read it must still be there in the replay.
-fn stub(recording: &Recording, run: &RunRecord, change: &ObjectChange) -> Option<Value> {
+fn stub(recording: &Recording, change: &ObjectChange) -> Option<Value> {
     let target = &change.object;
-    let first = object_changes(run).find(|other| {
-        other.object.name == target.name
-            && other.object.namespace == target.namespace
-            && other.object.resource.split('/').next() == target.resource.split('/').next()
-    })?;
-    if matches!(first.verb.as_str(), "create" | "apply") {
+    if matches!(change.verb.as_str(), "create" | "apply") {
         return None;
     }
     let resource = target.resource.parse().ok()?;
@@ -130,16 +125,10 @@ fn decode(json: Option<&[u8]>) -> Option<Value> {
     serde_json::from_slice(json?).ok()
 }
 
-/// A mask is not base64, so a Secret gets values that a cluster would take.
 fn manifest(object: Value) -> Manifest {
     let Value::Object(mut fields) = object else { return Map::new() };
     if let Some(metadata) = fields.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.remove("managedFields");
-    }
-    if fields.get("kind").is_some_and(|kind| kind == "Secret")
-        && let Some(data) = fields.get_mut("data").and_then(Value::as_object_mut)
-    {
-        data.values_mut().for_each(|value| *value = BASE64_STANDARD.encode(STAND_IN_SECRET).into());
     }
     fields
 }
@@ -225,11 +214,11 @@ fn expectation(recording: &Recording, run: &RunRecord) -> Expect {
     }
 }
 
-/// Tells which outputs a replay repeats. Its clock stands still, and its cluster makes up other names and UIDs.
+/// Tells which outputs a replay repeats. Its clock stands still, it has no secrets, and it makes up other names.
 struct Replay {
     during_run: RangeInclusive<Timestamp>,
     made_up: Vec<String>,
-    written: Vec<String>,
+    written: HashSet<String>,
 }
 
 impl Replay {
@@ -239,8 +228,7 @@ impl Replay {
         let slack = SignedDuration::from_secs(1);
         let shifted = |by| recording.time.saturating_add(by).unwrap_or(recording.time);
         let is_generated = |change: &&ObjectChange| {
-            let has_prefix = change.diff.iter().any(|field| field.path == "metadata.generateName");
-            change.verb == "create" && (has_prefix || change.object.resource == "events")
+            change.verb == "create" && change.diff.iter().any(|field| field.path == "metadata.generateName")
         };
         Self {
             during_run: shifted(-slack)..=shifted(took + slack),
@@ -254,7 +242,7 @@ impl Replay {
             Regex::new(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)").expect("the pattern is valid")
         });
         let mut times = TIME.find_iter(text).filter_map(|found| found.as_str().parse::<Timestamp>().ok());
-        !times.any(|time| self.during_run.contains(&time)) && !self.made_up.iter().any(|name| text.contains(name))
+        !text.contains("***") && !times.any(|time| self.during_run.contains(&time)) && !self.made_up.iter().any(|name| text.contains(name))
     }
 
     /// The part of `value` that a replay repeats.
@@ -264,7 +252,7 @@ impl Replay {
             Value::Array(items) => items.iter().map(|item| self.repeatable(item)).collect(),
             // A real server fills a written object with defaults that the embedded one doesn't know.
             Value::Object(_)
-                if value["kind"].is_string() && self.written.iter().any(|name| value["metadata"]["name"] == **name) =>
+                if value["kind"].is_string() && value["metadata"]["name"].as_str().is_some_and(|name| self.written.contains(name)) =>
             {
                 Some(json!({"kind": value["kind"]}))
             }
