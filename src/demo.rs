@@ -1,4 +1,99 @@
 //! The daemon and the bundled chores in a small world of their own.
 
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use futures::future::BoxFuture;
+use tempfile::TempDir;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use self::part::{Part, World};
+use crate::cluster::embedded::Embedded;
+use crate::cluster::{Cluster, Clusters};
+use crate::config::load_settings;
+use crate::daemon::{self, Daemon};
+use crate::guard::{HttpRequest, HttpResponse, Services, Transport};
+use crate::model::clock::Clock;
+use crate::model::fault::Fault;
+
+mod access;
 mod clusterset;
+mod files;
 mod fleet;
+mod part;
+mod playground;
+
+pub use files::Folder;
+
+const NAMESPACE: &str = "kubechore";
+
+pub struct Demo {
+    pub url: String,
+    pub token: String,
+    /// Lets kubectl and `kubechore run` reach the embedded cluster.
+    pub kubeconfig: PathBuf,
+    daemon: Daemon,
+    stop: CancellationToken,
+    _world: JoinSet<()>,
+    _secrets: TempDir,
+}
+
+fn parts() -> Vec<Arc<dyn Part>> {
+    vec![playground::part(), fleet::part(), clusterset::part()]
+}
+
+impl Demo {
+    /// Runs the chores that [`Folder::fill`] put into `folder`.
+    pub async fn start(listen: &str, folder: &Path) -> anyhow::Result<Self> {
+        let (cluster, parts) = (Embedded::new(Clock::system()), parts());
+        for part in &parts {
+            part.seed(&cluster).map_err(|problem| anyhow!("can't fill the demo's cluster: {problem}"))?;
+        }
+        let stop = CancellationToken::new();
+        let secrets = access::private_folder().context("can't make a temporary folder")?;
+        let kubeconfig = access::serve_cluster(&cluster, secrets.path(), stop.clone()).await?;
+        let (token, token_file) = access::make_token(secrets.path())?;
+
+        let settings = Arc::new(load_settings(&folder.join(files::CONFIG))?);
+        let clusters = Clusters::new(Cluster::new("", cluster.client()), Vec::new());
+        let mut services = Services::new(clusters, settings, NAMESPACE);
+        services.transport = Arc::new(Neighbours { cluster: cluster.clone(), parts: parts.clone() });
+        let daemon = daemon::start(OPTIONS, services).await?;
+
+        let world = World { cluster, library: daemon.library.clone(), dispatcher: daemon.dispatcher.clone() };
+        let mut tasks = JoinSet::new();
+        for life in parts.into_iter().map(|part| part.live(world.clone())) {
+            tasks.spawn(async {
+                if let Err(problem) = life.await {
+                    tracing::warn!(problem, "a part of the demo's world has stopped changing");
+                }
+            });
+        }
+        Ok(Self { url: daemon.url.clone(), token, kubeconfig, daemon, stop, _world: tasks, _secrets: secrets })
+    }
+
+    pub async fn stop(self) {
+        self.daemon.stop().await;
+        self.stop.cancel();
+    }
+}
+
+/// The servers that the parts play, in place of the network.
+struct Neighbours {
+    cluster: Embedded,
+    parts: Vec<Arc<dyn Part>>,
+}
+
+impl Transport for Neighbours {
+    fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse, Fault>> {
+        Box::pin(async move {
+            let asked = http::Request::builder().method(request.method).uri(request.url.as_str()).body(request.body);
+            let answer = asked.ok().and_then(|asked| self.parts.iter().find_map(|part| part.answer(&self.cluster, &asked)));
+            let (status, json) = answer.ok_or_else(|| Fault::unavailable("the demo has no network; `kubechore serve` has"))?;
+            let headers = vec![("content-type".into(), "application/json".into())];
+            Ok(HttpResponse { status, headers, body: json.to_string().into() })
+        })
+    }
+}

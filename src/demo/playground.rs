@@ -1,0 +1,50 @@
+//! Pods that come and go, for a first chore to greet.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::part::{Part, World};
+use crate::cluster::embedded::Embedded;
+
+const NAMESPACE: &str = "playground";
+const APPS: [&str; 3] = ["shop", "search", "mailer"];
+const TICK: Duration = Duration::from_secs(5);
+
+pub fn part() -> Arc<dyn Part> {
+    Arc::new(Playground)
+}
+
+struct Playground;
+
+impl Part for Playground {
+    fn seed(&self, cluster: &Embedded) -> Result<(), String> {
+        for name in ["default", super::NAMESPACE, NAMESPACE] {
+            cluster.put(json!({"kind": "Namespace", "metadata": {"name": name}}))?;
+        }
+        (0..APPS.len()).try_for_each(|number| cluster.put(pod(number)).map(drop))
+    }
+
+    fn live(self: Arc<Self>, world: World) -> BoxFuture<'static, Result<(), String>> {
+        Box::pin(async move {
+            for number in APPS.len().. {
+                tokio::time::sleep(TICK).await;
+                world.cluster.put(pod(number))?;
+                world.cluster.remove(&pod(number - APPS.len()))?;
+            }
+            Ok(())
+        })
+    }
+}
+
+fn pod(number: usize) -> Value {
+    let app = APPS[number % APPS.len()];
+    json!({
+        "kind": "Pod",
+        "metadata": {"name": format!("{app}-{}", number / APPS.len() + 1), "namespace": NAMESPACE, "labels": {"app": app}},
+        "spec": {"containers": [{"name": app, "image": format!("registry.example.com/{app}:1")}]},
+        "status": {"phase": "Running"},
+    })
+}

@@ -1,0 +1,10 @@
+# The daemon's config, which is read at start. It gives ad-hoc scripts their rights.
+adhoc:
+  permissions:
+    - resource: [configmaps, events, namespaces, pods, deployments.apps, leases.coordination.k8s.io]
+      verbs: [get, list]
+    - resource: [shoots.core.gardener.cloud, runtimes.infrastructuremanager.kyma-project.io, clusters.k3k.io, clustersets.k3k.io]
+      verbs: [get, list]
+    - resource: [configmaps, pods]
+      verbs: [create, update, patch, delete]
+      namespaces: [playground]
