@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use clap::{CommandFactory, FromArgMatches};
 use futures::future::BoxFuture;
 use tempfile::TempDir;
 use tokio::task::JoinSet;
@@ -15,6 +17,7 @@ use crate::cluster::{Cluster, Clusters};
 use crate::config::load_settings;
 use crate::daemon::{self, Daemon};
 use crate::guard::{HttpRequest, HttpResponse, Services, Transport};
+use crate::library::Folders;
 use crate::model::clock::Clock;
 use crate::model::fault::Fault;
 
@@ -60,7 +63,8 @@ impl Demo {
         let clusters = Clusters::new(Cluster::new("", cluster.client()), Vec::new());
         let mut services = Services::new(clusters, settings, NAMESPACE);
         services.transport = Arc::new(Neighbours { cluster: cluster.clone(), parts: parts.clone() });
-        let daemon = daemon::start(OPTIONS, services).await?;
+        let folders = Folders { scripts: folder.join("scripts"), schedules: folder.join("schedules") };
+        let daemon = daemon::start(daemon_options(listen, token_file)?, Some(folders), services).await?;
 
         let world = World { cluster, library: daemon.library.clone(), dispatcher: daemon.dispatcher.clone() };
         let mut tasks = JoinSet::new();
@@ -78,6 +82,16 @@ impl Demo {
         self.daemon.stop().await;
         self.stop.cancel();
     }
+}
+
+/// The defaults of `serve`, untouched by variables that are meant for a real daemon.
+fn daemon_options(listen: &str, token_file: PathBuf) -> anyhow::Result<daemon::Options> {
+    let defaults = daemon::Options::command().mut_args(|flag| flag.env(None)).try_get_matches_from(["demo"])?;
+    let mut options = daemon::Options::from_arg_matches(&defaults)?;
+    options.grace_period = Duration::from_secs(2);
+    options.web.listen = listen.into();
+    options.web.token_file = Some(token_file);
+    Ok(options)
 }
 
 /// The servers that the parts play, in place of the network.

@@ -7,7 +7,9 @@ use std::process::ExitCode;
 use anstyle::Style;
 use serde_json::json;
 
-use super::args::{Global, Output, runtime};
+use super::args::{Global, Output, print, runtime};
+use super::logging;
+use super::signals::Signals;
 use crate::demo::{Demo, Folder};
 
 const USUAL_ADDRESS: &str = "127.0.0.1:8080";
@@ -20,6 +22,8 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
+// Routine log lines would push the instructions off the screen.
+#[command(mut_arg("log_level", |flag| flag.default_value("warn")))]
 pub struct Options {
     /// The address of the console and the HTTP API [default: 127.0.0.1:8080, or a free port if that is taken]
     #[arg(long, env = "KUBECHORE_LISTEN", value_name = "ADDR")]
@@ -27,28 +31,33 @@ pub struct Options {
     /// Where to put the chores. Files that are there already stay as they are [default: a temporary folder]
     #[arg(long, env = "KUBECHORE_DIR", value_name = "DIR")]
     dir: Option<PathBuf>,
+    #[command(flatten)]
+    logging: logging::Options,
 }
 
 pub fn run(Command::Demo(options): Command, global: &Global) -> anyhow::Result<ExitCode> {
     let is_free = || TcpListener::bind(USUAL_ADDRESS).is_ok();
     let listen = options.listen.unwrap_or_else(|| if is_free() { USUAL_ADDRESS } else { "127.0.0.1:0" }.into());
     let folder = Folder::fill(options.dir)?;
-    LOGGING;
-    let outcome = runtime()?.block_on(async {
-        let stop = SIGNAL;
+    options.logging.start();
+    let runtime = runtime()?;
+    let outcome = runtime.block_on(async {
+        let mut signals = Signals::new()?;
         let demo = Demo::start(&listen, folder.path()).await?;
         let Demo { url, token, kubeconfig, .. } = &demo;
         match global.output {
-            Output::Text => anstream::println!("{}", welcome(&demo, folder.path())),
+            Output::Text => print(&welcome(&demo, folder.path())),
             Output::Json => {
                 let (dir, kubeconfig) = (folder.path().to_string_lossy(), kubeconfig.to_string_lossy());
-                anstream::println!("{}", json!({"url": url, "token": token, "dir": dir, "kubeconfig": kubeconfig}));
+                print(&format!("{}\n", json!({"url": url, "token": token, "dir": dir, "kubeconfig": kubeconfig})));
             }
         }
-        stop.await;
+        signals.next().await;
         demo.stop().await;
         Ok(ExitCode::SUCCESS)
     });
+    // A script that outlived the grace period still uses the runtime.
+    std::mem::forget(runtime);
     if let Some(path) = folder.close() {
         anstream::eprintln!("Your edits are kept. To go on: kubechore demo --dir {}", quoted(&path));
     }

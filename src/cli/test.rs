@@ -10,6 +10,7 @@ use anyhow::{Context, bail};
 use serde_json::json;
 
 use super::args::{Global, Output, runtime};
+use super::plan::printable;
 use crate::authoring::testing::{self, Outcome, Suite, junit};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
@@ -104,7 +105,7 @@ fn print(out: &mut impl Write, outcome: &Outcome, starts_file: bool) -> std::io:
     if let (Some(step), Some(line)) = (failure.step, failure.line) {
         writeln!(out, "        step {step}, at {file}:{line}")?;
     }
-    for line in failure.message.lines() {
+    for line in printable(&failure.message).lines() {
         let style = match line.get(..2) {
             Some("- ") => RED,
             Some("+ ") => GREEN,

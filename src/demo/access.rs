@@ -1,5 +1,7 @@
 //! The ways in: a token for the daemon, and a kubeconfig for the embedded cluster.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
@@ -16,10 +18,7 @@ use crate::model::digest::sha256_hex;
 
 /// A temporary folder that only this user can enter.
 pub fn private_folder() -> std::io::Result<TempDir> {
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder.prefix("kubechore-demo-").tempdir()
+    tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).prefix("kubechore-demo-").tempdir()
 }
 
 /// The token, and the file in `folder` that holds it.
