@@ -150,9 +150,9 @@ impl Embedded {
         Ok(removed)
     }
 
-    /// Replaces the injected errors. The first that matches a call answers it.
-    pub fn inject(&self, errors: Vec<InjectedError>) {
-        *self.0.errors.lock() = errors;
+    /// Replaces the injected errors, and returns what is left of the old ones. The first that matches a call answers it.
+    pub fn inject(&self, errors: Vec<InjectedError>) -> Vec<InjectedError> {
+        std::mem::replace(&mut self.0.errors.lock(), errors)
     }
 
     /// Has `review` see every create, update and delete of an object from now on. Only the first call counts.
@@ -198,8 +198,8 @@ impl Embedded {
     }
 
     fn injected(&self, call: &Call) -> Result<(), Refusal> {
-        // The guard reads by an empty dry-run patch where a chore may not `get`, and that must use up no error.
-        if call.body == json!({}) && !call.param("dryRun").is_empty() {
+        // Errors are for a script's own calls, not for the host's watches or the empty patch by which the guard reads.
+        if call.verb == Verb::Watch || call.body == json!({}) && !call.param("dryRun").is_empty() {
             return Ok(());
         }
         let fits = |wanted: &Option<String>, actual: &str| wanted.as_ref().is_none_or(|wanted| wanted == actual);

@@ -136,12 +136,12 @@ fn a_watch_step_delivers_what_the_trigger_would_and_nothing_else() {
     let chore = "triggers: [{watch: configmaps, namespace: default, labelSelector: app=web, finalizer: true}]";
     let script = r#"
         if event.object.data?.hold != () { requeue("1m"); }
-        [event.object.data?.v, event.old?.data?.v, kube("configmaps", "default").count()]"#;
+        [event.object.data?.v, event.old?.data?.v, kube("configmaps", "default").cached().count()]"#;
     let map = "kind: ConfigMap, metadata: {name: a}";
     check(
         chore,
         script,
-        "objects: [{kind: ConfigMap, metadata: {name: a, labels: {app: web}}, data: {v: old}}]",
+        "objects: [{kind: ConfigMap, metadata: {name: a, labels: {app: web}}, data: {v: old}}, {kind: ConfigMap, metadata: {name: unwatched}}]",
         &[
             (&format!("steps: [{{event: modified, object: {{{map}, data: {{v: new}}}}, expect: {{result: [new, old, 1]}}}}]"), ""),
             ("steps: [{event: deleted, object: a, expect: {result: [old, null, 0]}}]", ""),

@@ -66,7 +66,9 @@ impl TestClusters {
             self.get(&error.cluster)?;
             by_cluster.entry(&error.cluster).or_default().push(injected(error)?);
         }
-        self.0.iter().for_each(|(name, cluster)| cluster.inject(by_cluster.remove(name.as_str()).unwrap_or_default()));
+        for (name, cluster) in &self.0 {
+            cluster.inject(by_cluster.remove(name.as_str()).unwrap_or_default());
+        }
         Ok(())
     }
 }

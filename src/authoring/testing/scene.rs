@@ -9,9 +9,10 @@ use super::canned::CannedHttp;
 use super::clusters::TestClusters;
 use super::{delivery, verify};
 use crate::cluster::Cluster;
-use crate::cluster::embedded::Embedded;
+use crate::cluster::embedded::{Embedded, Filter};
 use crate::cluster::lease::Fence;
 use crate::cluster::state::{StateStore, Store};
+use crate::cluster::watch::{Subscription, WatchEvent};
 use crate::config::test_file::{Case, Step};
 use crate::dispatch::{Job, Runner};
 use crate::guard::Services;
@@ -67,6 +68,7 @@ impl Scene {
             let dry_run = step.dry_run.unwrap_or(self.dry_run);
             let delivery = delivery::prepare(kind, step, &self.chore.spec, &self.clusters, self.clock.now())?;
             let job = Job { dry_run, ..Job::new(self.chore.clone(), delivery.event.clone()) };
+            let _watches = self.fill_caches().await?;
             let record = self.runner.run_once(job).await.record;
             delivery.finish(&record)?;
             problems = verify::run(&step.expect, &record, &self.http.take_sent());
@@ -81,6 +83,30 @@ impl Scene {
         }
         problems.extend(run.as_ref().map(verify::account).unwrap_or_default());
         Err(problems.join("\n"))
+    }
+
+    /// A cache that has selectors holds less than the cluster, and `.cached()` must show that here too.
+    async fn fill_caches(&self) -> Result<Vec<Subscription>, String> {
+        let mut watches = Vec::new();
+        for scope in self.chore.spec.watches().map(|watch| &watch.scope).filter(|scope| scope.has_selector()) {
+            let embedded = self.clusters.get(&scope.cluster)?;
+            let cluster = self.runner.services().clusters.get(&scope.cluster).map_err(|fault| fault.message)?;
+            let Ok(Some(resource)) = cluster.resolve(&scope.resource).await.map(|api| embedded.resource(&api.resource)) else {
+                continue;
+            };
+            // A watch that is refused would try again for ever.
+            if scope.namespace.is_some() && !resource.namespaced {
+                return Err(format!("{} has no namespaces: remove `namespace` from its watch", scope.resource));
+            }
+            Filter::new(&resource, &scope.label_selector, &scope.field_selector)?;
+            let errors = embedded.inject(Vec::new());
+            let mut watch = cluster.subscribe(scope.clone());
+            while !matches!(watch.next().await, WatchEvent::Synced) {}
+            embedded.inject(errors);
+            watches.push(watch);
+        }
+        self.runner.set_caches(&self.chore.spec.name, watches.iter().map(|watch| watch.cache().clone()).collect());
+        Ok(watches)
     }
 
     fn change_world(&self, step: &Step) -> Result<(), String> {
