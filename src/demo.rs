@@ -44,7 +44,7 @@ pub struct Demo {
 }
 
 fn parts() -> Vec<Arc<dyn Part>> {
-    vec![playground::part(), fleet::part(), clusterset::part()]
+    vec![playground::part()]
 }
 
 impl Demo {
