@@ -104,8 +104,10 @@ impl Transport for Neighbours {
     fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse, Fault>> {
         Box::pin(async move {
             let asked = http::Request::builder().method(request.method).uri(request.url.as_str()).body(request.body);
-            let answer = asked.ok().and_then(|asked| self.parts.iter().find_map(|part| part.answer(&self.cluster, &asked)));
-            let (status, json) = answer.ok_or_else(|| Fault::unavailable("the demo has no network; `kubechore serve` has"))?;
+            let answer =
+                asked.ok().and_then(|asked| self.parts.iter().find_map(|part| part.answer(&self.cluster, &asked)));
+            let (status, json) =
+                answer.ok_or_else(|| Fault::unavailable("the demo has no network; `kubechore serve` has"))?;
             let headers = vec![("content-type".into(), "application/json".into())];
             Ok(HttpResponse { status, headers, body: json.to_string().into() })
         })

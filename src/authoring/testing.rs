@@ -80,7 +80,8 @@ impl Suite {
         let here = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let beside = library::read(&Folders { scripts: here.into(), schedules: here.into() });
         // A recording saved as NAME.yaml is not the chore NAME.
-        let is_flat = is_test_file(&name) && beside.chore_file(&default_chore).is_some() && !beside.scripts().is_empty();
+        let is_flat =
+            is_test_file(&name) && beside.chore_file(&default_chore).is_some() && !beside.scripts().is_empty();
         let sources = if is_flat { beside } else { library::read(folders) };
         Self { text: text_file::read(path, &file), file, default_chore, sources }
     }

@@ -55,7 +55,9 @@ impl Folder {
         let entries = |folder: &str| self.path.join(folder).read_dir().map_or(0, Iterator::count);
         let folders = ["scripts", "schedules"];
         let untouched = entries("") + folders.map(entries).iter().sum::<usize>() == contents.len() + folders.len()
-            && contents.iter().all(|(file, text)| fs::read_to_string(self.path.join(file)).is_ok_and(|now| now == *text));
+            && contents
+                .iter()
+                .all(|(file, text)| fs::read_to_string(self.path.join(file)).is_ok_and(|now| now == *text));
         (!untouched).then(|| temporary.keep())
     }
 }

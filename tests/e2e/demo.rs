@@ -21,7 +21,8 @@ impl Demo {
         let facts: Value = serde_json::from_str(&process.await_log("\"kubeconfig\"")).unwrap();
         let fact = |name: &str| facts[name].as_str().unwrap();
         let config: Value = serde_json::from_str(&project.read(fact("kubeconfig"))).unwrap();
-        let mut kube = Kube::new(Client::new(config["clusters"][0]["cluster"]["server"].as_str().unwrap()), "", &project.path(""));
+        let mut kube =
+            Kube::new(Client::new(config["clusters"][0]["cluster"]["server"].as_str().unwrap()), "", &project.path(""));
         kube.kubeconfig = fact("kubeconfig").into();
         let daemon = Daemon { api: Client::new(fact("url")).with_token(fact("token")), process };
         daemon.await_ready();
@@ -52,7 +53,10 @@ fn the_printed_link_and_commands_work() {
     let plan = api.post(quoted_after("-X POST").strip_prefix(url).unwrap(), "").ok();
     assert!(plan["dryRun"] == true && !plan["changes"].as_array().unwrap().is_empty(), "{plan}");
     let pods = api.post("/v1/eval", quoted_after("/v1/eval")).ok();
-    assert!(pods["result"].as_array().unwrap().iter().any(|name| name.as_str().unwrap().starts_with("shop-")), "{pods}");
+    assert!(
+        pods["result"].as_array().unwrap().iter().any(|name| name.as_str().unwrap().starts_with("shop-")),
+        "{pods}"
+    );
 
     let script = demo.await_log("greet.rhai");
     project.write(script.trim(), &project.read(script.trim()).replace("Hello", "Welcome"));
@@ -107,7 +111,11 @@ fn the_demo_reaches_no_network_and_its_cluster_is_closed_without_the_kubeconfig(
     let project = Project::offline();
     let server = Mock::start(|_| Reply::text(200, ""));
     let url = &server.url;
-    project.chore("call", &format!("permissions: [{{url: '{url}', methods: [GET]}}]"), &format!("http::get(\"{url}\")"));
+    project.chore(
+        "call",
+        &format!("permissions: [{{url: '{url}', methods: [GET]}}]"),
+        &format!("http::get(\"{url}\")"),
+    );
     let demo = Demo::start(&project, &["--dir", "."]);
     assert!(demo.daemon.run("call", "").body.contains("the demo has no network"));
     assert!(server.requests().is_empty());

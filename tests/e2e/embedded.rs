@@ -69,8 +69,15 @@ fn a_create_fills_in_the_identity_and_refuses_bad_objects() {
 
         let secrets = kube.api("secrets", namespace);
         let secret = secrets.create(json!({"metadata": {"name": "a"}, "stringData": {"key": "hi"}}));
-        assert_eq!(json!([secret["data"], secret["type"], secret["stringData"]]), json!([{"key": "aGk="}, "Opaque", null]));
-        refused(secrets.try_create(json!({"metadata": {"name": "b"}, "data": {"key": "not base64"}})), 400, "BadRequest");
+        assert_eq!(
+            json!([secret["data"], secret["type"], secret["stringData"]]),
+            json!([{"key": "aGk="}, "Opaque", null])
+        );
+        refused(
+            secrets.try_create(json!({"metadata": {"name": "b"}, "data": {"key": "not base64"}})),
+            400,
+            "BadRequest",
+        );
     });
 }
 
@@ -91,9 +98,13 @@ fn a_stale_write_conflicts_and_an_idle_one_keeps_the_version() {
         refused(send(kube, "PUT", &maps, "/b", "json", named("b")), 404, "NotFound");
         refused(send(kube, "PUT", &maps, "/a", "json", named("b")), 400, "BadRequest");
 
-        let operations = |value| json!([{"op": "test", "path": "/data/y", "value": value}, {"op": "remove", "path": "/data/z"}]);
+        let operations =
+            |value| json!([{"op": "test", "path": "/data/y", "value": value}, {"op": "remove", "path": "/data/z"}]);
         refused(send(kube, "PATCH", &maps, "/a", "json-patch+json", operations("9")), 422, "Invalid");
-        assert_eq!(send(kube, "PATCH", &maps, "/a", "json-patch+json", operations("2")).ok()["data"], json!({"y": "2"}));
+        assert_eq!(
+            send(kube, "PATCH", &maps, "/a", "json-patch+json", operations("2")).ok()["data"],
+            json!({"y": "2"})
+        );
         maps.patch("a", json!({"immutable": true}));
         refused(maps.try_patch("a", json!({"data": {"y": "3"}})), 422, "Invalid");
     });
@@ -154,7 +165,8 @@ fn a_watch_resumes_at_a_version_and_reports_leaving_the_selector_as_a_delete() {
         maps.delete("a");
 
         let version = start["metadata"]["resourceVersion"].as_str().unwrap();
-        let path = format!("{}?watch=true&timeoutSeconds=1&labelSelector=tier=web&resourceVersion={version}", maps.path);
+        let path =
+            format!("{}?watch=true&timeoutSeconds=1&labelSelector=tier=web&resourceVersion={version}", maps.path);
         let events: Vec<Value> = eventually("the whole history", || {
             let body = kube.client.get(&path).body;
             (body.lines().count() >= 4).then(|| body.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
@@ -162,7 +174,8 @@ fn a_watch_resumes_at_a_version_and_reports_leaving_the_selector_as_a_delete() {
         let types: Vec<_> = events.iter().map(|event| &event["type"]).collect();
         assert_eq!(types, ["MODIFIED", "DELETED", "ADDED", "DELETED"]);
         assert_eq!(events[1]["object"]["metadata"]["labels"]["tier"], "web");
-        let version_of = |event: &Value| event["object"]["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap();
+        let version_of =
+            |event: &Value| event["object"]["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap();
         assert!(events.iter().map(version_of).is_sorted_by(|earlier, later| earlier < later));
     });
 }
@@ -188,17 +201,24 @@ fn status_scale_and_eviction_are_subresources() {
         let deployments = kube.api("deployments.apps", namespace);
         let containers = json!([{"name": "app", "image": "app"}]);
         deployments.create(deployment(containers.clone()));
-        let facts = |object: Value| json!([object["spec"]["replicas"], object["status"]["replicas"], object["metadata"]["generation"]]);
+        let facts = |object: Value| {
+            json!([object["spec"]["replicas"], object["status"]["replicas"], object["metadata"]["generation"]])
+        };
         let both = json!({"spec": {"replicas": 2}, "status": {"replicas": 5}});
         assert_eq!(facts(deployments.patch("web/status", both)), json!([1, 5, 1]));
-        assert_eq!(facts(deployments.patch("web", json!({"spec": {"replicas": 3}, "status": {"replicas": 9}}))), json!([3, 5, 2]));
+        assert_eq!(
+            facts(deployments.patch("web", json!({"spec": {"replicas": 3}, "status": {"replicas": 9}}))),
+            json!([3, 5, 2])
+        );
         let scale = deployments.patch("web/scale", json!({"spec": {"replicas": 0}}));
         assert_eq!(json!([scale["kind"], scale["spec"], scale["status"]["replicas"]]), json!(["Scale", {}, 5]));
         assert_eq!(facts(deployments.get("web").unwrap()), json!([0, 5, 3]));
         refused(deployments.try_patch("web/scale", json!({"spec": {"replicas": -1}})), 422, "Invalid");
 
         let pods = kube.api("pods", namespace);
-        let pod = pods.create(json!({"metadata": {"name": "a"}, "spec": {"containers": containers}, "status": {"phase": "Running"}}));
+        let pod = pods.create(
+            json!({"metadata": {"name": "a"}, "spec": {"containers": containers}, "status": {"phase": "Running"}}),
+        );
         assert_eq!(pod["status"]["phase"], "Pending");
         let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "a"}});
         assert_eq!(send(kube, "POST", &pods, "/a/eviction", "json", eviction.clone()).status, 201);
@@ -224,10 +244,18 @@ fn an_apply_removes_only_its_own_fields_and_takes_others_only_by_force() {
 
         let deployments = kube.api("deployments.apps", namespace);
         let images = |object: Value| -> Value {
-            object["spec"]["template"]["spec"]["containers"].as_array().unwrap().iter().map(|one| one["image"].clone()).collect()
+            object["spec"]["template"]["spec"]["containers"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|one| one["image"].clone())
+                .collect()
         };
         deployments.create(deployment(json!([{"name": "app", "image": "app:1"}])));
-        assert_eq!(images(deployments.apply(deployment(json!([{"name": "side", "image": "side"}])))), json!(["app:1", "side"]));
+        assert_eq!(
+            images(deployments.apply(deployment(json!([{"name": "side", "image": "side"}])))),
+            json!(["app:1", "side"])
+        );
         assert_eq!(images(deployments.apply(deployment(json!([{"name": "app", "image": "app:2"}])))), json!(["app:2"]));
     });
 }
@@ -275,7 +303,9 @@ fn the_embedded_cluster_says_what_it_lacks() {
     ] {
         assert!(response.status >= 400 && response.body.contains("embedded cluster does not support"), "{response:?}");
     }
-    for body in [json!(1), json!([]), json!({"metadata": 1}), json!({"metadata": {"labels": []}}), json!({"kind": "Pod"})] {
+    for body in
+        [json!(1), json!([]), json!({"metadata": 1}), json!({"metadata": {"labels": []}}), json!({"kind": "Pod"})]
+    {
         refused(send(&kube, "PATCH", &maps, "/a", "merge-patch+json", body), 400, "BadRequest");
     }
 }

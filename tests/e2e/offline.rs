@@ -26,7 +26,10 @@ fn check(chore: &str, script: &str, defaults: &str, cases: &[(&str, &str)]) {
     let messages = failures(chore, script, &format!("defaults: {{{defaults}}}\ncases:\n{}", listed.concat()));
     assert_eq!(messages.len(), cases.len(), "{messages:?}");
     for ((case, wanted), message) in cases.iter().zip(messages) {
-        assert!(message.contains(wanted) && message.is_empty() == wanted.is_empty(), "{case}\nshould say `{wanted}`:\n{message}");
+        assert!(
+            message.contains(wanted) && message.is_empty() == wanted.is_empty(),
+            "{case}\nshould say `{wanted}`:\n{message}"
+        );
     }
 }
 
@@ -69,7 +72,10 @@ fn each_kind_of_expectation_can_pass_and_fail() {
         #{count: 1}"#;
     let map = "kind: ConfigMap, metadata: {name: a}";
     let expectations = [
-        ("result: {count: 1}, state: {key: 1}, logs: [done], requeue: false, requests: [{body: {count: 1}}]".into(), ""),
+        (
+            "result: {count: 1}, state: {key: 1}, logs: [done], requeue: false, requests: [{body: {count: 1}}]".into(),
+            "",
+        ),
         (format!("objects: [{{{map}, data: {{k: v}}}}], changes: [{{diff: {{data.k: v}}}}, {{url: '*/hook'}}]"), ""),
         ("result: {count: 2}".into(), "- count: 2\n+ count: 1"),
         ("status: failed".into(), "the run succeeded, but should have failed"),
@@ -84,7 +90,8 @@ fn each_kind_of_expectation_can_pass_and_fail() {
         (format!("absent: [{{{map}}}]"), "should be absent"),
         ("absent: [{kind: Configmap, metadata: {name: a}}]".into(), "no resource has the kind `Configmap`"),
     ];
-    let steps = expectations.map(|(expect, wanted): (String, _)| (format!("steps: [{{event: manual, expect: {{{expect}}}}}]"), wanted));
+    let steps = expectations
+        .map(|(expect, wanted): (String, _)| (format!("steps: [{{event: manual, expect: {{{expect}}}}}]"), wanted));
     let mut cases: Vec<_> = steps.iter().map(|(steps, wanted)| (steps.as_str(), *wanted)).collect();
     cases.extend([
         ("steps: [{event: http, body: fail}]", "error: it.rhai:5: Script: on purpose"),
@@ -109,9 +116,11 @@ permissions:
         found"#;
     let policy = "objects: [{apiVersion: example.com/v1beta1, kind: Policy, metadata: {name: a}}]";
     let count = |count: &str| format!("{{event: manual, expect: {{result: {{count: {count}}}}}}}");
-    let reply = |reply: &str| format!("{{event: manual, body: 'https://a.example/', expect: {{result: {{reply: {reply}}}}}}}");
+    let reply =
+        |reply: &str| format!("{{event: manual, body: 'https://a.example/', expect: {{result: {{reply: {reply}}}}}}}");
     let failing = "errors: [{resource: policies.example.com, code: 403, times: 1}]";
-    let replies = "http: [{url: 'https://a.example/', status: 503, times: 1}, {url: 'https://a.example/', error: refused}]";
+    let replies =
+        "http: [{url: 'https://a.example/', status: 503, times: 1}, {url: 'https://a.example/', error: refused}]";
     check(
         chore,
         script,
@@ -123,7 +132,10 @@ permissions:
             (&format!("{policy}, {failing}, steps: [{}, {}]", count("Forbidden"), count("1")), ""),
             (&format!("params: {{cluster: far}}, clusters: {{far: {{{policy}}}}}, steps: [{}]", count("1")), ""),
             (&format!("params: {{cluster: far}}, {policy}, steps: [{}]", count("NotFound")), ""),
-            (&format!("params: {{credential: key}}, {replies}, steps: [{}, {}]", reply("503"), reply("Unavailable")), ""),
+            (
+                &format!("params: {{credential: key}}, {replies}, steps: [{}, {}]", reply("503"), reply("Unavailable")),
+                "",
+            ),
             (&format!("steps: [{}]", reply("Unavailable")), "no reply fits GET https://a.example/"),
             ("params: {clutser: far}, steps: [{event: manual}]", "clutser"),
             ("chore: other, steps: [{event: manual}]", "there is no chore `other`"),
@@ -143,13 +155,26 @@ fn a_watch_step_delivers_what_the_trigger_would_and_nothing_else() {
         script,
         "objects: [{kind: ConfigMap, metadata: {name: a, labels: {app: web}}, data: {v: old}}, {kind: ConfigMap, metadata: {name: unwatched}}]",
         &[
-            (&format!("steps: [{{event: modified, object: {{{map}, data: {{v: new}}}}, expect: {{result: [new, old, 1]}}}}]"), ""),
+            (
+                &format!(
+                    "steps: [{{event: modified, object: {{{map}, data: {{v: new}}}}, expect: {{result: [new, old, 1]}}}}]"
+                ),
+                "",
+            ),
             ("steps: [{event: deleted, object: a, expect: {result: [old, null, 0]}}]", ""),
             (&format!("steps: [{{event: finalize, object: a, expect: {{absent: [{{{map}}}]}}}}]"), ""),
-            (&format!("steps: [{{event: finalize, object: {{{map}, data: {{hold: it}}}}, expect: {{objects: [{{{map}}}]}}}}]"), ""),
+            (
+                &format!(
+                    "steps: [{{event: finalize, object: {{{map}, data: {{hold: it}}}}, expect: {{objects: [{{{map}}}]}}}}]"
+                ),
+                "",
+            ),
             ("steps: [{event: unmatched, object: a}]", "still matches its selectors"),
             ("steps: [{event: added, object: {kind: ConfigMap, metadata: {name: b}}}]", "does not match its selectors"),
-            ("steps: [{event: added, object: {kind: ConfigMap, metadata: {name: b, namespace: x}}}]", "watches the namespace"),
+            (
+                "steps: [{event: added, object: {kind: ConfigMap, metadata: {name: b, namespace: x}}}]",
+                "watches the namespace",
+            ),
             ("steps: [{event: added, object: {kind: Pod, metadata: {name: a}}}]", "it is for configmaps"),
             ("steps: [{event: resync, object: b}]", "has no configmaps `b`"),
             ("steps: [{event: cron}]", "no trigger that gives `cron` events"),
@@ -161,8 +186,11 @@ fn a_watch_step_delivers_what_the_trigger_would_and_nothing_else() {
 fn a_review_stores_what_it_allows_and_a_denial_must_be_expected() {
     let chore = "{triggers: [{validate: configmaps}], permissions: [{resource: configmaps, verbs: [list]}]}";
     let script = r#"if event.operation == "CREATE" && kube("configmaps").count() > 0 { deny("one is enough"); }"#;
-    let review = |name: &str, expect: &str| format!("{{event: validate, object: {{kind: ConfigMap, metadata: {{name: {name}}}}}, expect: {{{expect}}}}}");
-    let (first, refused) = (review("a", ""), "verdict: {message: enough}, absent: [{kind: ConfigMap, metadata: {name: b}}]");
+    let review = |name: &str, expect: &str| {
+        format!("{{event: validate, object: {{kind: ConfigMap, metadata: {{name: {name}}}}}, expect: {{{expect}}}}}")
+    };
+    let (first, refused) =
+        (review("a", ""), "verdict: {message: enough}, absent: [{kind: ConfigMap, metadata: {name: b}}]");
     check(
         chore,
         script,
@@ -171,7 +199,10 @@ fn a_review_stores_what_it_allows_and_a_denial_must_be_expected() {
             (&format!("steps: [{first}, {first}, {}]", review("b", refused)), ""),
             (&format!("steps: [{first}, {}]", review("b", "")), "the request was denied: one is enough"),
             (&format!("steps: [{}]", review("a", "verdict: {allowed: false}")), "+ allowed: true"),
-            (&format!("steps: [{first}, {{event: validate, object: a, operation: DELETE}}]"), "not among its `operations`"),
+            (
+                &format!("steps: [{first}, {{event: validate, object: a, operation: DELETE}}]"),
+                "not among its `operations`",
+            ),
         ],
     );
 }
@@ -186,10 +217,17 @@ fn two_cases() -> Project {
 #[test]
 fn a_failure_names_its_step_and_goes_into_the_junit_report_as_text() {
     let project = two_cases();
-    project.cli(&["test", "--junit", "report.xml"]).exits(1).says("step 1, at scripts/it.test.yaml:5").says("1 passed, 1 failed");
+    project
+        .cli(&["test", "--junit", "report.xml"])
+        .exits(1)
+        .says("step 1, at scripts/it.test.yaml:5")
+        .says("1 passed, 1 failed");
     let report = project.read("report.xml");
     assert!(report.contains(r#"<testsuites tests="2" failures="1""#), "{report}");
-    assert!(report.contains(r#"name="&lt;two&gt; &amp; &quot;more&quot;""#) && report.contains("- 2\n+ 1</failure>"), "{report}");
+    assert!(
+        report.contains(r#"name="&lt;two&gt; &amp; &quot;more&quot;""#) && report.contains("- 2\n+ 1</failure>"),
+        "{report}"
+    );
 }
 
 #[test]

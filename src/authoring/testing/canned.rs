@@ -24,7 +24,12 @@ impl CannedHttp {
     pub fn set<'a>(&self, replies: impl IntoIterator<Item = &'a CannedReply>) -> Result<(), String> {
         let replies: Vec<_> = replies.into_iter().cloned().collect();
         for reply in &replies {
-            if [reply.json.is_some(), reply.body.is_some(), reply.error.is_some()].iter().filter(|given| **given).count() > 1 {
+            if [reply.json.is_some(), reply.body.is_some(), reply.error.is_some()]
+                .iter()
+                .filter(|given| **given)
+                .count()
+                > 1
+            {
                 return Err(format!("the reply for {} may have only one of `json`, `body` and `error`", reply.url));
             }
         }
@@ -57,7 +62,8 @@ impl Transport for CannedHttp {
             if let Some(error) = reply.error {
                 return Err(Fault::unavailable(error));
             }
-            let mut headers: Vec<_> = reply.headers.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
+            let mut headers: Vec<_> =
+                reply.headers.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
             if reply.json.is_some() && headers.iter().all(|(name, _)| name != "content-type") {
                 headers.push(("content-type".into(), "application/json".into()));
             }
@@ -85,7 +91,9 @@ mod tests {
     #[test]
     fn a_url_fits_by_its_whole_path_and_the_parameters_given() {
         let url = Url::parse("https://a.example/runtimes?page=2&state=a%20b").unwrap();
-        for pattern in ["https://a.example/runtimes", "https://a.example/*?state=a b", "https://a.example:443/runtimes?page=*"] {
+        for pattern in
+            ["https://a.example/runtimes", "https://a.example/*?state=a b", "https://a.example:443/runtimes?page=*"]
+        {
             assert!(url_fits(pattern, &url), "{pattern}");
         }
         for pattern in ["https://a.example/run", "https://a.example", "https://a.example/runtimes?page=20"] {

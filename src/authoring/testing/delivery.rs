@@ -81,7 +81,9 @@ fn candidates<'a>(kind: EventType, step: &Step, spec: &'a ChoreSpec) -> Result<V
             let hint = suggest(name, of_kind.map(|trigger| trigger.name.as_str()));
             Err(format!("the chore has no trigger `{name}` that gives `{}` events ({hint})", kind.as_str()))
         }
-        None => Err(format!("the chore has no trigger that gives `{}` events: add one, or use `manual`", kind.as_str())),
+        None => {
+            Err(format!("the chore has no trigger that gives `{}` events: add one, or use `manual`", kind.as_str()))
+        }
     }
 }
 
@@ -140,7 +142,8 @@ fn check_watch(kind: EventType, watch: &WatchTrigger, Draft { cluster, object, .
         _ if watch.events.contains(&kind) => {}
         _ => return Err(format!("`{}` is not among its `events`", kind.as_str())),
     }
-    if let Some(namespace) = scope.namespace.as_ref().filter(|namespace| object["metadata"]["namespace"] != **namespace) {
+    if let Some(namespace) = scope.namespace.as_ref().filter(|namespace| object["metadata"]["namespace"] != **namespace)
+    {
         return Err(format!("it watches the namespace `{namespace}`, and this is {}", describe(object)));
     }
     let filter = Filter::new(&*cluster.resource_of(object)?, &scope.label_selector, &scope.field_selector)?;
@@ -245,7 +248,8 @@ impl<'a> Draft<'a> {
         let served = cluster.resource(resource).ok_or_else(missing)?;
         let (namespace, name) = path.split_once('/').unwrap_or(("default", path));
         let metadata = json!({"namespace": namespace, "name": name});
-        let reference = json!({"apiVersion": served.preferred_api_version(), "kind": served.kind, "metadata": metadata});
+        let reference =
+            json!({"apiVersion": served.preferred_api_version(), "kind": served.kind, "metadata": metadata});
         let object = cluster.find(&reference)?.ok_or_else(missing)?;
         Ok(Self { cluster, old: old.or_else(|| Some(object.clone())), object })
     }

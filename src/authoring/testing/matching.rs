@@ -12,7 +12,8 @@ pub fn compare(what: &str, expected: &Value, actual: &Value) -> Option<String> {
     if actual == *expected {
         return None;
     }
-    let [expected, actual] = [expected, &actual].map(|value| serde_saphyr::to_string(value).unwrap_or(value.to_string()));
+    let [expected, actual] =
+        [expected, &actual].map(|value| serde_saphyr::to_string(value).unwrap_or(value.to_string()));
     let diff = TextDiff::from_lines(&expected, &actual);
     let mut text = format!("{what} (- expected, + actual):");
     for (index, group) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
@@ -42,10 +43,14 @@ fn project(expected: &Value, actual: &Value) -> Value {
         (Value::Array(wanted), Value::Array(items)) => (items.iter().enumerate())
             .map(|(index, item)| wanted.get(index).map_or_else(|| item.clone(), |wanted| project(wanted, item)))
             .collect(),
-        (Value::Number(one), Value::Number(other)) if one.is_f64() != other.is_f64() && one.as_f64() == other.as_f64() => {
+        (Value::Number(one), Value::Number(other))
+            if one.is_f64() != other.is_f64() && one.as_f64() == other.as_f64() =>
+        {
             expected.clone()
         }
-        (Value::String(one), Value::String(other)) if time(one).is_some() && time(one) == time(other) => expected.clone(),
+        (Value::String(one), Value::String(other)) if time(one).is_some() && time(one) == time(other) => {
+            expected.clone()
+        }
         _ => actual.clone(),
     }
 }

@@ -91,7 +91,8 @@ impl Scene {
         for scope in self.chore.spec.watches().map(|watch| &watch.scope).filter(|scope| scope.has_selector()) {
             let embedded = self.clusters.get(&scope.cluster)?;
             let cluster = self.runner.services().clusters.get(&scope.cluster).map_err(|fault| fault.message)?;
-            let Ok(Some(resource)) = cluster.resolve(&scope.resource).await.map(|api| embedded.resource(&api.resource)) else {
+            let Ok(Some(resource)) = cluster.resolve(&scope.resource).await.map(|api| embedded.resource(&api.resource))
+            else {
                 continue;
             };
             // A watch that is refused would try again for ever.

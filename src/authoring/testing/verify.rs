@@ -13,9 +13,10 @@ use crate::model::run::{Change, RunRecord, RunStatus, STATE_RESOURCE, Verdict};
 const SHOWN_LOG_LINES: usize = 20;
 
 pub fn run(expect: &Expect, run: &RunRecord, sent: &[Sent]) -> Vec<String> {
-    let unanswered = sent.iter().filter(|sent| !sent.had_reply).map(|Sent { request, .. }| {
-        format!("no reply fits {} {}: add one under `http`", request.method, request.url)
-    });
+    let unanswered = sent
+        .iter()
+        .filter(|sent| !sent.had_reply)
+        .map(|Sent { request, .. }| format!("no reply fits {} {}: add one under `http`", request.method, request.url));
     let status = expect.status.unwrap_or(if expect.error.is_some() { RunStatus::Failed } else { RunStatus::Succeeded });
     if run.status != status {
         let problem = format!("the run {}, but should have {}", run.status.as_str(), status.as_str());
@@ -50,7 +51,8 @@ pub fn cluster(expect: &Expect, clusters: &TestClusters) -> Result<Vec<String>, 
     }
     for manifest in &expect.absent {
         let (cluster, object) = clusters.locate(manifest)?;
-        problems.extend(cluster.find(&object)?.map(|_| format!("{} should be absent, but is there", describe(&object))));
+        problems
+            .extend(cluster.find(&object)?.map(|_| format!("{} should be absent, but is there", describe(&object))));
     }
     Ok(problems)
 }
@@ -96,7 +98,9 @@ fn verdict(expect: &Expect, run: &RunRecord) -> Option<String> {
     wanted["allowed"] = expected.allowed.unwrap_or(expected.message.is_none()).into();
     let mut actual = json!({"allowed": verdict.allowed, "message": verdict.message, "warnings": verdict.warnings});
     accept_part(&mut actual["message"], expected.message.as_ref());
-    for (warning, part) in actual["warnings"].as_array_mut().into_iter().flatten().zip(expected.warnings.iter().flatten()) {
+    for (warning, part) in
+        actual["warnings"].as_array_mut().into_iter().flatten().zip(expected.warnings.iter().flatten())
+    {
         accept_part(warning, Some(part));
     }
     let denial = verdict.message.iter().map(|message| format!("\ndenied: {message}"));
@@ -104,7 +108,8 @@ fn verdict(expect: &Expect, run: &RunRecord) -> Option<String> {
 }
 
 fn changes(expected: &[ExpectedChange], run: &RunRecord) -> Option<String> {
-    let listed = |change: &&Change| !matches!(change, Change::Object(change) if change.object.resource == STATE_RESOURCE);
+    let listed =
+        |change: &&Change| !matches!(change, Change::Object(change) if change.object.resource == STATE_RESOURCE);
     let actual = run.changes.iter().filter(listed).enumerate().map(|(index, change)| {
         let (mut actual, wanted) = (value(change), expected.get(index));
         match (change, wanted) {
@@ -130,7 +135,8 @@ fn requests(expected: &[ExpectedRequest], sent: &[Sent]) -> Option<String> {
         let text = String::from_utf8_lossy(&request.body);
         let body = serde_json::from_str(&text).unwrap_or_else(|_| json!((!text.is_empty()).then_some(&text)));
         let headers: Value = request.headers.iter().map(|(name, value)| (name.as_str(), value.to_str().ok())).collect();
-        let mut actual = json!({"method": request.method.as_str(), "url": request.url, "headers": headers, "body": body});
+        let mut actual =
+            json!({"method": request.method.as_str(), "url": request.url, "headers": headers, "body": body});
         accept_url(&mut actual["url"], expected.get(index).and_then(|wanted| wanted.url.as_ref()));
         actual
     });

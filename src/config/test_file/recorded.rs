@@ -242,7 +242,9 @@ impl Replay {
             Regex::new(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)").expect("the pattern is valid")
         });
         let mut times = TIME.find_iter(text).filter_map(|found| found.as_str().parse::<Timestamp>().ok());
-        !text.contains("***") && !times.any(|time| self.during_run.contains(&time)) && !self.made_up.iter().any(|name| text.contains(name))
+        !text.contains("***")
+            && !times.any(|time| self.during_run.contains(&time))
+            && !self.made_up.iter().any(|name| text.contains(name))
     }
 
     /// The part of `value` that a replay repeats.
@@ -252,7 +254,8 @@ impl Replay {
             Value::Array(items) => items.iter().map(|item| self.repeatable(item)).collect(),
             // A real server fills a written object with defaults that the embedded one doesn't know.
             Value::Object(_)
-                if value["kind"].is_string() && value["metadata"]["name"].as_str().is_some_and(|name| self.written.contains(name)) =>
+                if value["kind"].is_string()
+                    && value["metadata"]["name"].as_str().is_some_and(|name| self.written.contains(name)) =>
             {
                 Some(json!({"kind": value["kind"]}))
             }

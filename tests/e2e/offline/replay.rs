@@ -114,7 +114,8 @@ permissions: [{resource: configmaps, verbs: [patch]}]";
 fn a_plan_for_one_live_object_replays() {
     let Some(kube) = control_plane() else { return };
     let project = Project::on(kube);
-    let chore = "{triggers: [{watch: configmaps, namespace: $NS}], permissions: [{resource: configmaps, verbs: [patch]}]}";
+    let chore =
+        "{triggers: [{watch: configmaps, namespace: $NS}], permissions: [{resource: configmaps, verbs: [patch]}]}";
     let script = r#"kube("configmaps", event.namespace).patch(event.name, #{data: #{copy: event.object.data.v}})"#;
     project.chore("copy", chore, script);
     kube.api("configmaps", &project.namespace).create(json!({"metadata": {"name": "a"}, "data": {"v": "0644"}}));
