@@ -160,7 +160,7 @@ fn what_keb_knows_stays_unless_it_is_marked_for_deletion() {
     let record = succeeds(&land.project, LIVE);
 
     assert_eq!(changes(&record), ["patch shoots/deprovisioned", "delete shoots/deprovisioned", "DELETE", "DELETE"]);
-    assert_eq!(land.keb.deprovisioned(), ["instance-of-deprovisioning", "instance-of-deprovisionincomplete"]);
+    assert_eq!(land.keb.deprovisioned(), ["instance-of-deprovisionincomplete", "instance-of-deprovisioning"]);
     assert_eq!(verdict(&record, "suspended"), "keep: KEB knows it (suspended)");
     assert_eq!(verdict(&record, "suspending"), "keep: KEB knows it (being suspended)");
     assert_eq!(verdict(&record, "deprovisioning"), "deprovision: KEB has it marked for deletion (deprovisioning)");

@@ -1,0 +1,87 @@
+anchors:
+  - &runtime
+    apiVersion: infrastructuremanager.kyma-project.io/v1
+    kind: Runtime
+    metadata:
+      name: r-1
+      namespace: kcp-system
+      uid: uid-1
+      labels:
+        kyma-project.io/global-account-id: global-1
+        kyma-project.io/subaccount-id: sub-1
+        kyma-project.io/broker-plan-name: aws
+    spec: {shoot: {name: shoot-1}}
+  - &ready {<<: *runtime, status: {state: Ready}}
+  - &sink https://sink.example.com/events
+
+defaults:
+  params: {sinkUrl: *sink}
+  objects: [{<<: *runtime, status: {state: Pending}}]
+  http: [{method: POST, url: *sink, status: 201}]
+
+cases:
+  - name: a Runtime is billed from its first Ready, through Failed, until its deletion is requested
+    steps:
+      - {event: added, object: kcp-system/r-1, expect: {requests: []}}
+      - advance: 1h
+        event: modified
+        object: *ready
+        expect:
+          requests:
+            - body: {id: uid-1-started, type: started, at: "2026-01-01T01:00:00Z", estimated: false, plan: aws}
+      - {advance: 1h, event: modified, object: {<<: *runtime, status: {state: Failed}}, expect: {requests: []}}
+      - event: http
+        expect:
+          result:
+            billable: [{runtime: r-1, shoot: shoot-1, provisionedAt: "2026-01-01T01:00:00Z"}]
+            clusterHours: {sub-1: 1}
+      - advance: 1h
+        event: modified
+        object:
+          kind: Runtime
+          metadata: {name: r-1, namespace: kcp-system, deletionTimestamp: "2026-01-01T02:30:00Z", finalizers: [a.io/b]}
+        expect:
+          requests: [{body: {id: uid-1-stopped, type: stopped, at: "2026-01-01T02:30:00Z"}}]
+      - advance: 24h
+        event: http
+        expect:
+          result: {billable: [], clusterHours: {sub-1: 1.5}}
+      - event: http
+        body: {from: "2026-01-01T02:00:00Z", to: "2026-01-01T02:15:00Z"}
+        expect:
+          result: {clusterHours: {sub-1: 0.25}}
+
+  - name: a Runtime that vanished is closed at the last sweep that saw it, and pruned later
+    steps:
+      - {event: modified, object: *ready}
+      - {advance: 1h, event: cron}
+      - advance: 5h
+        delete: [*runtime]
+        event: startup
+        expect:
+          requests: [{body: {type: stopped, at: "2026-01-01T01:00:00Z", estimated: true}}]
+      - {advance: 89d, event: cron, expect: {result: {entries: 1}}}
+      - {advance: 1d, event: cron, expect: {result: {entries: 0}}}
+
+  - name: what the sink misses is sent by the next sweep, in order
+    steps:
+      - {http: [{url: *sink, error: connection refused}], event: modified, object: *ready}
+      - {advance: 1h, event: deleted, object: kcp-system/r-1, expect: {requests: []}}
+      - {event: cron, expect: {error: {message: 2 events}}}
+      - http: [{url: *sink, status: 200}]
+        event: cron
+        expect:
+          requests: [{body: {id: uid-1-started}}, {body: {id: uid-1-stopped, at: "2026-01-01T01:00:00Z"}}]
+      - {event: cron, expect: {requests: []}}
+
+  - name: a skipped account is not billed
+    params: {skipGlobalAccounts: [global-1]}
+    steps:
+      - {event: modified, object: *ready, expect: {requests: []}}
+      - {advance: 1h, event: http, expect: {result: {billable: [], clusterHours: {}}}}
+
+  - name: a ledger from a later version is left alone
+    state: {runtime/kcp-system/uid-1: {version: 2}}
+    steps:
+      - {event: modified, object: *ready, expect: {error: {message: version 2}}}
+      - {event: cron, expect: {error: {message: version 2}, requests: []}}
