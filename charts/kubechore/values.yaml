@@ -33,9 +33,6 @@ chores:
 # More scripts by file name, such as `lib.rhai` for `import "lib"`. One named like a bundled script replaces it.
 scripts: {}
 
-# An upgrade keeps what was edited in the ConfigMap kubechore-chores, except in the files named here.
-discardEdits: []
-
 # The daemon's config: clusters, credentials, egress, caFiles, maxLimits and adhoc. A change restarts the Pods.
 config: {}
 

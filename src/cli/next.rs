@@ -1,12 +1,11 @@
 //! `kubechore next`: the coming slots of a schedule.
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 
-use super::args::{Global, Output, Usage};
+use super::args::{self, Global, Output, Usage};
 use crate::model::cron::{self, Schedule};
 
 #[derive(clap::Subcommand)]
@@ -45,10 +44,8 @@ pub fn run(command: Command, global: &Global) -> anyhow::Result<ExitCode> {
         Output::Text => slots.join("\n"),
         Output::Json => serde_json::to_string_pretty(&slots)?,
     };
-    match writeln!(std::io::stdout(), "{text}") {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    args::print(&format!("{text}\n"));
+    Ok(ExitCode::SUCCESS)
 }
 
 fn parse_time(text: &str, zone: &TimeZone) -> Result<Timestamp, Usage> {

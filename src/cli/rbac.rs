@@ -1,12 +1,82 @@
-//! The rbac command.
+//! `kubechore rbac`: the least Roles and bindings for a set of chores.
 
 use std::process::ExitCode;
 
-use super::args::Global;
+use kube::config::Kubeconfig;
+use serde_json::json;
+
+use super::args::{self, Global, Output, Usage};
+use crate::authoring::rbac::{Installation, manifests};
+use crate::library::{self, Sources};
+use crate::model::chore::ChoreSpec;
+use crate::model::settings::Settings;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Print the least Roles and bindings for the daemon and its chores
+    Rbac(Arguments),
+}
 
-pub fn run(command: Command, _global: &Global) -> anyhow::Result<ExitCode> {
-    match command {}
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The chores [default: all]
+    #[arg(value_name = "NAME")]
+    chores: Vec<String>,
+    /// Set a param of the one chore that is named
+    #[arg(long = "param", value_name = "KEY=VALUE")]
+    params: Vec<String>,
+    /// The ServiceAccount to bind, in the installation's namespace
+    #[arg(long, env = "KUBECHORE_SERVICE_ACCOUNT", default_value = "kubechore", value_name = "NAME")]
+    service_account: String,
+    /// Include what `serve --kubernetes-auth` needs
+    #[arg(long, env = "KUBECHORE_KUBERNETES_AUTH")]
+    kubernetes_auth: bool,
+    /// Print what the chores need on this other cluster instead
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
+}
+
+pub fn run(Command::Rbac(arguments): Command, global: &Global) -> anyhow::Result<ExitCode> {
+    let settings = Settings { stand_in: global.config.is_none(), ..global.settings()? };
+    let chores = load(&arguments, &library::read(&global.folders()), &settings)?;
+    let installation = Installation {
+        namespace: global.namespace.clone().or_else(|| context_namespace(global)).unwrap_or("default".into()),
+        account: arguments.service_account,
+        cluster: arguments.cluster.unwrap_or_default(),
+        kubernetes_auth: arguments.kubernetes_auth,
+    };
+    let manifests = manifests(&chores, &settings, &installation);
+    anyhow::ensure!(!manifests.is_empty(), "no chore uses a cluster called `{}`", installation.cluster);
+    let text = match global.output {
+        Output::Text => serde_saphyr::to_string_multiple(&manifests)?,
+        Output::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": manifests})),
+    };
+    args::print(&text);
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Fails if any chore does, since applying a partial result would take rights from a chore that is running.
+fn load(arguments: &Arguments, sources: &Sources, settings: &Settings) -> anyhow::Result<Vec<ChoreSpec>> {
+    if !arguments.params.is_empty() && arguments.chores.len() != 1 {
+        return Err(Usage("--param needs the name of exactly one chore".into()).into());
+    }
+    let names = if arguments.chores.is_empty() { sources.chores() } else { arguments.chores.clone() };
+    anyhow::ensure!(!names.is_empty(), "there are no chore files: name their folder with --schedules");
+    let (mut chores, mut problems) = (Vec::new(), Vec::new());
+    for name in &names {
+        let overrides = library::overrides(sources, name, &arguments.params).map_err(Usage)?;
+        match library::read_spec(sources, name, &overrides, settings) {
+            Ok(spec) => chores.push(spec),
+            Err(errors) => problems.extend(errors.iter().map(ToString::to_string)),
+        }
+    }
+    anyhow::ensure!(problems.is_empty(), "{}", problems.join("\nerror: "));
+    Ok(chores)
+}
+
+/// Read from the file, because this command needs no cluster.
+fn context_namespace(global: &Global) -> Option<String> {
+    let file = global.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok()?;
+    let name = global.context.clone().or(file.current_context)?;
+    file.contexts.into_iter().find(|context| context.name == name)?.context?.namespace
 }

@@ -4,7 +4,7 @@ mod billing;
 mod cleanup;
 mod heartbeat;
 mod heartbeat_check;
-mod keb;
+pub mod keb;
 mod migrate;
 mod ttl;
 
@@ -91,7 +91,7 @@ fn stored(kube: &Kube, project: &Project, prefix: &str) -> Vec<Value> {
 }
 
 /// A Runtime with everything that the real CRD demands.
-fn runtime(name: &str, shoot: &str) -> Value {
+pub fn runtime(name: &str, shoot: &str) -> Value {
     json!({
         "metadata": {"name": name},
         "spec": {

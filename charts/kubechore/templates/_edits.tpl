@@ -11,6 +11,8 @@ whether a field has to change that another field manager owns, which server-side
 {{- $live := $object.data | default dict }}
 {{- $record := dig "metadata" "annotations" "kubechore.dev/chart-files" "{}" $object }}
 {{- $given := (fromJson $record).sha256 | default dict }}
+{{- /* Not a value, which later upgrades would reuse. Making the ConfigMap anew takes the annotation away. */}}
+{{- $discard := dig "metadata" "annotations" "kubechore.dev/discard-edits" "" $object | nospace }}
 {{- $data := dict }}
 {{- $hashes := dict }}
 {{- $notes := dict }}
@@ -22,9 +24,9 @@ whether a field has to change that another field manager owns, which server-side
   {{- $source := $live }}
   {{- if has $liveHash (list $givenHash $wantedHash) }}
     {{- $source = $wanted }}
-  {{- else if has $file $.Values.discardEdits }}
+  {{- else if has $file (splitList "," $discard) }}
     {{- $source = $wanted }}
-    {{- $_ := set $notes $file "your edit was discarded, as discardEdits asks" }}
+    {{- $_ := set $notes $file "your edit was discarded, as you asked" }}
   {{- else if and $givenHash (not $wantedHash) (hasSuffix ".yaml" $file) }}
     {{- /* A chore that was turned off must stop, but the edit needn't be lost. */}}
     {{- $source = $wanted }}
@@ -41,7 +43,7 @@ whether a field has to change that another field manager owns, which server-side
 {{- end }}
 {{- $hashes = dict "format" 1 "sha256" $hashes | toJson }}
 
-{{- $contested := false }}
+{{- $contested := ne $discard "" }}
 {{- range $manager := dig "metadata" "managedFields" list $object }}
   {{- if ne .manager "helm" }}
     {{- range $file, $text := $live }}
