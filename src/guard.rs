@@ -22,9 +22,11 @@ use crate::model::permission::Permissions;
 use crate::model::settings::Settings;
 
 mod access;
+mod before;
 mod deletes;
 mod held;
 mod http;
+mod intent;
 mod journal;
 pub mod ledger;
 mod mask;
@@ -39,10 +41,10 @@ mod writes;
 pub use access::Target;
 pub use deletes::{DeleteOptions, Victim};
 pub use http::{HttpCall, HttpReply, HttpRequest, HttpResponse, Transport};
+pub use intent::{Write, WriteOptions};
 pub use journal::Report;
 pub use own::OwnObjects;
 pub use reads::{Cursor, Page};
-pub use writes::{Write, WriteOptions};
 
 pub use crate::cluster::ListOptions;
 

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::before::Before;
 use super::held::key;
-use super::writes::Before;
 use super::{Guard, Target};
 use crate::cluster::{Request, decode};
 use crate::model::diff;

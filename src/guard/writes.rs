@@ -4,14 +4,14 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::access::{Call, own_object};
+use super::before::{Before, scale_of};
 use super::held::key;
-use super::{Guard, Target};
+use super::{Guard, Target, Write, WriteOptions};
 use crate::cluster::{PatchKind, Request, decode, events};
-use crate::model::diff;
 use crate::model::fault::{ErrorKind, Fault};
 use crate::model::permission::Verb;
 use crate::model::resource::ResourceName;
-use crate::model::run::{Change, FieldChange, ObjectChange};
+use crate::model::run::{Change, ObjectChange};
 
 const MAX_CONFLICTS: u32 = 10;
 /// The built-in resources that a PUT creates if they don't exist.
@@ -27,120 +27,6 @@ const CREATED_BY_PUT: [&str; 10] = [
     "runtimeclasses",
     "services",
 ];
-
-#[derive(Debug, Clone)]
-pub enum Write {
-    Create(Value),
-    Replace(Value),
-    Apply(Value),
-    /// For `patch_status`, aim it at `target.subresource("status")`.
-    Merge {
-        name: String,
-        patch: Value,
-    },
-    JsonPatch {
-        name: String,
-        operations: Value,
-    },
-}
-
-#[derive(Debug, Clone)]
-pub struct WriteOptions {
-    /// For `apply`: take over fields that others manage.
-    pub force: bool,
-    /// `Ignore`, `Warn` or `Strict`. Empty: the server's default.
-    pub field_validation: String,
-}
-
-impl Default for WriteOptions {
-    fn default() -> Self {
-        Self { force: true, field_validation: String::new() }
-    }
-}
-
-impl Write {
-    fn verbs(&self) -> (Verb, &'static str) {
-        match self {
-            Self::Create(_) => (Verb::Create, "create"),
-            Self::Replace(_) => (Verb::Update, "update"),
-            Self::Apply(_) => (Verb::Patch, "apply"),
-            Self::Merge { .. } | Self::JsonPatch { .. } => (Verb::Patch, "patch"),
-        }
-    }
-
-    fn body(&self) -> &Value {
-        match self {
-            Self::Create(body) | Self::Replace(body) | Self::Apply(body) => body,
-            Self::Merge { patch, .. } => patch,
-            Self::JsonPatch { operations, .. } => operations,
-        }
-    }
-
-    fn object_mut(&mut self) -> Option<&mut Value> {
-        match self {
-            Self::Create(object) | Self::Replace(object) | Self::Apply(object) => Some(object),
-            Self::Merge { .. } | Self::JsonPatch { .. } => None,
-        }
-    }
-
-    /// The object's name, and whether it is only the start of one that the server completes.
-    fn name(&self) -> Result<(String, bool), Fault> {
-        let text = |field: &str| self.body()["metadata"][field].as_str().filter(|text| !text.is_empty());
-        match self {
-            Self::Merge { name, patch: Value::Object(_) } | Self::JsonPatch { name, operations: Value::Array(_) } => {
-                Ok((name.clone(), false))
-            }
-            Self::Merge { .. } => {
-                Err(Fault::invalid("a merge patch must be a map; for a list of operations use `json_patch`"))
-            }
-            Self::JsonPatch { .. } => {
-                Err(Fault::invalid("a JSON patch must be an array of operations; for a map use `patch`"))
-            }
-            _ => match (text("name"), text("generateName"), self) {
-                (Some(name), ..) => Ok((name.into(), false)),
-                // Only a glob matches these question marks.
-                (None, Some(start), Self::Create(_)) => Ok((format!("{start}?????"), true)),
-                _ => Err(Fault::invalid("the object needs to be a map with a `metadata.name`")),
-            },
-        }
-    }
-
-    /// What the write makes of `before`, leaving aside the server's defaults and checks.
-    fn predict(&self, before: &Value) -> Result<Value, Fault> {
-        let mut after = before.clone();
-        match self {
-            Self::Create(object) | Self::Replace(object) => after = object.clone(),
-            Self::Apply(patch) | Self::Merge { patch, .. } => json_patch::merge(&mut after, patch),
-            Self::JsonPatch { operations, .. } => {
-                let invalid =
-                    |error: &dyn std::error::Error| Fault::invalid(format!("the JSON patch does not apply: {error}"));
-                let operations: json_patch::Patch =
-                    serde_json::from_value(operations.clone()).map_err(|error| invalid(&error))?;
-                json_patch::patch(&mut after, &operations).map_err(|error| invalid(&error))?;
-            }
-        }
-        Ok(after)
-    }
-}
-
-/// An object ahead of a write.
-pub(super) enum Before {
-    /// The chore has no right that would show it.
-    Unknown,
-    Absent,
-    Stored(Value),
-    /// An earlier write of this dry run made it so. `Null` if that was a delete.
-    Planned(Value),
-}
-
-impl Before {
-    pub fn value(&self) -> &Value {
-        match self {
-            Self::Stored(object) | Self::Planned(object) => object,
-            Self::Unknown | Self::Absent => &Value::Null,
-        }
-    }
-}
 
 impl Guard {
     /// Returns the stored object.
@@ -264,64 +150,6 @@ impl Guard {
         self.write(&target, Write::Create(event), &WriteOptions::default()).map(drop)
     }
 
-    /// The object as it stands, from what the run already has if that will do.
-    pub(super) fn before(&self, call: &Call<'_>) -> Result<Before, Fault> {
-        let target = call.target;
-        let key = key(target, call.namespace(), call.name);
-        let is_scale = call.subresource() == Some("scale");
-        if let Some(planned) = self.run.lock().held.planned.get(&key) {
-            let planned: Value = planned.as_deref().map(decode).transpose()?.unwrap_or_default();
-            return Ok(Before::Planned(if is_scale && !planned.is_null() { scale_of(&planned) } else { planned }));
-        }
-        if call.verb == Verb::Create && call.subresource().is_none() {
-            return Ok(Before::Absent);
-        }
-        let must_be_fresh = self.services.own.needs_a_look(&target.resource, call.namespace());
-        let in_hand = self.run.lock().held.get(&key).or_else(|| {
-            self.watching(target, false)
-                .find_map(|cache| cache.get(call.namespace(), call.name))
-                .map(|object| object.json.clone())
-        });
-        let in_hand = in_hand
-            .filter(|_| !must_be_fresh)
-            .map(|json| decode::<Value>(&json).map(|object| (json, object)))
-            .transpose()?;
-        let (json, object) = match in_hand.filter(|(_, object)| object["apiVersion"] == call.api.api_version) {
-            Some(found) => found,
-            None => match self.look_up(call, must_be_fresh) {
-                None => return Ok(Before::Unknown),
-                Some(Ok(json)) => (json.clone(), decode(&json)?),
-                Some(Err(fault)) if fault.is_missing_object() => return Ok(Before::Absent),
-                Some(Err(fault)) if must_be_fresh || fault.kind.is_fatal() => return Err(self.failed(call, fault)),
-                Some(Err(_)) => return Ok(Before::Unknown),
-            },
-        };
-        if must_be_fresh && self.services.own.has_metadata(&target.resource, &object) {
-            return Err(own_object(&call.access()));
-        }
-        let mut run = self.run.lock();
-        run.masker.learn_object(&target.resource, &json);
-        if object["kind"] == call.api.kind {
-            run.tape.object(&key, target, &json);
-        }
-        Ok(Before::Stored(if is_scale { scale_of(&object) } else { object }))
-    }
-
-    /// Asks the server for the object, by a call that the chore's own rights cover.
-    fn look_up(&self, call: &Call<'_>, must_be_fresh: bool) -> Option<Result<Bytes, Fault>> {
-        let whole = Target { resource: call.target.resource.with_subresource(None), ..call.target.clone() };
-        // The daemon may read the ConfigMaps of its own namespace in any case.
-        let request =
-            if self.allows(&whole, Verb::Get, call.name) || must_be_fresh && whole.resource.is("configmaps", "") {
-                Request::get(call.api.path(call.namespace(), call.name, None))
-            } else if call.verb == Verb::Patch {
-                Request::patch(call.path(), PatchKind::Merge, &json!({})).query("dryRun", "All")
-            } else {
-                return None;
-            };
-        Some(self.wait(call.cluster.send(request)))
-    }
-
     /// Fills in what the handle already says, and keeps a write from creating what the chore may not create.
     fn complete(&self, call: &Call<'_>, write: &mut Write, before: &Before) -> Result<(), Fault> {
         let can_create = match write {
@@ -358,7 +186,7 @@ impl Guard {
         Ok(())
     }
 
-    fn field_manager(&self) -> String {
+    pub(super) fn field_manager(&self) -> String {
         format!("kubechore/{}", self.chore)
     }
 
@@ -384,48 +212,6 @@ impl Guard {
         let is_planned =
             |namespace| matches!(self.run.lock().held.planned.get(&key(&namespaces, None, namespace)), Some(Some(_)));
         fault.is_missing_object() && call.namespace().is_some_and(is_planned)
-    }
-
-    /// The write's diff, and whether the returned version is certainly its work.
-    ///
-    /// `before` may be out of date, and a write that changes nothing returns someone else's version. Taking
-    /// that for the chore's own would swallow their event.
-    fn judge(&self, call: &Call<'_>, write: &Write, before: &Before, after: &Value) -> (Vec<FieldChange>, bool) {
-        let scale;
-        let after = if call.subresource() == Some("scale") {
-            scale = scale_of(after);
-            &scale
-        } else {
-            after
-        };
-        let before = match before {
-            Before::Unknown => {
-                return (diff::objects(&Value::Null, &write.predict(&Value::Null).unwrap_or_default()), true);
-            }
-            known => known.value(),
-        };
-        let mut changes = diff::objects(before, after);
-        let version = |object: &Value| object["metadata"]["resourceVersion"].as_str().map(str::to_owned);
-        if before.is_null() || version(before) == version(after) {
-            return (changes, before.is_null());
-        }
-        if version(write.body()) == version(before) {
-            return (changes, true);
-        }
-        let manager = self.field_manager();
-        let moved = |mine: bool| managed_fields(before, &manager, mine).ne(managed_fields(after, &manager, mine));
-        let (mine_moved, others_moved) = (moved(true), moved(false));
-        if mine_moved && !others_moved {
-            return (changes, true);
-        }
-        let asked = diff::objects(before, &write.predict(before).unwrap_or_default());
-        let was_asked = |change: &FieldChange| asked.iter().any(|one| one.path == change.path);
-        let only_as_asked = !changes.is_empty() && changes.iter().all(was_asked);
-        // An apply also removes the fields that it leaves out, which `predict` can't know.
-        if others_moved && !matches!(write, Write::Apply(_)) && !call.target.resource.is("secrets", "") {
-            changes.retain(was_asked);
-        }
-        (changes, mine_moved || only_as_asked)
     }
 
     fn remember(&self, call: &Call<'_>, name: &str, before: &Before, after: &Value, json: &Bytes) {
@@ -474,21 +260,4 @@ fn plan_offline(call: &Call<'_>, write: &Write, planned: &Value) -> Result<Bytes
 
 fn not_found(target: &Target, name: &str) -> Fault {
     Fault { kind: ErrorKind::NotFound, message: format!("{} `{name}` was not found", target.resource), code: Some(404) }
-}
-
-/// The part of an object, or of its Scale, that scaling changes.
-fn scale_of(object: &Value) -> Value {
-    let metadata = &object["metadata"];
-    json!({
-        "metadata": {"name": metadata["name"], "resourceVersion": metadata["resourceVersion"]},
-        "spec": {"replicas": object["spec"]["replicas"].as_i64().unwrap_or(0)},
-    })
-}
-
-fn managed_fields<'a>(object: &'a Value, manager: &'a str, mine: bool) -> impl Iterator<Item = &'a Value> {
-    object["metadata"]["managedFields"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(move |entry| (entry["manager"] == manager) == mine)
 }

@@ -4,7 +4,7 @@ use super::*;
 use crate::support::{Proxy, control_plane};
 
 fn leads(daemon: &Daemon) -> bool {
-    daemon.api.get("/metrics").body.contains("kubechore_leader 1")
+    daemon.api.get("/metrics").body.contains("\nkubechore_leader 1")
 }
 
 /// The slots that this process ran, by its own log.

@@ -28,7 +28,7 @@ fn no_subresource_body_or_path_gets_around_a_grant() {
     let yaml = "permissions:
       - {resource: configmaps, verbs: [get, list, create, patch], namespaces: [$NS], names: ['web-*']}
       - {resource: deployments.apps, verbs: [get, patch]}
-      - {resource: namespaces, verbs: [get], namespaces: [$NS]}
+      - {resource: runtimeclasses.node.k8s.io, verbs: [get], namespaces: [$NS]}
       - {resource: pods/log, verbs: [get]}";
     let elsewhere = format!(r#"#{{metadata: #{{name: "web-2", namespace: "{other}"}}}}"#);
     let cases = [
@@ -49,8 +49,7 @@ fn no_subresource_body_or_path_gets_around_a_grant() {
         (r#"if maps.list().some(|map| map.metadata.name == "db") { throw #{kind: "listed"} }"#.into(), "ok"),
     ];
     let (calls, expected): (Vec<&str>, Vec<&str>) = cases.iter().map(|(call, kind)| (call.as_str(), *kind)).unzip();
-    let start =
-        r#"let r = ["configmaps", "deployments.apps", "namespaces", "pods/log"]; let maps = kube(r[0], "$NS");"#;
+    let start = r#"let r = ["configmaps", "deployments.apps", "runtimeclasses.node.k8s.io", "pods/log"]; let maps = kube(r[0], "$NS");"#;
     assert_eq!(result(run(&project, yaml, &format!("{start}\n{}", kinds_of(&calls)), &[])), json!(expected));
     assert_eq!(kube.api("configmaps", &other).names(), [""; 0]);
 }

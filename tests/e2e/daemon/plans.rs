@@ -16,7 +16,8 @@ fn a_dry_run_changes_nothing_reads_its_own_plan_and_marks_what_the_server_could_
     let Some(kube) = control_plane() else { return };
     let project = Project::on(kube);
     let maps = kube.api("configmaps", &project.namespace);
-    let before = [maps.create(named("gone")), maps.create(named("kept"))];
+    ["gone", "kept"].iter().for_each(|name| drop(maps.create(named(name))));
+    let before = maps.list();
     let script = r#"
         let maps = kube("configmaps", "$NS");
         maps.create(#{metadata: #{name: "new", labels: #{app: "web"}}});

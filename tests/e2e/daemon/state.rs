@@ -65,10 +65,11 @@ fn a_store_of_a_later_format_is_refused_and_left_alone() {
     let maps = kube.api("configmaps", &project.namespace);
     let mut shard = shards("job", [("a".into(), json!(1))].into_iter()).remove(0);
     shard["data"]["format"] = json!("2");
-    let stored = maps.create(shard);
+    maps.create(shard);
+    let stored = maps.list();
     let too_large = r#"let text = ""; text.pad(70000, "x"); state::set("b", text)"#;
     let script =
         kinds_of(&[r#"state::get("a")"#, r#"state::set("a", 2)"#, "state::entries()", r#"state::get("")"#, too_large]);
     assert_eq!(result(run(&project, "{}", &script, &[])), json!(vec!["Invalid"; 5]));
-    assert_eq!(maps.list(), [stored]);
+    assert_eq!(maps.list(), stored);
 }
