@@ -48,12 +48,16 @@ impl Gate {
     fn add_chore(project: &Project, yaml: &str) -> Self {
         let open = Arc::new(AtomicBool::new(false));
         let seen = Arc::clone(&open);
-        let mock = Mock::start(move |_| Reply::text(200, seen.load(Ordering::SeqCst).to_string()));
+        let mock = Mock::start(move |_| {
+            // Scripts can't sleep, so the answer sets the pace at which they ask.
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            Reply::text(200, seen.load(Ordering::SeqCst).to_string())
+        });
         let url = &mock.url;
         project.chore(
             "held",
             &format!("{yaml}\nlimits: {{timeout: 5m}}\npermissions: [{{url: \"{url}/\", methods: [GET]}}]"),
-            &format!(r#"while http::get("{url}/").body != "true" {{ sleep(0.1); }}"#),
+            &format!(r#"while http::get("{url}/").body != "true" {{}}"#),
         );
         Self { open, mock }
     }

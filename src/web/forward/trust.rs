@@ -10,8 +10,8 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::ring::default_provider;
+use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
+
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -24,16 +24,15 @@ use crate::listener::tls::Identity;
 const OWN_CERTIFICATES_KEPT: usize = 2;
 
 pub fn replicas(identity: Option<Arc<Identity>>, ca: Option<PathBuf>) -> anyhow::Result<ClientConfig> {
-    let provider = Arc::new(default_provider());
+    let builder = ClientConfig::builder();
+    let algorithms = builder.crypto_provider().signature_verification_algorithms;
     ca.as_deref().map(read_roots).transpose()?;
-    let verifier =
-        Replicas { identity, ca, own: Mutex::default(), algorithms: provider.signature_verification_algorithms };
+    let verifier = Replicas { identity, ca, own: Mutex::default(), algorithms };
     verifier.own_certificates();
-    Ok(ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(verifier))
-        .with_no_client_auth())
+    let mut config = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
+    // A resumed session would skip the check, and outlive a change of certificates.
+    config.resumption = Resumption::disabled();
+    Ok(config)
 }
 
 fn read_roots(file: &Path) -> anyhow::Result<RootCertStore> {
