@@ -78,7 +78,7 @@ fn is_about_sets() { event.resource.starts_with("clustersets.") }
 
 // Whether the reserved write may still be stored. An update can only replace the version it was based on.
 fn is_pending(reservation, stored, at) {
-    time(reservation.until) > at && if reservation.basedOn == () {
+    time(reservation.expires) > at && if reservation.basedOn == () {
         stored?.uid != reservation.uid
     } else {
         stored?.resourceVersion == reservation.basedOn
@@ -119,7 +119,7 @@ fn reserve(resources, judge) {
             uid: event.object.metadata.uid,
             basedOn: event.old?.metadata.resourceVersion,
             usage: usage(event.object, resources),
-            until: now() + duration(params.reservationTtl),
+            expires: now() + duration(params.reservationTtl),
         }]
     });
 }
@@ -128,7 +128,7 @@ fn reserve(resources, judge) {
 fn settle(object) {
     let uid = object.metadata.uid;
     state::update(reservations_key(), |reservations| {
-        let pending = (reservations ?? []).filter(|one| time(one.until) > now() && (one.uid != uid || one.basedOn != ()));
+        let pending = (reservations ?? []).filter(|one| time(one.expires) > now() && (one.uid != uid || one.basedOn != ()));
         if !pending.is_empty() { pending }
     });
 }

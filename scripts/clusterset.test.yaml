@@ -76,7 +76,7 @@ cases:
     objects: [{<<: *a, metadata: {name: a, uid: one}}]
     state:
       v1/default/clusters:
-        - {name: a, uid: one, basedOn: an-earlier-version, usage: {cpu: "4"}, until: "2026-01-01T00:00:45Z"}
+        - {name: a, uid: one, basedOn: an-earlier-version, usage: {cpu: "4"}, expires: "2026-01-01T00:00:45Z"}
     steps:
       - {event: validate, object: *b}
 
