@@ -96,3 +96,6 @@ impl fmt::Debug for Program {
 fn library_file(import: &str) -> String {
     format!("{}.rhai", import.strip_suffix(".rhai").unwrap_or(import))
 }
+
+#[cfg(test)]
+mod tests;

@@ -144,7 +144,7 @@ impl Declaration<'_> {
         Func: RhaiNativeFunc<A, N, X, R, F> + Send + Sync + 'static,
     {
         let function = function.into_rhai_function(self.pure, true);
-        self.register(&Func::param_types(), &Func::param_names(), Func::return_type_name(), function)
+        self.register(&Func::param_types(), &Func::param_names(), std::any::type_name::<R>(), function)
     }
 
     /// The part of `bind` that isn't generic, which keeps the binary small.

@@ -12,6 +12,7 @@ use crate::model::diagnostic::Diagnostic;
 use crate::model::permission::Permissions;
 
 mod calls;
+mod clashes;
 mod expressions;
 mod known;
 mod rights;
@@ -60,25 +61,28 @@ struct Survey<'a> {
     keys: BTreeSet<String>,
     /// Every name that might be that of a function in use.
     mentioned: BTreeSet<String>,
+    /// The file, name and number of arguments of each call that names no module.
+    plain_calls: BTreeSet<(&'a str, String, usize)>,
+    has_this: bool,
     /// `f!()` and `is_def_var` let a script use variables that no reading of it can find.
     dynamic_scope: bool,
 }
 
 impl<'a> Survey<'a> {
     fn new(spec: &'a ChoreSpec, units: &'a BTreeMap<String, Unit>) -> Self {
-        let (keys, mentioned) = Default::default();
-        let mut survey =
-            Self { spec, permissions: spec.script_permissions(), units, keys, mentioned, dynamic_scope: false };
+        let (keys, mentioned, plain_calls, has_this, dynamic_scope) = Default::default();
+        let permissions = spec.script_permissions();
+        let mut survey = Self { spec, permissions, units, keys, mentioned, plain_calls, has_this, dynamic_scope };
         for unit in units.values() {
             unit.ast.walk(&mut |path: &[ASTNode]| {
-                path.last().into_iter().for_each(|node| survey.note(node));
+                path.last().into_iter().for_each(|node| survey.note(&unit.name, node));
                 true
             });
         }
         survey
     }
 
-    fn note(&mut self, node: &ASTNode) {
+    fn note(&mut self, file: &'a str, node: &ASTNode) {
         let mut mention = |name: &str| self.mentioned.insert(name.into());
         match node {
             ASTNode::Expr(Expr::Map(map, _)) => {
@@ -88,10 +92,14 @@ impl<'a> Survey<'a> {
             ASTNode::Stmt(Stmt::Assignment(assignment)) => {
                 self.keys.extend(expressions::assigned_field(&assignment.1.lhs).map(Into::into));
             }
+            ASTNode::Expr(Expr::ThisPtr(_)) => self.has_this = true,
             ASTNode::Expr(Expr::StringConstant(text, _)) => drop(mention(text)),
             ASTNode::Expr(Expr::Variable(variable, ..)) => drop(mention(&variable.1)),
             ASTNode::Expr(Expr::FnCall(call, _) | Expr::MethodCall(call, _)) | ASTNode::Stmt(Stmt::FnCall(call, _)) => {
                 mention(&call.name);
+                if call.namespace.is_empty() {
+                    self.plain_calls.insert((file, call.name.to_string(), call.args.len()));
+                }
                 self.dynamic_scope |= call.capture_parent_scope || call.name == "is_def_var";
             }
             _ => {}

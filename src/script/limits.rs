@@ -15,7 +15,7 @@ const TICKS_PER_LOOK: u32 = 32;
 /// How much stack the interpreter may use. It ticks as it descends, so this can be enforced.
 const INTERPRETER_STACK: usize = 24 << 20;
 /// Copying or freeing nested data recurses without a tick, so the stack must hold all that the memory limit can.
-const STACK_PER_HEAP_BYTE: usize = if cfg!(debug_assertions) { 8 } else { 4 };
+const STACK_PER_HEAP_BYTE: usize = 4;
 
 /// Operations that may still pass after a limit is found. Termination by Rhai loses the call stack, so the next
 /// variable or host call gets a chance to throw an error that has one.

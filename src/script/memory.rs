@@ -14,6 +14,8 @@ const BLOCK_OVERHEAD: usize = 16;
 thread_local! {
     static HELD: Cell<isize> = const { Cell::new(0) };
     static COUNTING: Cell<bool> = const { Cell::new(false) };
+    #[cfg(test)]
+    static PEAK: Cell<isize> = const { Cell::new(0) };
 }
 
 struct CountingAllocator;
@@ -25,6 +27,8 @@ static ALLOCATOR: CountingAllocator = CountingAllocator;
 fn count(bytes: isize) {
     if COUNTING.get() {
         HELD.set(HELD.get().wrapping_add(bytes));
+        #[cfg(test)]
+        PEAK.set(PEAK.get().max(HELD.get()));
     }
 }
 
@@ -55,6 +59,12 @@ unsafe impl GlobalAlloc for CountingAllocator {
 /// What this thread has allocated and not freed, while counting, since the last `reset`.
 pub fn held() -> usize {
     HELD.get().max(0) as usize
+}
+
+/// The most that this thread ever held.
+#[cfg(test)]
+pub fn peak() -> usize {
+    PEAK.get() as usize
 }
 
 pub fn reset() {

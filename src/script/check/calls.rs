@@ -24,7 +24,7 @@ const FOREIGN_NAMES: [(&str, &str); 12] = [
     ("timestamp", "now"),
 ];
 
-fn native_arities(name: &str) -> impl Iterator<Item = usize> + use<> {
+pub fn native_arities(name: &str) -> impl Iterator<Item = usize> + use<> {
     let bits = engine::arities().get(name).copied().unwrap_or(0);
     (0..32).filter(move |arity| bits & (1 << arity) != 0)
 }
@@ -52,6 +52,7 @@ impl<'a> Checker<'a> {
             self.qualified_call(call, &arguments, position);
             return Known::Nothing;
         }
+        self.name_clash(name, call.args.len(), false, position);
         match (name, arguments.as_slice()) {
             ("==" | "!=" | "<" | "<=" | ">" | ">=", [left, right]) => self.comparison(name, left, right, position),
             _ if !name.starts_with(|c: char| c.is_alphabetic() || c == '_') => {}
@@ -72,6 +73,7 @@ impl<'a> Checker<'a> {
         let mut arguments = vec![receiver.clone()];
         arguments.extend(call.args.iter().map(|argument| self.value(argument)));
         let name = call.name.as_str();
+        self.name_clash(name, call.args.len(), true, position);
         let may_be_closure = self.program.keys.contains(name) && !matches!(receiver, Known::Handle(_));
         if may_be_closure || self.script_arities(name).contains(&call.args.len()) {
             return Known::Nothing;

@@ -1,0 +1,90 @@
+//! The three files of a new chore. None of the examples changes or refuses anything until it is edited.
+
+use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use serde_json::json;
+
+use crate::library::Folders;
+use crate::model::resource::{ResourceName, builtin};
+
+pub enum Start {
+    Manual,
+    Cron(String),
+    Watch(ResourceName),
+    Validate(ResourceName),
+}
+
+macro_rules! templates {
+    ($name:literal) => {
+        [
+            include_str!(concat!("scaffold/", $name, ".rhai")),
+            include_str!(concat!("scaffold/", $name, ".yaml")),
+            include_str!(concat!("scaffold/", $name, ".test.yaml")),
+        ]
+    };
+}
+
+/// Writes the script, the chore file and the test, and returns their paths. It never replaces a file.
+pub fn write(name: &str, start: &Start, folders: &Folders) -> anyhow::Result<[PathBuf; 3]> {
+    let paths = [
+        folders.scripts.join(format!("{name}.rhai")),
+        folders.schedules.join(format!("{name}.yaml")),
+        folders.scripts.join(format!("{name}.test.yaml")),
+    ];
+    let other_spelling = folders.schedules.join(format!("{name}.yml"));
+    if let Some(taken) = paths.iter().chain([&other_spelling]).find(|path| path.symlink_metadata().is_ok()) {
+        bail!("{} exists already: choose another name, or remove it", taken.display());
+    }
+    for folder in [&folders.scripts, &folders.schedules] {
+        fs::create_dir_all(folder).with_context(|| format!("can't create {}", folder.display()))?;
+    }
+    for (path, text) in paths.iter().zip(texts(name, start)) {
+        let written = fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
+        written.with_context(|| format!("can't write {}", path.display()))?;
+    }
+    Ok(paths)
+}
+
+fn texts(name: &str, start: &Start) -> [String; 3] {
+    let report = |triggers: String, event: &str| vec![("@TRIGGERS@", triggers), ("@EVENT@", event.into())];
+    let (templates, mut blanks) = match start {
+        Start::Manual => (templates!("report"), report("triggers: []".into(), "manual")),
+        Start::Cron(schedule) => {
+            let triggers = format!("triggers:\n  - cron: {}\n    timeZone: UTC", json!(schedule));
+            (templates!("report"), report(triggers, "cron"))
+        }
+        Start::Watch(resource) => (templates!("watch"), sample_of(resource)),
+        Start::Validate(resource) => (templates!("validate"), sample_of(resource)),
+    };
+    blanks.push(("@NAME@", name.into()));
+    templates.map(|template| blanks.iter().fold(template.to_owned(), |text, (blank, value)| text.replace(blank, value)))
+}
+
+/// What a test needs to make an object of the resource. With no cluster to ask, a custom kind is a guess.
+fn sample_of(resource: &ResourceName) -> Vec<(&'static str, String)> {
+    let known = builtin::find(resource);
+    let version = resource.version.as_deref().or(known.map(|known| known.version)).unwrap_or("v1");
+    let kind = known.map_or_else(|| guess_kind(&resource.plural), |known| known.kind.into());
+    let api_version = format!("{}/{version}", resource.group).trim_start_matches('/').to_owned();
+    let namespace = if known.is_none_or(|known| known.namespaced) { ", namespace: default" } else { "" };
+    let versioned = ResourceName { version: Some(version.into()), ..resource.clone() };
+    let install = format!("  resources: [{{name: {versioned}, kind: {kind}}}]\n");
+    vec![
+        ("@RESOURCE@", resource.to_string()),
+        ("@API_VERSION@", api_version),
+        ("@KIND@", kind),
+        ("@NAMESPACE@", namespace.into()),
+        ("@INSTALL@\n", if known.is_none() { install } else { String::new() }),
+    ]
+}
+
+fn guess_kind(plural: &str) -> String {
+    let singular = match plural.strip_suffix("ies") {
+        Some(stem) => format!("{stem}y"),
+        None => plural.strip_suffix('s').filter(|stem| !stem.is_empty()).unwrap_or(plural).into(),
+    };
+    singular[..1].to_uppercase() + &singular[1..]
+}

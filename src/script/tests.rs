@@ -1,0 +1,155 @@
+//! Scripts run as in production, through the guard, on the embedded cluster.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::{Outcome, compile, run, thread};
+use crate::cluster::embedded::Embedded;
+use crate::cluster::{Cluster, Clusters};
+use crate::guard::{Guard, HttpRequest, HttpResponse, Report, Services, Terms, Transport};
+use crate::model::chore::ChoreSpec;
+use crate::model::clock::Clock;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::event::{Event, EventType, Review, Subject};
+use crate::model::fault::{Fault, RunError};
+use crate::model::permission::{ResourceGrant, UrlGrant, Verb};
+
+mod audit;
+mod checks;
+mod host;
+mod language;
+mod properties;
+mod reference;
+mod sandbox;
+
+const RESOURCES: [&str; 7] =
+    ["configmaps", "events", "pods", "pods/status", "pods/eviction", "deployments.apps", "deployments.apps/scale"];
+
+/// The surroundings that the reference page describes for its examples.
+struct World {
+    spec: ChoreSpec,
+    event: Event,
+    cluster: Embedded,
+    libraries: BTreeMap<String, String>,
+    web: Arc<Web>,
+    services: Arc<Services>,
+    _runtime: tokio::runtime::Runtime,
+}
+
+/// Answers every request alike, and keeps them.
+#[derive(Default)]
+struct Web(parking_lot::Mutex<Vec<HttpRequest>>);
+
+impl Transport for Web {
+    fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse, Fault>> {
+        self.0.lock().push(request);
+        let headers = vec![("vary".into(), "a".into()), ("vary".into(), "b".into())];
+        Box::pin(async { Ok(HttpResponse { status: 200, headers, body: r#"{"ok": true}"#.into() }) })
+    }
+}
+
+impl World {
+    fn new() -> Self {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let clock = Clock::fixed("2026-03-02T09:30:00Z".parse().unwrap());
+        let (cluster, garden, web) =
+            (Embedded::new(clock.clone()), Embedded::new(clock.clone()), Arc::<Web>::default());
+        let named = |name: &str| json!({"name": name, "namespace": "team-a", "labels": {"app": "web"}});
+        for object in [
+            json!({"kind": "ConfigMap", "metadata": named("settings"), "data": {"mode": "slow"}}),
+            json!({"kind": "Pod", "metadata": named("web-0")}),
+            json!({"kind": "Pod", "metadata": named("web-1")}),
+            json!({"kind": "Deployment", "metadata": named("web"), "spec": {"replicas": 2}}),
+        ] {
+            cluster.put(object).unwrap();
+        }
+        let services = runtime.block_on(async {
+            let clusters =
+                Clusters::new(Cluster::new("", cluster.client()), vec![Cluster::new("garden", garden.client())]);
+            Arc::new(Services { clock, transport: web.clone(), ..Services::new(clusters, Arc::default(), "kubechore") })
+        });
+        let (spec, event) = (Self::chore(), Event::new(EventType::Manual));
+        Self { spec, event, cluster, libraries: BTreeMap::new(), web, services, _runtime: runtime }
+    }
+
+    fn chore() -> ChoreSpec {
+        let mut spec = ChoreSpec::named("main");
+        spec.params = serde_json::from_value(json!({"teams": ["a", "b"], "namespace": "team-a", "limit": 5})).unwrap();
+        spec.limits.timeout = std::time::Duration::from_secs(600);
+        for (cluster, resource) in RESOURCES.map(|resource| ("", resource)).into_iter().chain([("garden", "pods")]) {
+            let (cluster, resource, verbs) = (cluster.into(), resource.parse().unwrap(), Verb::ALL.into());
+            spec.permissions.resources.push(ResourceGrant { cluster, resource, verbs, namespaces: None, names: None });
+        }
+        let (url, methods) =
+            ("https://example.com/".parse().unwrap(), ["GET", "POST", "DELETE"].map(Into::into).into());
+        spec.permissions.urls.push(UrlGrant { url, methods, credential: None });
+        spec
+    }
+
+    /// The event is the review of an update.
+    fn reviewing() -> Self {
+        let object = |mode| Some(json!({"metadata": {"name": "a"}, "data": {"mode": mode}}).to_string().into());
+        let subject = Subject {
+            cluster: String::new(),
+            resource: "configmaps".parse().unwrap(),
+            namespace: Some("team-a".into()),
+            name: "a".into(),
+            object: object("after"),
+            old: object("before"),
+            initial: false,
+            metadata_only: false,
+        };
+        let review = Review { operation: "UPDATE".into(), user: json!({"username": "someone"}) };
+        let event = Event { subject: Some(subject), review: Some(review), ..Event::new(EventType::Validate) };
+        Self { event, ..Self::new() }
+    }
+
+    fn library(&mut self, name: &str, text: &str) {
+        self.libraries.insert(format!("{name}.rhai"), text.into());
+    }
+
+    fn config_map(&self, name: &str) -> Option<Value> {
+        self.cluster.find(&json!({"kind": "ConfigMap", "metadata": {"name": name, "namespace": "team-a"}})).unwrap()
+    }
+
+    fn compile(&self, script: &str) -> Result<super::Program, Vec<Diagnostic>> {
+        let mut scripts = self.libraries.clone();
+        scripts.insert("main.rhai".into(), script.into());
+        compile(&self.spec, &scripts)
+    }
+
+    fn problems(&self, script: &str) -> Vec<Diagnostic> {
+        self.compile(script).map_or_else(|problems| problems, |program| program.warnings().to_vec())
+    }
+
+    /// Runs the script, and then `look` on the same thread.
+    #[track_caller]
+    fn inspect<T: Send>(&self, script: &str, look: impl FnOnce(Result<Outcome, RunError>, Report) -> T + Send) -> T {
+        let program = self.compile(script).unwrap_or_else(|problems| panic!("{script}: {problems:#?}"));
+        std::thread::scope(|scope| {
+            let thread = thread("script", self.spec.limits.memory).spawn_scoped(scope, || {
+                let guard = Arc::new(Guard::new(self.services.clone(), &self.spec, &self.event, Terms::default()));
+                look(run(&program, &self.event, &self.spec.params, &guard), guard.report())
+            });
+            thread.unwrap().join().unwrap()
+        })
+    }
+
+    #[track_caller]
+    fn run(&self, script: &str) -> Result<Outcome, RunError> {
+        self.inspect(script, |outcome, _| outcome)
+    }
+
+    #[track_caller]
+    fn value(&self, script: &str) -> Value {
+        self.run(script).unwrap_or_else(|error| panic!("{script}: {error}")).value
+    }
+
+    #[track_caller]
+    fn error(&self, script: &str) -> RunError {
+        self.run(script).err().unwrap_or_else(|| panic!("{script}: it succeeded"))
+    }
+}

@@ -1,0 +1,79 @@
+//! What calls whose examples return nothing do pass on to the host.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::World;
+use crate::model::fault::ErrorKind;
+use crate::model::run::LogLevel::{Error, Info, Warn};
+
+#[test]
+fn logs_keep_their_level_and_fields() {
+    let script = r#"print([now()]); debug("a"); log::warn(7); log::error("b", #{ size: quantity("1Ki") })"#;
+    let logs = World::new().inspect(script, |_, report| report.logs);
+    let lines: Vec<_> = logs.iter().map(|line| (line.level, line.message.as_str())).collect();
+    assert_eq!(lines, [(Info, "[2026-03-02T09:30:00.000000Z]"), (Info, "\"a\""), (Warn, "7"), (Error, "b")]);
+    assert_eq!(json!(logs[3].fields), json!({"size": "1Ki"}));
+}
+
+#[test]
+fn fail_and_requeue_are_noted_and_the_script_goes_on() {
+    let mut world = World::new();
+    world.library("lib", "fn complain() {\n    fail(\"no good\");\n}");
+    let script = r#"import "lib" as lib; lib::complain(); requeue(duration("2m")); "done""#;
+    let (outcome, report) = world.inspect(script, |outcome, report| (outcome, report));
+    assert_eq!(outcome.unwrap().value, "done");
+    assert_eq!(report.failure.unwrap().to_string(), "lib.rhai:2: Script: no good");
+    assert_eq!(report.requeue_after, Some(Duration::from_secs(120)));
+}
+
+#[test]
+fn a_review_sees_its_request_and_can_warn() {
+    let script =
+        r#"warn("careful"); [event.operation, event.user.username, event.resource, event.namespace, event.name]"#;
+    let (outcome, report) = World::reviewing().inspect(script, |outcome, report| (outcome, report));
+    assert_eq!(outcome.unwrap().value, json!(["UPDATE", "someone", "configmaps", "team-a", "a"]));
+    assert_eq!(report.warnings, ["careful"]);
+}
+
+#[test]
+fn http_options_reach_the_wire_as_text() {
+    let world = World::new();
+    let script = r#"
+        let options = #{ query: #{ id: [1, "a&b"] }, headers: #{ "x-try": 2 }, json: #{ at: now() }, timeout: "5s" };
+        let reply = http::post("https://example.com/a", options);
+        [reply.headers.vary, reply.body]"#;
+    assert_eq!(world.value(script), json!(["a, b", r#"{"ok": true}"#]));
+    let request = world.web.0.lock().remove(0);
+    assert_eq!(request.url.query(), Some("id=1&id=a%26b"));
+    assert_eq!(request.headers["x-try"], "2");
+    assert_eq!(request.body, r#"{"at":"2026-03-02T09:30:00.000000Z"}"#);
+    assert_eq!(world.error(r#"http::get("https://example.com/a", #{ query: #{ id: () } })"#).kind, ErrorKind::Invalid);
+}
+
+#[test]
+fn deleting_an_object_that_changed_since_it_was_read_is_a_conflict() {
+    let world = World::new();
+    let script = r#"
+        let maps = kube("configmaps", "team-a");
+        let stale = maps.get("settings");
+        maps.patch("settings", #{ data: #{ keep: "true" } });
+        kube("configmaps").delete(stale)"#;
+    assert_eq!(world.error(script).kind, ErrorKind::Conflict);
+    assert!(world.config_map("settings").is_some());
+}
+
+#[test]
+fn metrics_take_numbers_and_quantities_and_can_be_removed() {
+    let world = World::new();
+    world.value(
+        r#"metrics::gauge("used", quantity("1Ki"), #{ team: "a" }); metrics::gauge("used", 1, #{ team: "b" });
+        metrics::counter("seen_total", 1); metrics::counter("seen_total", 0.5); metrics::remove("used", #{ team: "b" });"#,
+    );
+    let (mut registry, mut text) = (prometheus_client::registry::Registry::default(), String::new());
+    registry.register_collector(Box::new(world.services.metrics.clone()));
+    prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
+    assert!(text.contains(r#"used{chore="main",team="a"} 1024"#) && !text.contains(r#"team="b""#), "{text}");
+    assert!(text.contains(r#"seen_total{chore="main"} 1.5"#), "{text}");
+}
