@@ -92,8 +92,9 @@ fn migrate(source, has_target, owns_secret) {
         return;
     }
     // So would the garbage collector, if the Secret names it as its owner.
+    let propagation = if owns_secret { "Orphan" } else { "Background" };
     // Passing the object makes the delete fail if it has changed since it was copied.
-    kube(global::OLD, params.namespace).delete(source, #{ propagation: if owns_secret { "Orphan" } else { "Background" } });
+    kube(global::OLD, params.namespace).delete(source, #{ propagation: propagation });
     this.deleted += 1;
 }
 
@@ -165,15 +166,21 @@ fn retire_old_crd() {
 }
 
 fn old_objects(namespace) {
+    let objects = [];
     try {
-        return kube(global::OLD, namespace).list();
+        for object in kube(global::OLD, namespace).scan() {
+            // These take most of the memory, and are not copied.
+            object.remove("status");
+            object.metadata.remove("managedFields");
+            objects.push(object);
+        }
     } catch (error) {
         // Believe "not found" only if the CRD is gone: otherwise Secrets in use would look like orphans.
         if error.kind != "NotFound" || crds().get(global::OLD) != () {
             throw error;
         }
     }
-    []
+    take(objects)
 }
 
 fn target_names() {

@@ -4,6 +4,7 @@
 // As many as the chore's limits allow. The rest waits for the next run.
 const MAX_WRITES = 500;
 
+let warn_before = duration(params.warnBefore);
 let warnings = state::entries("warned/v1/");
 let result = #{ deleted: [], warned: [], invalid: [], waiting: 0 };
 let writes = 0;
@@ -20,14 +21,14 @@ for resource in params.resources {
     for object in take(objects) {
         let key = `warned/v1/${object.metadata.uid}`;
         let ttl = object.annotation(params.annotation);
-        let warned = warnings.remove(key) == ttl;
+        let warned = warnings.remove(key) == sha256(ttl);
         let expiry = expiry(object, ttl);
         let name = #{ resource: resource, namespace: object.metadata.namespace, name: object.metadata.name };
         if expiry == () {
             result.invalid.push(name);
         }
 
-        let due = if warned { expiry != () && now() >= expiry } else { expiry == () || now() >= warn_at(expiry) };
+        let due = if expiry == () { !warned } else if warned { now() >= expiry } else { now() + warn_before >= expiry };
         if !due || writes == MAX_WRITES {
             result.waiting += if expiry == () { 0 } else { 1 };
             continue;
@@ -41,7 +42,7 @@ for resource in params.resources {
                 result.deleted.push(name);
             } else {
                 send_warning(object, expiry);
-                state::set(key, ttl);
+                state::set(key, sha256(ttl));
                 result.warned.push(name);
             }
         } catch (error) {
@@ -72,10 +73,6 @@ fn expiry(object, ttl) {
     } catch {}
 }
 
-fn warn_at(expiry) {
-    expiry - duration(params.warnBefore)
-}
-
 fn send_warning(object, expiry) {
     let annotation = `the annotation ${params.annotation}`;
     if expiry == () {
@@ -94,6 +91,7 @@ fn annotated(resource) {
             let home = if resource == "namespaces" { object.metadata.name } else { object.metadata.namespace };
             let wanted = object.annotation(params.annotation) != () && home !in params.skipNamespaces;
             if wanted && object.metadata.deletionTimestamp == () {
+                object.metadata.remove("managedFields");
                 objects.push(object);
             }
         }

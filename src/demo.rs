@@ -44,7 +44,7 @@ pub struct Demo {
 }
 
 fn parts() -> Vec<Arc<dyn Part>> {
-    vec![playground::part()]
+    vec![playground::part(), fleet::part()]
 }
 
 impl Demo {

@@ -2,6 +2,7 @@
 
 mod billing;
 mod cleanup;
+mod demo;
 mod heartbeat;
 mod heartbeat_check;
 pub mod keb;
