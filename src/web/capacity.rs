@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
+use axum::body::{Body, HttpBody};
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use http::header;
+use http_body_util::BodyExt;
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -64,5 +68,26 @@ impl Pool {
         Arc::clone(&self.places).try_acquire_owned().map_err(|_| {
             ApiError::busy(format!("{} {} are already in progress; try again shortly", self.size, self.what))
         })
+    }
+}
+
+/// Keeps a request's place until its last byte has left, so the pools also bound what slow readers hold in memory.
+pub fn hold_until_sent(mut response: Response, place: OwnedSemaphorePermit) -> Response {
+    if let Some(length) = response.body().size_hint().exact() {
+        response.headers_mut().insert(header::CONTENT_LENGTH, length.into());
+    }
+    let place = Arc::new(place);
+    let hold = move |data| Bytes::from_owner(Unsent { data, _place: Arc::clone(&place) });
+    response.map(|body| Body::new(body.map_frame(move |frame| frame.map_data(&hold))))
+}
+
+struct Unsent {
+    data: Bytes,
+    _place: Arc<OwnedSemaphorePermit>,
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.data
     }
 }

@@ -7,7 +7,8 @@ use http::{HeaderValue, StatusCode, header};
 use super::wire::{ErrorBody, ErrorDetail};
 use crate::model::diagnostic::{Diagnostic, closest};
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct ApiError {
     status: StatusCode,
     message: String,

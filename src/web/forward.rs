@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::App;
 use super::error::ApiError;
+use super::wire::STREAM_TYPE;
 use crate::cluster::lease::Leader;
 use crate::listener::tls::Identity;
 
@@ -154,8 +155,9 @@ fn relay(app: &App, answer: reqwest::Response) -> Response {
     for name in [header::CONTENT_TYPE, header::CONTENT_DISPOSITION, header::LOCATION, header::RETRY_AFTER] {
         response.headers_mut().extend(answer.headers().get(&name).map(|value| (name.clone(), value.clone())));
     }
-    // Only a stream has no length. It must not hold up this replica's shutdown, whereas an answer is let through.
-    let stop = if answer.content_length().is_none() { app.stop.clone() } else { Default::default() };
+    // A stream must not hold up this replica's shutdown, whereas an answer is let through.
+    let is_stream = answer.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == STREAM_TYPE);
+    let stop = if is_stream { app.stop.clone() } else { Default::default() };
     let chunks = futures::stream::try_unfold(answer, async |mut answer| {
         let chunk = timeout(READ_TIMEOUT, answer.chunk()).await??;
         anyhow::Ok(chunk.map(|chunk| (chunk, answer)))

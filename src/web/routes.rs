@@ -3,19 +3,19 @@
 use std::sync::{Arc, LazyLock};
 
 use axum::Router;
-use axum::body::Body;
+
 use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use http::{HeaderValue, Method, StatusCode, Uri, header};
-use http_body_util::BodyExt;
+
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 
 use super::error::ApiError;
 use super::forward::{self, Route};
-use super::{App, console, input};
+use super::{App, capacity, console, input};
 
 mod chores;
 mod execute;
@@ -89,19 +89,11 @@ async fn gate(State(app): State<Arc<App>>, request: Request, next: Next) -> Resu
     if !forwarded && response.status() == StatusCode::MISDIRECTED_REQUEST {
         *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
     }
-    Ok(response.map(|body| hold_while_sending(body, place)))
+    Ok(capacity::hold_until_sent(response, place))
 }
 
 fn describes_chores(path: &str) -> bool {
     path.starts_with("/v1/chores") || matches!(path, "/v1/status" | "/v1/reference")
-}
-
-/// A stream keeps its place in the pool for as long as it is open.
-fn hold_while_sending(body: Body, place: tokio::sync::OwnedSemaphorePermit) -> Body {
-    Body::new(body.map_err(move |error| {
-        let _held = &place;
-        error
-    }))
 }
 
 async fn harden(mut response: Response) -> Response {

@@ -114,7 +114,7 @@ fn describe_watch(watch: &WatchTrigger) -> String {
         _ => format!("when {objects} change"),
     };
     let finalizer = if watch.finalizer && !watch.events.is_empty() { ", and before they go" } else { "" };
-    let resync = watch.resync.map(|every| format!(", and for each every {}", duration::format(every)));
+    let resync = watch.resync.map(|every| format!(", and every {}", duration::format(every)));
     format!("{opening}{finalizer}{}", resync.unwrap_or_default())
 }
 

@@ -222,6 +222,9 @@ impl From<&RunRecord> for RunSummary {
     }
 }
 
+/// The media type of `GET /v1/stream`.
+pub const STREAM_TYPE: &str = "application/x-ndjson";
+
 /// One line of `GET /v1/stream`.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "camelCase")]

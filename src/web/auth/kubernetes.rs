@@ -42,7 +42,7 @@ impl Reviewer {
             cluster,
             namespace: namespace.into(),
             audiences: audiences.into(),
-            users: Memory::new("checks of new tokens"),
+            users: Memory::new("checks of tokens"),
             verdicts: Memory::new("checks of rights"),
         }
     }
@@ -122,60 +122,62 @@ fn attributes(right: Right<'_>) -> (&'static str, &'static str, Option<&'static 
     }
 }
 
-/// Recent answers, by the digest of their question. Callers with the same question share one request.
+/// Recent answers, by the digest of their question. The default `T` is a no.
+/// Callers with the same question share one request.
 struct Memory<T> {
     answers: Mutex<HashMap<String, Remembered<T>>>,
-    asking: Pool,
+    first_checks: Pool,
+    /// For what was a yes before, so that a flood of wrong tokens can't lock out those who are signed in.
+    renewals: Pool,
 }
 
+#[derive(Clone)]
 struct Remembered<T> {
     asked_at: Instant,
     answer: Arc<OnceCell<T>>,
+    was_yes: bool,
 }
 
-impl<T: Clone> Memory<T> {
+impl<T: Clone + Default + PartialEq> Memory<T> {
     fn new(what: &'static str) -> Self {
-        Self { answers: Mutex::default(), asking: Pool::new(MAX_REVIEWS, what) }
+        let pool = || Pool::new(MAX_REVIEWS, what);
+        Self { answers: Mutex::default(), first_checks: pool(), renewals: pool() }
     }
 
     async fn recall(&self, question: &str, ask: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-        let key = sha256_hex(question.as_bytes());
-        let known = self.answers.lock().get(&key).filter(|known| known.is_fresh()).map(|known| known.answer.clone());
-        let (cell, place) = match known {
-            Some(cell) => (cell, None),
-            None => {
-                // The place comes first, so that a question that is turned away pushes no answer out.
-                let place = self.asking.enter()?;
-                (self.remember(key), Some(place))
-            }
-        };
+        let known = self.entry(sha256_hex(question.as_bytes()));
         let ask = async {
-            let _place = place.map_or_else(|| self.asking.enter(), Ok)?;
+            let _place = if known.was_yes { &self.renewals } else { &self.first_checks }.enter()?;
             ask.await
         };
-        cell.get_or_try_init(|| ask).await.cloned()
+        known.answer.get_or_try_init(|| ask).await.cloned()
     }
 
-    fn remember(&self, key: String) -> Arc<OnceCell<T>> {
+    fn entry(&self, key: String) -> Remembered<T> {
         let mut answers = self.answers.lock();
+        let was_yes = match answers.get(&key) {
+            Some(known) if known.is_fresh() => return known.clone(),
+            known => known.is_some_and(Remembered::is_yes),
+        };
         if answers.len() >= MAX_REMEMBERED {
-            // Wrong tokens can fill the table, and they are the newest entries: those go, and earlier callers stay.
-            answers.retain(|_, known| known.is_fresh());
-            let mut times: Vec<_> = answers.values().map(|known| known.asked_at).collect();
-            times.sort_unstable();
-            if let Some(&cutoff) = times.get(MAX_REMEMBERED / 2) {
-                answers.retain(|_, known| known.asked_at < cutoff);
+            answers.retain(|_, known| known.is_yes());
+            if answers.len() > MAX_REMEMBERED / 2 {
+                answers.clear();
             }
         }
-        let answer = Arc::default();
-        answers.insert(key, Remembered { asked_at: Instant::now(), answer: Arc::clone(&answer) });
-        answer
+        let entry = Remembered { asked_at: Instant::now(), answer: Arc::default(), was_yes };
+        answers.insert(key, entry.clone());
+        entry
     }
 }
 
-impl<T> Remembered<T> {
+impl<T: Default + PartialEq> Remembered<T> {
     fn is_fresh(&self) -> bool {
         self.asked_at.elapsed() < REMEMBER_FOR
+    }
+
+    fn is_yes(&self) -> bool {
+        self.answer.get().map_or(self.was_yes, |answer| *answer != T::default())
     }
 }
 
@@ -195,14 +197,18 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_flood_of_questions_is_bounded_and_keeps_earlier_answers() {
+    async fn a_flood_of_wrong_tokens_is_bounded_and_locks_out_nobody_who_is_signed_in() {
         let memory = Memory::new("checks");
         memory.recall("operator", async { Ok(true) }).await.unwrap();
         for guess in 0..3 * MAX_REMEMBERED {
-            tokio::time::advance(Duration::from_micros(1)).await;
+            
             memory.recall(&guess.to_string(), async { Ok(false) }).await.unwrap();
         }
         assert!(memory.answers.lock().len() <= MAX_REMEMBERED);
-        assert!(memory.recall("operator", async { Ok(false) }).await.unwrap());
+        
+let _taken: Vec<_> = std::iter::from_fn(|| memory.first_checks.enter().ok()).collect();
+tokio::time::advance(REMEMBER_FOR).await;
+assert!(memory.recall("newcomer", async { Ok(true) }).await.is_err());
+assert!(memory.recall("operator", async { Ok(true) }).await.unwrap());
     }
 }

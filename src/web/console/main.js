@@ -36,7 +36,11 @@ function viewAt([section, name, ...rest]) {
   if (section === "chores" && !rest.length) return name ? choreView(app, name) : overview(app);
   if (section === "runs" && !rest.length) return name ? runView(app, name) : runsView(app);
   if (section === "scratchpad" && !name) return scratchpad(app);
-  return { title: "Not found", load: () => ({}), draw: () => failure({ status: 404, message: "there is no such page" }) };
+  return {
+    title: "Not found",
+    load: () => ({}),
+    draw: () => failure({ status: 404, message: "there is no such page" }),
+  };
 }
 
 function failure({ status, message }) {
@@ -48,14 +52,19 @@ function draw() {
   const root = document.getElementById("app");
   if (!token.get()) {
     document.title = "Sign in · kubechore";
-    return render(root, signIn(refusal, startSession));
+    const arriving = !root.querySelector("#token");
+    render(root, signIn(refusal, startSession));
+    if (arriving) root.querySelector("#token").focus();
+    return;
   }
   document.title = `${page.view.title} · kubechore`;
   let content = h("div.loading", { role: "status" }, h("span.spinner"), "Loading…");
   if (page.error) content = failure(page.error);
   else if (page.data) content = page.view.draw(page.data);
   else if (outage) content = empty("offline", "No connection", "This page loads as soon as the daemon answers.");
-  render(root, frame({ status: app.status, outage, section: page.section, signOut, draw }, page.address, content));
+  const answered = Boolean(app.status ?? page.error);
+  const around = { status: app.status, answered, outage, section: page.section, signOut, draw };
+  render(root, frame(around, page.address, content));
   page.view.drawn?.();
 }
 

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
 
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -24,8 +24,9 @@ use crate::listener::tls::Identity;
 const OWN_CERTIFICATES_KEPT: usize = 2;
 
 pub fn replicas(identity: Option<Arc<Identity>>, ca: Option<PathBuf>) -> anyhow::Result<ClientConfig> {
-    let builder = ClientConfig::builder();
-    let algorithms = builder.crypto_provider().signature_verification_algorithms;
+    let provider = CryptoProvider::get_default().context("no cryptography is installed")?;
+let algorithms = provider.signature_verification_algorithms;
+let builder = ClientConfig::builder_with_provider(Arc::clone(provider)).with_safe_default_protocol_versions()?;
     ca.as_deref().map(read_roots).transpose()?;
     let verifier = Replicas { identity, ca, own: Mutex::default(), algorithms };
     verifier.own_certificates();

@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use http::header;
 
-use crate::web::App;
+use crate::web::{App, capacity};
 use crate::web::error::ApiError;
 use crate::web::wire::ErrorBody;
 
@@ -33,8 +33,9 @@ pub async fn ready(State(app): State<Arc<App>>) -> Result<&'static str, ApiError
     (status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text"),
 ))]
 pub async fn metrics(State(app): State<Arc<App>>) -> Result<Response, ApiError> {
-    let _place = app.capacity.scrapes.enter()?;
+    let place = app.capacity.scrapes.enter()?;
     let dispatcher = app.daemon.dispatcher.clone();
     let text = app.capacity.render(move || dispatcher.metrics_text()).await?;
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response())
+    let headers = [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
+Ok(capacity::hold_until_sent((headers, text).into_response(), place))
 }

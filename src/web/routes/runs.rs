@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use axum::Extension;
+use axum::body::Body;
 use axum::extract::State;
+use futures::{StreamExt, stream};
 use axum::response::{IntoResponse, Response};
 use http::header;
 use serde::Deserialize;
@@ -19,6 +21,7 @@ use crate::web::input::{self, Query, Segment};
 use crate::web::wire::{ErrorBody, List, RunSummary};
 
 const DEFAULT_LIMIT: usize = 500;
+const PIECE_BYTES: usize = 64 << 10;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -53,8 +56,32 @@ pub async fn list(
         let summaries = move || List { items: find().iter().map(|run| RunSummary::from(&**run)).collect() };
         app.capacity.render_json(summaries).await
     } else {
-        app.capacity.render_json(move || List { items: find() }).await
+        let runs = app.capacity.render(find).await?;
+        Ok(([(header::CONTENT_TYPE, "application/json")], in_pieces(app, runs)).into_response())
     }
+}
+
+/// `{"items": […]}`, written as fast as the client reads it: whole records can add up to many megabytes.
+fn in_pieces(app: Arc<App>, runs: Vec<Arc<RunRecord>>) -> Body {
+    let pieces = stream::try_unfold((app, runs.into_iter().enumerate()), async |(app, mut runs)| {
+        if runs.len() == 0 {
+            return Ok(None);
+        }
+        let write = move || {
+            let mut piece = Vec::new();
+            while piece.len() < PIECE_BYTES
+                && let Some((index, run)) = runs.next()
+            {
+                piece.extend((index > 0).then_some(b','));
+                serde_json::to_writer(&mut piece, &run)?;
+            }
+            serde_json::Result::Ok((piece, runs))
+        };
+        let (piece, runs) = app.capacity.render(write).await??;
+        anyhow::Ok(Some((piece, (app, runs))))
+    });
+    let text = |text: &str| stream::iter([Ok(text.as_bytes().to_vec())]);
+    Body::from_stream(text(r#"{"items":["#).chain(pieces).chain(text("]}")))
 }
 
 /// One run.

@@ -20,7 +20,7 @@ use crate::web::App;
 use crate::web::auth::{Caller, Right};
 use crate::web::error::ApiError;
 use crate::web::input::{self, Query};
-use crate::web::wire::{ErrorBody, Update};
+use crate::web::wire::{ErrorBody, STREAM_TYPE, Update};
 
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 /// Asks nginx, the usual ingress, to pass each line on at once.
@@ -63,7 +63,7 @@ pub async fn updates(
         let line = serde_json::to_string(&feed.next().await?).map(|line| line + "\n");
         Some((line, feed))
     });
-    let headers = [(header::CONTENT_TYPE, "application/x-ndjson"), (PROXY_BUFFERING, "no")];
+    let headers = [(header::CONTENT_TYPE, STREAM_TYPE), (PROXY_BUFFERING, "no")];
     Ok((headers, Body::from_stream(lines.take_until(stopped))).into_response())
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{CREATE_MAP, Gate, MAY_WRITE_MAPS, Wire, adhoc, assert_refused};
-use crate::support::{Client, Project, control_plane, eventually, eventually_eq};
+use crate::support::{Client, Mishap, Project, Proxy, control_plane, eventually, eventually_eq};
 
 #[test]
 fn a_run_answers_with_its_record_and_a_status_that_tells_its_outcome() {
@@ -33,6 +33,17 @@ fn a_run_answers_with_its_record_and_a_status_that_tells_its_outcome() {
     assert_eq!(statuses("chore=&status="), ["failed", "succeeded", "succeeded"]);
     assert_eq!(statuses("status=succeeded&limit=1&summary=true"), ["succeeded"]);
     assert_eq!(statuses("chore=other"), [""; 0]);
+}
+
+#[test]
+fn a_large_history_arrives_whole() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    project.chore("echo", "{}", "event.body");
+    let daemon = project.serve(&[]);
+    let mut records: Vec<_> = (0..7).map(|_| daemon.run("echo", json!("x".repeat(40_000))).ok()).collect();
+    records.reverse();
+    assert!(daemon.runs("echo") == records);
 }
 
 #[test]
@@ -233,4 +244,18 @@ fn probes_metrics_and_the_description_need_no_token() {
             assert!(answer.status != 405 && !answer.body.contains("see /openapi.json"), "{path} is not served");
         }
     }
+}
+
+#[test]
+fn a_daemon_that_loses_its_api_server_is_alive_but_not_ready() {
+    let Some(kube) = control_plane() else { return };
+    let (project, proxy) = (Project::on(kube), Proxy::start(kube));
+    let daemon = project.through(&proxy.kube).serve(&[]);
+
+    proxy.inject(Mishap::Cut, usize::MAX, |_| true);
+    eventually_eq("readiness", 503, || daemon.api.get("/readyz").status);
+    assert_eq!(daemon.api.get("/healthz").status, 200);
+    assert!(daemon.api.get("/v1/status").ok()["notReady"].is_string());
+    proxy.heal();
+    daemon.await_ready();
 }

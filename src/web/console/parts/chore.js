@@ -15,7 +15,8 @@ export function triggerLine(trigger, detailed) {
   const { kind, description, waiting, objects, lastEvent } = trigger;
   const watching = kind === "watch" && !waiting && objects !== null;
   const health = [
-    waiting && h("span.health.warn", { title: waiting }, h("span.dot"), detailed ? h("span", prose(waiting)) : "waiting"),
+    waiting &&
+      h("span.health.warn", { title: waiting }, h("span.dot"), detailed ? h("span", prose(waiting)) : "waiting"),
     watching && h("span.health.good", h("span.dot"), count(objects, "object")),
     detailed && lastEvent && h("span.health", "last event ", when(lastEvent)),
   ];
@@ -28,24 +29,39 @@ function resourceGrant({ cluster, resource, verbs, namespaces, names }) {
     names && `named ${names.join(", ")}`,
     cluster && `on cluster ${cluster}`,
   ];
-  return grant(resource, verbs, scope);
+  return { target: resource, verbs, scope: scope.filter(Boolean).join(", ") };
 }
 
-const urlGrant = ({ url, methods, credential }) => grant(url, methods, [credential && `with credential ${credential}`]);
-
-function grant(target, verbs, scope) {
-  const tone = (verb) => (/^delete$/i.test(verb) ? "bad" : /^(get|list|watch|head)$/i.test(verb) ? "" : "warn");
-  return h(
-    "li",
-    h("code.target", target),
-    h("div.verbs", verbs.map((verb) => badge(verb, tone(verb)))),
-    h("div.muted", scope.filter(Boolean).join(", ")),
-  );
+function urlGrant({ url, methods, credential }) {
+  return { target: url, verbs: methods, scope: credential && `with credential ${credential}` };
 }
 
+const groups = (items, key) => [...Map.groupBy(items, (item) => JSON.stringify(key(item))).values()];
+
+const verbTone = (verb) => (/^delete$/i.test(verb) ? "bad" : /^(get|list|watch|head)$/i.test(verb) ? "" : "warn");
+
+/** Each target once for a scope, and targets with the same rights together. */
 export function permissionList({ resources, urls }) {
-  if (!resources.length && !urls.length) return nothing("None. Every call to a cluster or a URL is denied.");
-  return h("ul.grants", resources.map(resourceGrant), urls.map(urlGrant));
+  const grants = [...resources.map(resourceGrant), ...urls.map(urlGrant)];
+  if (!grants.length) return nothing("None. Every call to a cluster or a URL is denied.");
+  const merged = groups(grants, ({ target, scope }) => [target, scope]).map((same) => ({
+    ...same[0],
+    verbs: [...new Set(same.flatMap((grant) => grant.verbs))],
+  }));
+  const row = (alike) =>
+    h(
+      "li",
+      h(
+        "div",
+        alike.map((grant) => h("code.target", grant.target)),
+      ),
+      h(
+        "div.verbs",
+        alike[0].verbs.map((verb) => badge(verb, verbTone(verb))),
+        h("span.muted", alike[0].scope),
+      ),
+    );
+  return h("ul.grants", groups(merged, ({ verbs, scope }) => [verbs, scope]).map(row));
 }
 
 export const limitList = ({ timeout, memoryBytes, writes, deletes }) =>

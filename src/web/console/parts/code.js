@@ -9,7 +9,12 @@ const QUOTED = /"(?:[^"\\\n]|\\.)*"?/.source;
 const NUMBER = /\b(?:\d[\w.]*?(?=\.\.|\.[a-z]|[^\w.]|$)|true\b|false\b|null\b)/.source;
 
 const grammar = (rules) =>
-  new RegExp(Object.entries(rules).map(([kind, source]) => `(?<${kind}>${source})`).join("|"), "gm");
+  new RegExp(
+    Object.entries(rules)
+      .map(([kind, source]) => `(?<${kind}>${source})`)
+      .join("|"),
+    "gm",
+  );
 
 const GRAMMARS = {
   rhai: grammar({
@@ -49,12 +54,20 @@ function colouredLines(text, language) {
   let end = 0;
   for (const match of text.slice(0, MAX_COLOURED_CHARS).matchAll(GRAMMARS[language])) {
     add(text.slice(end, match.index));
-    add(match[0], Object.keys(match.groups).find((kind) => match.groups[kind] !== undefined));
+    add(
+      match[0],
+      Object.keys(match.groups).find((kind) => match.groups[kind] !== undefined),
+    );
     end = match.index + match[0].length;
   }
   add(text.slice(end));
   if (cache.size >= MAX_CACHED) cache.clear();
-  return cache.set(key, lines.map((parts) => h("span.text", parts))).get(key);
+  return cache
+    .set(
+      key,
+      lines.map((parts) => h("span.text", parts)),
+    )
+    .get(key);
 }
 
 /** A listing. Each of `marks` is `{line, tone, text}`, and shows under its line. */
@@ -70,7 +83,10 @@ export function listing(text, language, { label, marks = [], firstLine = 1 }) {
 }
 
 export const snippet = (text, language) =>
-  h("div.code", colouredLines(text, language).map((line) => h("div.line", line)));
+  h(
+    "div.code",
+    colouredLines(text, language).map((line) => h("div.line", line)),
+  );
 
 /** A text area that lies over its own coloured copy. `submit` is called on Ctrl+Enter. */
 export function editor(text, language, { label, placeholder, marks = [], change, submit }) {

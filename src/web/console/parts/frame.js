@@ -34,9 +34,9 @@ function themeButton(draw) {
 
 export const brand = () => [h("img", { src: "console/logo.svg", alt: "", width: 26, height: 26 }), "kubechore"];
 
-export function frame({ status, outage, section, signOut, draw }, address, content) {
+export function frame({ status, answered, outage, section, signOut, draw }, address, content) {
   const link = ([name, text, path]) => h("a", { href: href(path), "aria-current": name === section && "page" }, text);
-  const [tone, connection] = outage ? ["bad", "Disconnected"] : status ? ["good", "Live"] : ["", "Connecting"];
+  const [tone, connection] = outage ? ["bad", "Disconnected"] : answered ? ["good", "Live"] : ["", "Connecting"];
   const bar = h(
     "div.wrap",
     h("a.brand", { href: href([]) }, brand()),
@@ -47,7 +47,8 @@ export function frame({ status, outage, section, signOut, draw }, address, conte
     h("button.tool", { key: "out", "aria-label": "Sign out", title: "Sign out", onclick: signOut }, icon("signOut")),
   );
   const news = [
-    outage && banner("bad", "Disconnected", h("p", `${capitalized(outage)}. What you see may be out of date. Retrying…`)),
+    outage &&
+      banner("bad", "Disconnected", h("p", `${capitalized(outage)}. What you see may be out of date. Retrying…`)),
     status?.notReady && !outage && banner("warn", "The daemon isn't ready", h("p", capitalized(status.notReady))),
     status?.dryRun && banner("plan", "The daemon is in dry run", h("p", "Every run only plans. Nothing is changed.")),
   ];

@@ -29,7 +29,12 @@ export function strip(recent) {
   );
   const failed = recent.filter((run) => run.status === "failed").length;
   const unused = Array.from({ length: Math.max(0, STRIP_LENGTH - bars.length) }, () => h("span"));
-  return h("div.strip", { role: "img", "aria-label": `${count(recent.length, "recent run")}, ${failed} failed` }, unused, bars);
+  return h(
+    "div.strip",
+    { role: "img", "aria-label": `${count(recent.length, "recent run")}, ${failed} failed` },
+    unused,
+    bars,
+  );
 }
 
 /** Who or what started a run, in a few words. */
@@ -54,7 +59,8 @@ export async function loadHistory({ chore, status, limit }, pageSize) {
   return { runs: items.slice(0, shown), nextLimit: items.length > shown && shown + 2 * pageSize };
 }
 
-export const statusFilter = (chosen) => choices("Status", STATUSES, chosen, (status) => setQuery({ status, limit: "" }));
+export const statusFilter = (chosen) =>
+  choices("Status", STATUSES, chosen, (status) => setQuery({ status, limit: "" }));
 
 export function historyTable({ runs, nextLimit }, { withChore, status }) {
   if (!runs.length) return nothing(status ? `No ${status} runs in the history.` : "No runs yet.");
@@ -68,8 +74,17 @@ export function historyTable({ runs, nextLimit }, { withChore, status }) {
       h("td.outcome", run.dryRun && badge("dry run"), outcome(run)),
       h("td.took", ["succeeded", "failed"].includes(run.status) && duration(run.durationMs)),
     );
-  const columns = [["started", "Started"], withChore && ["name", "Chore"], ["cause", "Trigger"], ["outcome", "Outcome"], ["took", "Took"]];
-  const head = h("tr", columns.map((column) => column && h("th", { class: column[0], scope: "col" }, column[1])));
+  const columns = [
+    ["started", "Started"],
+    withChore && ["name", "Chore"],
+    ["cause", "Trigger"],
+    ["outcome", "Outcome"],
+    ["took", "Took"],
+  ];
+  const head = h(
+    "tr",
+    columns.map((column) => column && h("th", { class: column[0], scope: "col" }, column[1])),
+  );
   return [
     h("table.runs", h("thead", head), h("tbody", runs.map(row))),
     nextLimit && h("button.more", { onclick: () => setQuery({ limit: nextLimit }) }, "Show older runs"),

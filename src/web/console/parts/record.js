@@ -46,11 +46,17 @@ function sections(run, fold) {
   return [
     run.reason && banner("warn", "This run was skipped", h("p", prose(capitalized(run.reason)))),
     run.error && errorBanner(run.error),
-    run.truncated && banner("warn", "This record was cut to size", h("p", "Some logs, changes or results are missing.")),
+    run.truncated &&
+      banner("warn", "This record was cut to size", h("p", "Some logs, changes or results are missing.")),
     run.verdict && verdictCard(run.verdict, fold),
     ended && (run.changes.length > 0 || !run.verdict) && changesCard(run, fold),
-    result && card("Result", null, fold("result", result, FOLD.result, "line", (lines) => snippet(lines.join("\n"), "json"))),
-    ended && logsCard(run.logs, fold),
+    result &&
+      card(
+        "Result",
+        null,
+        fold("result", result, FOLD.result, "line", (lines) => snippet(lines.join("\n"), "json")),
+      ),
+    run.logs.length > 0 && logsCard(run.logs, fold),
   ];
 }
 
@@ -79,11 +85,15 @@ function verdictCard({ allowed, message, warnings = [], diff = [] }, fold) {
 
 function changesCard({ changes, dryRun }, fold) {
   const title = dryRun ? "Planned changes" : "Changes";
-  if (!changes.length) return card(title, null, nothing(dryRun ? "It would change nothing." : "It changed nothing."));
+  if (!changes.length) return h("div.card", nothing(dryRun ? "It would change nothing." : "It changed nothing."));
   const byVerb = Map.groupBy(changes, (change) => change.verb ?? change.method);
   const totals = [...byVerb].map(([verb, group]) => badge(`${group.length} ${verb}`, VERB_TONES[verb] ?? "info"));
-  const draw = (change, index) => (change.method ? httpChange : objectChange)(change, `change ${index}`, fold);
-  return card(title, h("div.verbs", totals), fold("changes", changes, FOLD.changes, "change", (some) => some.map(draw)));
+  const draw = (change, index) => (change.method ? httpChange : objectChange)(change, `change ${index}`, fold, dryRun);
+  return card(
+    title,
+    h("div.verbs", totals),
+    fold("changes", changes, FOLD.changes, "change", (some) => some.map(draw)),
+  );
 }
 
 const changeBlock = (verb, heading, body) =>
@@ -99,8 +109,11 @@ function objectChange(change, name, fold) {
   return changeBlock(change.verb, heading, diffLines(name, change.diff, fold));
 }
 
-function httpChange({ method, url, status, body }, name, fold) {
-  const heading = [h("code.target", url), h("span.muted", status ? `answered ${status}` : "not sent, or not answered")];
+function httpChange({ method, url, status, body }, name, fold, dryRun) {
+  const heading = [
+    h("code.target", url),
+    h("span.muted", status ? `answered ${status}` : dryRun ? "not sent" : "no answer"),
+  ];
   return changeBlock(method, heading, body !== undefined && diffLines(name, [{ path: "body", new: body }], fold));
 }
 
@@ -108,7 +121,11 @@ function diffLines(name, diff, fold) {
   const side = (field, key, tag) =>
     key in field ? yamlLines(`${field.path || "value"}:`, field[key]).map((text) => [tag, text]) : [];
   const lines = diff.flatMap((field) => [...side(field, "old", "del"), ...side(field, "new", "ins")]);
-  const show = (some) => h("div.diff", some.map(([tag, text]) => h(tag, text)));
+  const show = (some) =>
+    h(
+      "div.diff",
+      some.map(([tag, text]) => h(tag, text)),
+    );
   return lines.length > 0 && fold(name, lines, FOLD.diff, "line", show);
 }
 
@@ -120,8 +137,12 @@ function logsCard(logs, fold) {
       { class: { warn: "warn", error: "bad" }[level] },
       h("time.muted", { datetime: time }, clock(time)),
       h("span.level", level),
-      h("span.message", message, Object.entries(fields).map((entry) => [" ", field(entry)])),
+      h(
+        "span.message",
+        message,
+        Object.entries(fields).map((entry) => [" ", field(entry)]),
+      ),
     );
   const show = (some) => h("ol.logs", some.map(line));
-  return card("Logs", null, logs.length ? fold("logs", logs, FOLD.logs, "line", show) : nothing("It logged nothing."));
+  return card("Logs", null, fold("logs", logs, FOLD.logs, "line", show));
 }

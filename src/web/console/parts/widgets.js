@@ -13,7 +13,8 @@ const ICONS = {
   download: "M12 4v11M7.5 11l4.5 4.5 4.5-4.5M5 20h14",
   failed: `${CIRCLE}M9 9l6 6M15 9l-6 6`,
   inbox: "M3 13l3-8h12l3 8v6H3zM3 13h5l1.5 3h5l1.5-3h5",
-  light: "M16 12a4 4 0 1 1-8 0 4 4 0 0 1 8 0M12 2v2M12 20v2M2 12h2M20 12h2M5 5l1.5 1.5M17.5 17.5L19 19M5 19l1.5-1.5M17.5 6.5L19 5",
+  light:
+    "M16 12a4 4 0 1 1-8 0 4 4 0 0 1 8 0M12 2v2M12 20v2M2 12h2M20 12h2M5 5l1.5 1.5M17.5 17.5L19 19M5 19l1.5-1.5M17.5 6.5L19 5",
   lock: "M5 11h14v9H5zM8 11V8a4 4 0 0 1 8 0v3",
   mutate: `${SHIELD}M12 9v6M9 12h6`,
   offline: `${CIRCLE}M5.6 5.6l12.8 12.8`,
@@ -76,15 +77,26 @@ export const problem = (found) => [
   found.hint && h("span.hint", prose(capitalized(found.hint))),
 ];
 
-export const problemList = (problems) => h("ul.problems", problems.map((found) => h("li", problem(found))));
+export const problemList = (problems) =>
+  h(
+    "ul.problems",
+    problems.map((found) => h("li", problem(found))),
+  );
 
 /** A refused request. */
 export const refusalBanner = (title, error) =>
-  banner("bad", title, error.problems?.length ? problemList(error.problems) : h("p", prose(capitalized(error.message))));
+  banner(
+    "bad",
+    title,
+    error.problems?.length ? problemList(error.problems) : h("p", prose(capitalized(error.message))),
+  );
 
 /** A list of `[term, description]`, without the rows that have no description. */
 export const facts = (rows) =>
-  h("dl.facts", rows.map(([term, value]) => (value || value === 0) && h("div", h("dt", term), h("dd", value))));
+  h(
+    "dl.facts",
+    rows.map(([term, value]) => (value || value === 0) && h("div", h("dt", term), h("dd", value))),
+  );
 
 /** One choice among `[value, label]` pairs. */
 export const choices = (label, options, chosen, choose) =>
@@ -100,11 +112,21 @@ export const searchBox = (label, value, change) =>
   h(
     "label.search",
     icon("search"),
-    h("input", { type: "search", placeholder: label, "aria-label": label, value, oninput: (e) => change(e.target.value) }),
+    h("input", {
+      type: "search",
+      placeholder: label,
+      "aria-label": label,
+      value,
+      oninput: (e) => change(e.target.value),
+    }),
   );
 
 export const crumbs = (...links) =>
-  h("nav.crumbs", { "aria-label": "Breadcrumb" }, links.map(([text, href]) => h("a", { href }, text)));
+  h(
+    "nav.crumbs",
+    { "aria-label": "Breadcrumb" },
+    links.map(([text, href]) => h("a", { href }, text)),
+  );
 
 /** Resolves to true only if the user picks `action`. The focus starts on Cancel. */
 export function confirm(title, action, ...content) {

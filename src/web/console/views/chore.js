@@ -7,7 +7,19 @@ import { limitList, permissionList, stateBadges, triggerLine } from "../parts/ch
 import { editor, languageOf, listing, snippet } from "../parts/code.js";
 import { historyTable, loadHistory, statusFilter } from "../parts/history.js";
 import { recordDrawer, recordHeading } from "../parts/record.js";
-import { banner, card, choices, confirm, crumbs, facts, icon, nothing, problemList, prose, refusalBanner } from "../parts/widgets.js";
+import {
+  banner,
+  card,
+  choices,
+  confirm,
+  crumbs,
+  facts,
+  icon,
+  nothing,
+  problemList,
+  prose,
+  refusalBanner,
+} from "../parts/widgets.js";
 import { href, setQuery } from "../route.js";
 
 const HISTORY_PAGE = 10;
@@ -54,7 +66,9 @@ export function choreView(app, name) {
     const waiting = { "aria-disabled": state.busy && "true" };
     return h(
       "div.actions",
-      button("button.button", "body", "Body", () => update({ bodyOpen: !state.bodyOpen }), { "aria-expanded": String(state.bodyOpen) }),
+      button("button.button", "body", "Body", () => update({ bodyOpen: !state.bodyOpen }), {
+        "aria-expanded": String(state.bodyOpen),
+      }),
       button("button.button", "plan", "Plan", () => start(chore, true), waiting),
       button("button.button.primary", "play", "Run", () => start(chore, false), waiting),
     );
@@ -70,10 +84,22 @@ export function choreView(app, name) {
     };
     const close = h("button.button.small", { onclick: () => update({ record: null }) }, "Close");
     return [
-      bodyOpen && card("Body", h("span.muted", prose("Optional JSON. The script gets it as `event.body`.")), editor(body, "json", options)),
+      bodyOpen &&
+        card(
+          "Body",
+          h("span.muted", prose("Optional JSON. The script gets it as `event.body`.")),
+          editor(body, "json", options),
+        ),
       busy && h("div.card.loading.inline", { role: "status" }, h("span.spinner"), busy),
-      error && refusalBanner(error.status === 0 || error.status === 502 ? "No answer: see the history before you try again" : "Not started", error),
-      record && h("section.record", recordHeading(record, close), drawRecord(record)),
+      error &&
+        refusalBanner(
+          error.status === 0 || error.status === 502
+            ? "No answer: see the history before you try again"
+            : "Not started",
+          error,
+        ),
+      record &&
+        h("section.record", recordHeading(record, close), record.error && objectHint(chore), drawRecord(record)),
     ];
   }
 
@@ -90,7 +116,12 @@ export function choreView(app, name) {
       heading,
       news(chore),
       request(chore),
-      h("div.split", { class: !loaded && "whole" }, h("div.stack", sources(chore, failure, app.query), runs), loaded && h("aside.stack", settings(chore))),
+      h(
+        "div.split",
+        { class: !loaded && "whole" },
+        h("div.stack", sources(chore, failure, app.query), runs),
+        loaded && h("aside.stack", settings(chore)),
+      ),
     ];
   }
 
@@ -105,6 +136,18 @@ export function choreView(app, name) {
   return { title: name, filtersOnServer: true, load, draw, drawn };
 }
 
+function objectHint({ name, triggers }) {
+  const advice = "A run on request has no `event.object`, which this script may expect.";
+  const command = ` \`kubechore run ${name} --dry-run --object RESOURCE/NAME\` plans it on a live object.`;
+  const kinds = triggers.map((trigger) => trigger.kind);
+  if (!kinds.length || kinds.includes("cron") || kinds.includes("startup")) return null;
+  return banner(
+    "warn",
+    "This chore reacts to objects",
+    h("p", prose(advice + (kinds.includes("watch") ? command : ""))),
+  );
+}
+
 function confirmRun(chore, body) {
   const { writes, deletes } = chore.loaded.limits;
   const effect = chore.dryRun
@@ -116,7 +159,8 @@ function confirmRun(chore, body) {
 
 function news({ state, reason, loadError, problems, notices, triggers }) {
   const [errors, warnings] = ["error", "warning"].map((kind) => problems.filter((found) => found.severity === kind));
-  const failing = state === "invalid" ? "This chore fails to load" : "The latest edit fails to load, so the last good version runs";
+  const failing =
+    state === "invalid" ? "This chore fails to load" : "The latest edit fails to load, so the last good version runs";
   const held = (state === "suspended" || triggers.some((trigger) => trigger.waiting)) && reason;
   return [
     loadError && banner("bad", failing, problemList(errors)),
@@ -138,13 +182,25 @@ function sources({ loaded, brokenFiles, loadError, problems, version }, failure,
       text: failed.message,
       link: h("a", { href: href(["runs", failure.id]) }, `Failed ${relative(failure.startedAt)}`),
     },
-    ...(edited || !loadError ? problems : []).map((found) => ({ ...found, tone: found.severity === "error" ? "bad" : "warn", text: found.message })),
+    ...(edited || !loadError ? problems : []).map((found) => ({
+      ...found,
+      tone: found.severity === "error" ? "bad" : "warn",
+      text: found.message,
+    })),
   ].filter(Boolean);
   const rank = (file) => (file === loaded?.script ? 0 : languageOf(file) === "rhai" ? 1 : 2);
   const names = Object.keys(files).sort((a, b) => rank(a) - rank(b));
-  const file = [query.file, marks.find((mark) => mark.tone === "bad")?.file, names[0]].find((wanted) => names.includes(wanted));
-  const tabs = names.map((each) => [each, [each, marks.some((m) => m.file === each && m.tone === "bad") && h("span.dot.bad")]]);
-  const versions = [["", "Latest edit"], ["running", "Last good"]];
+  const file = [query.file, marks.find((mark) => mark.tone === "bad")?.file, names[0]].find((wanted) =>
+    names.includes(wanted),
+  );
+  const tabs = names.map((each) => [
+    each,
+    [each, marks.some((m) => m.file === each && m.tone === "bad") && h("span.dot.bad")],
+  ]);
+  const versions = [
+    ["", "Latest edit"],
+    ["running", "Last good"],
+  ];
   return h(
     "section.card.sources",
     h(
@@ -162,11 +218,27 @@ function settings({ triggers, version, loaded }) {
   const params = Object.entries(loaded.params).flatMap(([key, value]) => yamlLines(`${key}:`, value));
   const slot = (time) => h("li", h("time", { datetime: time }, absolute(time)), h("span.muted", relative(time)));
   return [
-    card("Triggers", null, triggers.length ? h("ul.triggers.padded", triggers.map((t) => triggerLine(t, true))) : nothing("None. It runs on request.")),
+    card(
+      "Triggers",
+      null,
+      triggers.length
+        ? h(
+            "ul.triggers.padded",
+            triggers.map((t) => triggerLine(t, true)),
+          )
+        : nothing("None. It runs on request."),
+    ),
     loaded.slots.length > 0 && card("Coming slots", null, h("ol.slots", loaded.slots.map(slot))),
     card("Params", null, params.length ? snippet(params.join("\n"), "yaml") : nothing("None.")),
     card("Permissions", null, permissionList(loaded.permissions)),
     card("Limits of a run", null, limitList(loaded.limits)),
-    card("Details", null, facts([["Version", h("code", version)], ["State store", h("code", loaded.stateName)]])),
+    card(
+      "Details",
+      null,
+      facts([
+        ["Version", h("code", version)],
+        ["State store", h("code", loaded.stateName)],
+      ]),
+    ),
   ];
 }

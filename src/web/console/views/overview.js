@@ -5,13 +5,27 @@ import { h } from "../dom.js";
 import { capitalized, count, duration } from "../format.js";
 import { stateBadges, triggerLine } from "../parts/chore.js";
 import { strip } from "../parts/history.js";
-import { banner, choices, empty, nothing, problem, problemList, prose, searchBox, statusIcon, when } from "../parts/widgets.js";
+import {
+  banner,
+  choices,
+  empty,
+  nothing,
+  problem,
+  problemList,
+  prose,
+  searchBox,
+  statusIcon,
+  when,
+} from "../parts/widgets.js";
 import { href, setQuery } from "../route.js";
 
 const MAX_LISTED_ERRORS = 8;
 
+// Someone's trial with the Plan button is no cause for alarm.
+const lastFailure = ({ lastRun }) => !(lastRun?.dryRun && lastRun.event === "http") && lastRun?.error;
+
 const needsAttention = (chore) =>
-  Boolean(chore.loadError) || chore.state === "waiting" || chore.lastRun?.status === "failed" || chore.notices.length > 0;
+  Boolean(chore.loadError || lastFailure(chore)) || chore.state === "waiting" || chore.notices.length > 0;
 
 const FILTERS = [
   ["", "All", () => true],
@@ -32,7 +46,9 @@ export function overview(app) {
     }
     const [, , inFilter] = FILTERS.find(([name]) => name === app.query.show) ?? FILTERS[0];
     const words = (chore) => [chore.name, chore.description, ...chore.triggers.map((t) => t.description)].join(" ");
-    const shown = chores.filter((chore) => inFilter(chore) && words(chore).toLowerCase().includes(search.toLowerCase()));
+    const shown = chores.filter(
+      (chore) => inFilter(chore) && words(chore).toLowerCase().includes(search.toLowerCase()),
+    );
     const options = FILTERS.map(([name, text, test]) => [name, [text, h("span.tally", chores.filter(test).length)]]);
     const list = h(
       "section.card",
@@ -41,7 +57,11 @@ export function overview(app) {
         choices("Show", options, app.query.show, (show) => setQuery({ show })),
         searchBox("Filter chores", search, changeSearch),
       ),
-      h("div.chore.columns", { "aria-hidden": "true" }, ["Chore", "Triggers", "Recent runs", "Next run"].map((text) => h("div", text))),
+      h(
+        "div.chore.columns",
+        { "aria-hidden": "true" },
+        ["Chore", "Triggers", "Recent runs", "Next run"].map((text) => h("div", text)),
+      ),
       shown.length ? h("ul.chores", shown.map(row)) : nothing("No chore matches."),
     );
     return [top, list];
@@ -73,22 +93,38 @@ function tiles(chores, status) {
   const tile = (label, value, note, tone) =>
     h("div.card.tile", h("dt", label), h("dd.figure", { class: tone && `ink ${tone}` }, value), h("dd.muted", note));
   const troubled = chores.filter(needsAttention).length;
-  const watches = chores.filter((c) => c.state !== "suspended").flatMap((c) => c.triggers.filter((t) => t.kind === "watch"));
+  const watches = chores
+    .filter((c) => c.state !== "suspended")
+    .flatMap((c) => c.triggers.filter((t) => t.kind === "watch"));
   const healthy = watches.filter((watch) => !watch.waiting);
   const objects = healthy.reduce((sum, watch) => sum + watch.objects, 0);
   const [next] = chores.filter((c) => c.nextRun).sort((a, b) => Date.parse(a.nextRun) - Date.parse(b.nextRun));
   const active = chores.filter((chore) => chore.state === "active").length;
-  const attention = h("a.ink.warn", { href: href([], { show: "attention" }) }, `${troubled} ${troubled === 1 ? "needs" : "need"} attention`);
+  const attention = h(
+    "a.ink.warn",
+    { href: href([], { show: "attention" }) },
+    `${troubled} ${troubled === 1 ? "needs" : "need"} attention`,
+  );
   return h(
     "dl.tiles",
     tile("Chores", `${active} of ${chores.length} active`, troubled ? attention : "None needs attention"),
     watches.length
-      ? tile("Watches", `${healthy.length} of ${watches.length} healthy`, `${count(objects, "object")} in view`, healthy.length < watches.length && "warn")
+      ? tile(
+          "Watches",
+          `${healthy.length} of ${watches.length} healthy`,
+          `${count(objects, "object")} in view`,
+          healthy.length < watches.length && "warn",
+        )
       : tile("Watches", "None", "No chore watches anything"),
     next
       ? tile("Next run", when(next.nextRun), h("a", { href: href(["chores", next.name]) }, next.name))
       : tile("Next run", "None", "No chore is scheduled"),
-    tile("Leader", h("span", { title: status.leader }, status.leader ?? "None"), `in namespace ${status.namespace}`, !status.leader && "bad"),
+    tile(
+      "Leader",
+      h("span", { title: status.leader }, status.leader ?? "None"),
+      `in namespace ${status.namespace}`,
+      !status.leader && "bad",
+    ),
   );
 }
 
@@ -113,10 +149,14 @@ function row(chore) {
       h("div.title", h("a.row-link", { href: href(["chores", name]) }, name), stateBadges(chore)),
       description && h("p.muted", description),
       reason && why(reason, tone),
-      !reason && lastRun?.error && why(`Last run failed: ${lastRun.error.message}`, "bad"),
+      !reason && lastFailure(chore) && why(`Last run failed: ${lastRun.error.message}`, "bad"),
       notices.map((notice) => why(notice, "warn")),
     ),
-    h("ul.triggers", triggers.map((trigger) => triggerLine(trigger, false)), !triggers.length && state !== "invalid" && h("li.muted", "On request")),
+    h(
+      "ul.triggers",
+      triggers.map((trigger) => triggerLine(trigger, false)),
+      !triggers.length && state !== "invalid" && h("li.muted", "On request"),
+    ),
     h("div.recent", strip(chore.recent), last || h("span.last", "No runs yet")),
     h("div.next", { class: !nextRun && "unscheduled" }, nextRun ? when(nextRun) : "—"),
   );

@@ -25,21 +25,30 @@ export function runView(app, id) {
   }
 
   function draw(run) {
-    const home = run.chore === "adhoc" ? ["Scratchpad", href(["scratchpad"])] : [run.chore, href(["chores", run.chore])];
+    const home =
+      run.chore === "adhoc" ? ["Scratchpad", href(["scratchpad"])] : [run.chore, href(["chores", run.chore])];
     const file = `${run.chore}-${run.id}.test.yaml`;
     const recording = card(
       "Recording",
       null,
-      h("p.padded.muted", prose("What this run saw, as a test. Save it beside the script and replay it offline with `kubechore test`.")),
+      h(
+        "p.padded.muted",
+        prose("What this run saw, as a test. Save it beside the script and replay it offline with `kubechore test`."),
+      ),
       h("p.padded", h("button.button", { onclick: () => save(file) }, icon("download"), "Download the recording")),
     );
     const title = h("div.title", h("h1", `Run of ${run.chore}`), badge(run.status), run.dryRun && badge("dry run"));
-    const running = run.status === "running" && h("div.card.loading.inline", { role: "status" }, h("span.spinner"), "Running…");
+    const running =
+      run.status === "running" && h("div.card.loading.inline", { role: "status" }, h("span.spinner"), "Running…");
     return [
       crumbs(["Runs", href(["runs"])], home),
       h("header.page-head", h("div", title, h("p.muted", cause(run), " · ", when(run.startedAt)))),
       refusal && refusalBanner("No recording", refusal),
-      h("div.split", h("div.stack", running, drawRecord(run)), h("aside.stack", card("Details", null, details(run, home)), run.hasRecording && recording)),
+      h(
+        "div.split",
+        h("div.stack", running, drawRecord(run)),
+        h("aside.stack", card("Details", null, details(run, home)), run.hasRecording && recording),
+      ),
     ];
   }
 

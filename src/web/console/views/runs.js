@@ -21,12 +21,16 @@ export function runsView(app) {
     const picker = h(
       "select",
       { "aria-label": "Chore", value: chore, onchange: (event) => setQuery({ chore: event.target.value, limit: "" }) },
-      h("option", { value: "" , key: "all chores" }, "All chores"),
+      h("option", { value: "", key: "all chores" }, "All chores"),
       [...known].map((name) => h("option", { key: name, value: name }, name)),
     );
     return [
       h("header.page-head", h("div", h("h1", "Runs"), h("p.muted", "The latest runs of every chore, newest first."))),
-      h("section.card", h("header.card-head", statusFilter(status), picker), historyTable(history, { withChore: true, status })),
+      h(
+        "section.card",
+        h("header.card-head", statusFilter(status), picker),
+        historyTable(history, { withChore: true, status }),
+      ),
     ];
   }
 

@@ -29,9 +29,11 @@ export function scratchpad(app) {
   async function start() {
     const [script, { dryRun, busy }] = [source(), state];
     const warning = h("p", "Dry run is off, so its changes are real.");
-    if (busy || !(dryRun || (await confirm("Run this script for real?", "Run", warning, snippet(script, "rhai"))))) return;
+    if (busy || !(dryRun || (await confirm("Run this script for real?", "Run", warning, snippet(script, "rhai")))))
+      return;
     update({ busy: true, record: null, error: null, marks: [] });
-    const marks = (places) => places.filter((at) => at?.file === "adhoc.rhai").map(({ line }) => ({ line, tone: "bad" }));
+    const marks = (places) =>
+      places.filter((at) => at?.file === "adhoc.rhai").map(({ line }) => ({ line, tone: "bad" }));
     try {
       const record = await run(["eval"], dryRun, script);
       update({ busy: false, record, marks: marks([record.error]) });
@@ -42,15 +44,28 @@ export function scratchpad(app) {
 
   function pad() {
     const { dryRun, busy, marks, record, error } = state;
-    const toggle = h("input", { type: "checkbox", checked: dryRun, onchange: (e) => update({ dryRun: e.target.checked }) });
+    const toggle = h("input", {
+      type: "checkbox",
+      checked: dryRun,
+      onchange: (e) => update({ dryRun: e.target.checked }),
+    });
     const controls = h(
       "div.actions",
       h("span.muted.shortcut", h("kbd", "Ctrl"), " ", h("kbd", "Enter")),
       h("label.toggle", toggle, "Dry run"),
-      h("button.button.primary", { "aria-disabled": busy && "true", onclick: start }, icon(dryRun ? "plan" : "play"), dryRun ? "Plan" : "Run"),
+      h(
+        "button.button.primary",
+        { "aria-disabled": busy && "true", onclick: start },
+        icon(dryRun ? "plan" : "play"),
+        dryRun ? "Plan" : "Run",
+      ),
     );
     return [
-      card("Script", controls, h("div.pad", editor(source(), "rhai", { label: "Script", marks, change: edit, submit: start }))),
+      card(
+        "Script",
+        controls,
+        h("div.pad", editor(source(), "rhai", { label: "Script", marks, change: edit, submit: start })),
+      ),
       busy && h("div.card.loading.inline", { role: "status" }, h("span.spinner"), "Running…"),
       error && refusalBanner(error.status === 422 ? "The script doesn't compile" : "No result", error),
       record && h("section.record", recordHeading(record), drawRecord(record)),
@@ -60,25 +75,44 @@ export function scratchpad(app) {
   function functions() {
     const wanted = state.search.toLowerCase();
     const found = reference.filter((entry) => `${entry.signature} ${entry.description}`.toLowerCase().includes(wanted));
-    const entry = ({ signature, description, example }) =>
-      h("details", { key: signature }, h("summary", h("code", signature)), h("p", prose(description)), example && snippet(example, "rhai"));
-    const groups = [...Map.groupBy(found, (each) => each.section)].map(([group, entries]) => [h("h3", { key: group }, group), entries.map(entry)]);
+    const entry = ({ signature, description, example, result }) =>
+      h(
+        "details",
+        { key: signature },
+        h("summary", h("code", signature)),
+        h("p", prose(description)),
+        snippet(`${example.trimEnd()}\n// gives ${result}`, "rhai"),
+      );
+    const groups = [...Map.groupBy(found, (each) => each.section)].map(([group, entries]) => [
+      h("h3", { key: group }, group),
+      entries.map(entry),
+    ]);
     const search = searchBox("Find a function", state.search, (text) => update({ search: text }));
     return card("Functions", search, found.length ? h("div.reference", groups) : nothing("No function matches."));
   }
 
   function draw() {
     const { adhoc, mayEval, caller } = app.status;
-    const heading = h("header.page-head", h("div", h("h1", "Scratchpad"), h("p.muted", "Ask the cluster a question, or try a change, in Rhai.")));
+    const heading = h(
+      "header.page-head",
+      h("div", h("h1", "Scratchpad"), h("p.muted", "Ask the cluster a question, or try a change, in Rhai.")),
+    );
     if (!adhoc) {
       const advice = prose("To turn them on, say in the daemon's `--config` file what they may do:");
-      return [heading, h("section.card", empty("lock", "Ad-hoc scripts are off", advice, snippet(ADHOC_CONFIG, "yaml")))];
+      return [
+        heading,
+        h("section.card", empty("lock", "Ad-hoc scripts are off", advice, snippet(ADHOC_CONFIG, "yaml"))),
+      ];
     }
     if (!mayEval) {
       const advice = prose(`${caller} needs the verb \`create\` on \`evals.kubechore.dev\` in the daemon's namespace.`);
       return [heading, h("section.card", empty("lock", "You may not run ad-hoc scripts", advice))];
     }
-    const side = [functions(), card("Permissions", null, permissionList(adhoc.permissions)), card("Limits of a run", null, limitList(adhoc.limits))];
+    const side = [
+      functions(),
+      card("Permissions", null, permissionList(adhoc.permissions)),
+      card("Limits of a run", null, limitList(adhoc.limits)),
+    ];
     return [heading, h("div.split.wide-side", h("div.stack", pad()), h("aside.stack", side))];
   }
 

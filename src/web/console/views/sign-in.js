@@ -17,11 +17,13 @@ export function signIn(refusal, startSession) {
     h("p.muted", "See what ran, what it changed and what runs next."),
     refusal && banner("bad", "Not signed in", h("p", prose(capitalized(refusal)))),
     h("label", { for: "token" }, "Token"),
-    h("input", { id: "token", name: "token", type: "password", autocomplete: "off", required: true, autofocus: true }),
+    h("input", { id: "token", name: "token", type: "password", autocomplete: "off", required: true }),
     h("button.button.primary", "Sign in"),
     h(
       "p.muted.help",
-      prose("Use the token that the daemon printed, the one in its `--token-file`, or one from `kubectl create token`."),
+      prose(
+        "Use the token that the daemon printed, the one in its `--token-file`, or one from `kubectl create token`.",
+      ),
     ),
   );
   return h("main.sign-in", h("div.brand", brand()), form);
