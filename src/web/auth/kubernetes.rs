@@ -201,14 +201,13 @@ mod tests {
         let memory = Memory::new("checks");
         memory.recall("operator", async { Ok(true) }).await.unwrap();
         for guess in 0..3 * MAX_REMEMBERED {
-            
             memory.recall(&guess.to_string(), async { Ok(false) }).await.unwrap();
         }
         assert!(memory.answers.lock().len() <= MAX_REMEMBERED);
-        
-let _taken: Vec<_> = std::iter::from_fn(|| memory.first_checks.enter().ok()).collect();
-tokio::time::advance(REMEMBER_FOR).await;
-assert!(memory.recall("newcomer", async { Ok(true) }).await.is_err());
-assert!(memory.recall("operator", async { Ok(true) }).await.unwrap());
+
+        let _taken: Vec<_> = std::iter::from_fn(|| memory.first_checks.enter().ok()).collect();
+        tokio::time::advance(REMEMBER_FOR).await;
+        assert!(memory.recall("newcomer", async { Ok(true) }).await.is_err());
+        assert!(memory.recall("operator", async { Ok(true) }).await.unwrap());
     }
 }

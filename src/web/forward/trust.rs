@@ -25,8 +25,8 @@ const OWN_CERTIFICATES_KEPT: usize = 2;
 
 pub fn replicas(identity: Option<Arc<Identity>>, ca: Option<PathBuf>) -> anyhow::Result<ClientConfig> {
     let provider = CryptoProvider::get_default().context("no cryptography is installed")?;
-let algorithms = provider.signature_verification_algorithms;
-let builder = ClientConfig::builder_with_provider(Arc::clone(provider)).with_safe_default_protocol_versions()?;
+    let algorithms = provider.signature_verification_algorithms;
+    let builder = ClientConfig::builder_with_provider(Arc::clone(provider)).with_safe_default_protocol_versions()?;
     ca.as_deref().map(read_roots).transpose()?;
     let verifier = Replicas { identity, ca, own: Mutex::default(), algorithms };
     verifier.own_certificates();

@@ -6,9 +6,9 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use http::header;
 
-use crate::web::{App, capacity};
 use crate::web::error::ApiError;
 use crate::web::wire::ErrorBody;
+use crate::web::{App, capacity};
 
 /// Fails when only a restart will help: a worker is stuck far past its deadline.
 #[utoipa::path(get, path = "/healthz", security(()), responses(
@@ -37,5 +37,5 @@ pub async fn metrics(State(app): State<Arc<App>>) -> Result<Response, ApiError> 
     let dispatcher = app.daemon.dispatcher.clone();
     let text = app.capacity.render(move || dispatcher.metrics_text()).await?;
     let headers = [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
-Ok(capacity::hold_until_sent((headers, text).into_response(), place))
+    Ok(capacity::hold_until_sent((headers, text).into_response(), place))
 }
