@@ -36,5 +36,9 @@ triggers:
     ownWrites: true
     resync: 10m
 permissions:
+  - resource: clusters.k3k.io
+    verbs: [list]
+  - resource: clustersets.k3k.io
+    verbs: [get, list]
   - resource: clustersets.k3k.io/status
     verbs: [update]

@@ -3,6 +3,10 @@ anchors:
   - &owner {apiVersion: k3k.io/v1alpha1, kind: Cluster, name: dev, uid: this-one}
   - &secret {apiVersion: v1, kind: Secret, metadata: {name: dev-bootstrap}}
 
+defaults:
+  resources:
+    - {name: clusters.v1alpha1.k3k.io, kind: Cluster}
+
 cases:
   - name: the Secret is waited for, owned, and then left alone
     steps:

@@ -4,6 +4,8 @@ anchors:
   - &repel-servers {labelSelector: {matchLabels: *server-labels}, topologyKey: kubernetes.io/hostname}
 
 defaults:
+  resources:
+    - {name: clusters.v1alpha1.k3k.io, kind: Cluster}
   objects:
     - apiVersion: k3k.io/v1alpha1
       kind: Cluster

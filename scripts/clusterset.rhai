@@ -259,8 +259,9 @@ fn standing(set) {
 
 fn with_status(set) {
     let figures = standing(set);
-    let summary = figures.cap.keys().map(|resource| `${resource} ${figures.used[resource]}/${figures.cap[resource]}`).join(", ");
-    let over = figures.cap.keys().some(|resource| figures.used[resource] > figures.cap[resource]);
+    let resources = figures.cap.keys();
+    let summary = resources.map(|resource| `${resource} ${figures.used[resource]}/${figures.cap[resource]}`).join(", ");
+    let over = resources.some(|resource| figures.used[resource] > figures.cap[resource]);
     if summary == "" { summary = "no caps"; }
     let before = set.status;
     set.set_condition(#{

@@ -10,6 +10,7 @@ anchors:
 defaults:
   resources:
     - {name: clusters.v1alpha1.k3k.io, kind: Cluster}
+    - {name: clustersets.v1alpha1.k3k.io, kind: ClusterSet}
   objects:
     - {<<: *set, spec: {maxLimits: {cpu: 4}}}
 

@@ -50,7 +50,9 @@ pub struct Context {
 pub async fn start(options: Options, context: Context, stop: CancellationToken) -> anyhow::Result<JoinHandle<()>> {
     let Some(address) = options.listen_address()? else {
         return Ok(tokio::spawn(async move {
-            stop.run_until_cancelled(report_unserved(context.library, context.board)).await;
+            if !options.in_process {
+                stop.run_until_cancelled(report_unserved(context.library, context.board)).await;
+            }
         }));
     };
     let socket = TcpListener::bind(address)

@@ -44,7 +44,7 @@ pub struct Demo {
 }
 
 fn parts() -> Vec<Arc<dyn Part>> {
-    vec![playground::part(), fleet::part()]
+    vec![playground::part(), fleet::part(), clusterset::part()]
 }
 
 impl Demo {
@@ -89,6 +89,7 @@ fn daemon_options(listen: &str, token_file: PathBuf) -> anyhow::Result<daemon::O
     let defaults = daemon::Options::command().mut_args(|flag| flag.env(None)).try_get_matches_from(["demo"])?;
     let mut options = daemon::Options::from_arg_matches(&defaults)?;
     options.grace_period = Duration::from_secs(2);
+    options.admission.in_process = true;
     options.web.listen = listen.into();
     options.web.token_file = Some(token_file);
     Ok(options)

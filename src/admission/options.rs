@@ -28,6 +28,9 @@ pub struct Options {
     /// A folder with tls.crt, tls.key and optionally ca.crt, reloaded on change [default: the daemon makes its own]
     #[arg(long, env = "KUBECHORE_WEBHOOK_CERT_DIR", value_name = "DIR")]
     pub(super) webhook_cert_dir: Option<PathBuf>,
+    /// The cluster is in this process and calls a `Reviewer` itself, so no chore waits for a flag.
+    #[arg(skip)]
+    pub in_process: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::k3k::{Tenant, cluster, tenants};
 use super::rig::Answer;
-use crate::support::{Daemon, Response, eventually, eventually_eq};
+use crate::demo::Demo;
+use crate::support::{Daemon, Project, Response, eventually, eventually_eq};
 
 /// A Cluster's spec with this much cpu for each server and agent.
 fn cpu(amount: impl Into<Value> + Clone) -> Value {
@@ -259,4 +260,20 @@ fn usage_is_reported_in_the_status_and_as_gauges() {
         tenant.sets.delete("team");
         eventually_eq("the gauge of a deleted set", None, || gauge("clusterset_used", "cpu"));
     }
+}
+
+#[test]
+fn the_demo_shows_a_defaulted_and_a_refused_cluster() {
+    let project = Project::offline();
+    let demo = Demo::start(&project, &[]);
+    let refusal = demo.daemon.await_run("clusterset", |run| run["verdict"]["allowed"] == false);
+    assert!(refusal["verdict"]["message"].as_str().unwrap().contains("8 asked for is over the cap of 8"), "{refusal}");
+
+    let get = |resource: &str, name: &str| demo.kube.api(resource, "virtual-clusters").get(name).unwrap_or_default();
+    assert_eq!(get("clusters.k3k.io", "load-test"), Value::Null);
+    assert_eq!(get("clusters.k3k.io", "dev")["spec"]["clusterLimit"]["workerLimit"]["cpu"], "500m");
+    assert_eq!(get("pods", "dev-agent-0")["spec"]["containers"][0]["resources"]["limits"]["cpu"], "500m");
+    eventually_eq("the owner", "dev", || {
+        get("secrets", "dev-bootstrap")["metadata"]["ownerReferences"][0]["name"].take()
+    });
 }

@@ -51,7 +51,7 @@ fn the_object_that_a_mutate_script_returns_is_what_is_stored() {
     let script = r#"
         let map = event.object;
         if event.name == "untouched" { return; }
-        if event.name == "fragment" { return #{ data: #{ a: "b" } }; }
+        if event.name == "fragment" { return #{ metadata: #{ name: "fragment" } }; }
         map.set_path(["metadata", "annotations", "example.com/note"], "é");
         map.remove_path("data.drop");
         map.metadata.finalizers = (map.metadata.finalizers ?? []).filter(|name| name.ends_with("keep"));
@@ -64,7 +64,7 @@ fn the_object_that_a_mutate_script_returns_is_what_is_stored() {
     assert_eq!(stored["metadata"]["annotations"], json!({"example.com/note": "é"}));
     assert_eq!((&stored["metadata"]["finalizers"], &stored["data"]), (&json!(["a.io/keep"]), &json!({"stay": "2"})));
     assert_eq!(rig.create("untouched", json!({"drop": "1"})).ok()["data"], json!({"drop": "1"}));
-    rig.create("fragment", json!({})).is_refused_with("whole");
+    rig.create("fragment", json!({})).is_refused_with("changed object");
 }
 
 #[test]
