@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::cluster::lease::LEASE_NAME;
 use crate::library::{Right, rules};
 use crate::model::chore::{ChoreSpec, TriggerKind};
 use crate::model::permission::Verb::{Create, Delete, Get, List, Patch, Update, Watch};
@@ -64,7 +65,7 @@ impl Installation {
         let mut grants = vec![
             grant("configmaps", "", &[Get, List, Watch, Create, Update, Patch, Delete], home, None),
             grant("events", "", &[Create], home, None),
-            grant("leases", "coordination.k8s.io", &[Get, Create, Update], home, Some("kubechore-leader")),
+            grant("leases", "coordination.k8s.io", &[Get, Create, Update], home, Some(LEASE_NAME)),
         ];
         if self.kubernetes_auth {
             grants.push(grant("tokenreviews", "authentication.k8s.io", &[Create], None, None));

@@ -85,6 +85,7 @@ fn explain(file: &str, text: &str, error: &Error) -> Diagnostic {
     let place = error.location().filter(|place| place.line() > 0);
     let line = place.and_then(|place| text.lines().nth(place.line() as usize - 1)).unwrap_or_default();
     let (message, hint) = cause(error, line);
+    let hint = hint.or_else(|| paste_hint(text));
     let problem = Diagnostic { hint, ..Diagnostic::error(file, message) };
     match place {
         Some(place) => problem.at(place.line() as u32, place.column() as u32),
@@ -135,6 +136,15 @@ fn syntax_hint(line: &str) -> Option<String> {
     } else {
         None
     }
+}
+
+/// What comes along when YAML is copied from a web page. The parser may trip over it only lines later.
+fn paste_hint(text: &str) -> Option<String> {
+    (1..).zip(text.lines()).find_map(|(number, line)| match line {
+        _ if line.starts_with("```") => Some(format!("remove the Markdown fence on line {number}")),
+        _ if line.contains(":\u{a0}") => Some(format!("line {number} has a no-break space after its colon")),
+        _ => None,
+    })
 }
 
 /// A hint for a `word` that should have been one of `known`.

@@ -7,7 +7,7 @@ use anyhow::Context;
 use futures::StreamExt;
 use futures::future::{BoxFuture, OptionFuture};
 use futures::stream::FuturesUnordered;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::time::{Duration, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 
@@ -20,6 +20,9 @@ use crate::model::settings::Settings;
 
 /// How soon a warning about a missing right goes once the right is granted.
 const RECHECK_RIGHTS: Duration = Duration::from_secs(15);
+/// Helm applies a ConfigMap before the Roles that its new chores need.
+const ROLES_FOLLOW_WITHIN: Duration = Duration::from_secs(2);
+const CHECKS_AT_ONCE: usize = 4;
 /// The parsers recurse, and their depth limits assume more stack than a runtime's threads have.
 const LOADER_STACK: usize = 64 << 20;
 
@@ -49,6 +52,7 @@ pub async fn start(
         built: Arc::default(),
         rights: BTreeMap::new(),
         checks: FuturesUnordered::new(),
+        check_turns: Arc::new(Semaphore::new(CHECKS_AT_ONCE)),
         published: watch::Sender::default(),
         events: None,
     };
@@ -96,6 +100,7 @@ struct Reloader {
     rights: BTreeMap<String, Vec<Diagnostic>>,
     /// They run beside the reloads, so a slow cluster holds up no edit.
     checks: FuturesUnordered<RightsCheck>,
+    check_turns: Arc<Semaphore>,
     published: watch::Sender<Arc<Snapshot>>,
     events: Option<mpsc::Sender<serde_json::Value>>,
 }
@@ -153,9 +158,17 @@ impl Reloader {
     }
 
     fn check_rights(&self, chore: Arc<Chore>) -> RightsCheck {
-        let clusters = self.clusters.clone();
+        let (clusters, turns) = (self.clusters.clone(), self.check_turns.clone());
         Box::pin(async move {
-            let missing = missing_rights(&chore.spec, &clusters).await;
+            let ask = async || {
+                let _turn = turns.acquire().await;
+                missing_rights(&chore.spec, &clusters).await
+            };
+            let mut missing = ask().await;
+            if !missing.is_empty() {
+                tokio::time::sleep(ROLES_FOLLOW_WITHIN).await;
+                missing = ask().await;
+            }
             (chore, missing)
         })
     }

@@ -77,7 +77,8 @@ fn build_entry(
         return Entry::loaded(chore);
     }
     let spec = chore::read_spec(sources, name, &Map::new(), settings);
-    let problems = match spec.clone().and_then(|spec| chore::compile(sources, scripts, spec)) {
+    let compiled = spec.clone().and_then(|spec| chore::compile(sources, scripts, spec));
+    let problems = match compiled.and_then(|chore| refuse_emptied(chore, last_good.as_deref())) {
         Ok(chore) => {
             return Entry::loaded(
                 last_good.filter(|last| last.version == chore.version).unwrap_or_else(|| Arc::new(chore)),
@@ -92,6 +93,15 @@ fn build_entry(
     let (errors, warnings) = problems.into_iter().partition(Diagnostic::is_error);
     let chore = last_good.map(|last| spec.ok().and_then(|wanted| with_brakes(&last, &wanted)).unwrap_or(last));
     Entry { chore, errors, warnings, files }
+}
+
+/// A failed save leaves an empty file, which would load, and then admit every request or release every finalizer.
+fn refuse_emptied(chore: Chore, last_good: Option<&Chore>) -> Result<Chore, Vec<Diagnostic>> {
+    let had_text = |file: &str| last_good.and_then(|last| last.files.get(file)).is_some_and(|text| !text.is_empty());
+    let Some((file, _)) = chore.files.iter().find(|(file, text)| text.is_empty() && had_text(file)) else {
+        return Ok(chore);
+    };
+    Err(vec![Diagnostic::error(file, "the file has become empty").with_hint("if you mean that, put a comment in it")])
 }
 
 /// Whoever turns on `suspend` or `dryRun` means to stop a chore, and a broken script must not stand in the way.

@@ -12,8 +12,14 @@
       {{- if has $key (list "params" "limits") }}
         {{- $merged := get $chore $key | default dict }}
         {{- range $inner, $setting := $value }}
-          {{- if and $bundled (eq $key "params") (not (hasKey $merged $inner)) }}
-            {{- fail (printf "the chore %s has no param %s: it has %s" $name $inner (keys $merged | sortAlpha | join ", ")) }}
+          {{- if and $bundled (eq $key "params") }}
+            {{- if not (hasKey $merged $inner) }}
+              {{- fail (printf "the chore %s has no param %s: it has %s" $name $inner (keys $merged | sortAlpha | join ", ")) }}
+            {{- end }}
+            {{- $type := include "kubechore.type" (get $merged $inner) }}
+            {{- if ne $type (include "kubechore.type" $setting) }}
+              {{- fail (printf "the param %s of the chore %s must be %s, like its default" $inner $name $type) }}
+            {{- end }}
           {{- end }}
           {{- $_ := set $merged $inner $setting }}
         {{- end }}
@@ -88,6 +94,11 @@ As in the daemon, a list param is spliced in, and text that is built on an empty
   {{- $texts = concat $texts $parts }}
 {{- end }}
 {{- toJson ($texts | default list) }}
+{{- end }}
+
+{{- define "kubechore.type" -}}
+{{- $types := dict "\"" "text" "[" "a list" "{" "a map" "t" "true or false" "f" "true or false" "n" "empty" }}
+{{- get $types (toJson . | trunc 1) | default "a number" }}
 {{- end }}
 
 {{/* toString would write a large number with an exponent. */}}

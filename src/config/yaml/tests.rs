@@ -53,6 +53,8 @@ fn common_slips_are_named_at_their_line() {
         ("a: 1\n---\nb: 2\n", 2, "2 YAML documents"),
         ("a: 1\nb: [${params.x}]\n", 2, "needs quotes"),
         ("a: one: two\n", 1, "needs quotes"),
+        ("```yaml\na: 1\n```\n", 1, "Markdown fence"),
+        ("a:\u{a0}1\nb: 2\n", 2, "line 1 has a no-break space"),
     ] {
         let problem = problem(text);
         assert!(problem.line == Some(line) && problem.to_string().contains(words), "{problem}");

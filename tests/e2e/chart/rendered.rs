@@ -165,6 +165,7 @@ fn a_mistake_in_the_values_is_refused_rather_than_widening_a_right() {
     for (values, words) in [
         (json!({"chores": {"heartbeat": {"params": {"namespace": ""}}}}), "`namespaces` is empty"),
         (json!({"chores": {"heartbeat": {"params": {"namspace": "a"}}}}), "has no param namspace"),
+        (json!({"chores": {"migrate": {"enabled": true, "params": {"deleteCrd": "false"}}}}), "must be true or false"),
         (json!({"chores": {"clenup": {"enabled": true}}}), "isn't a bundled chore"),
         (json!({"chores": {"cleanup": {"dryrun": true}}}), "dryrun"),
         (own(json!({"resource": "secrets", "verbs": ["get"], "namespace": "a"})), "unknown key `namespace`"),

@@ -153,6 +153,16 @@ fn a_broken_edit_keeps_the_last_good_version_and_says_where_it_is_wrong() {
 }
 
 #[test]
+fn a_file_that_a_failed_save_left_empty_counts_as_broken() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let daemon = project.chore("a", "", "1").serve(&[]);
+    fs::write(project.path("scripts/a.rhai"), "").unwrap();
+    await_load_error(&daemon, "a", "has become empty");
+    assert_eq!(daemon.run("a", "").ok()["result"], 1);
+}
+
+#[test]
 fn a_chore_can_be_suspended_and_put_in_dry_run_while_its_script_is_broken() {
     let Some(kube) = control_plane() else { return };
     let project = Project::on(kube);
