@@ -95,6 +95,8 @@ pub struct Terms {
     pub cause: Option<Arc<ledger::Cause>>,
     /// Record all that is read, not just what a daemon can afford to keep.
     pub record_all: bool,
+    /// In a replay, what `now()` gives in turn.
+    pub clock: Vec<Timestamp>,
 }
 
 impl Default for Terms {
@@ -107,6 +109,7 @@ impl Default for Terms {
             caches: Vec::new(),
             cause: None,
             record_all: false,
+            clock: Vec::new(),
         }
     }
 }
@@ -161,7 +164,7 @@ impl Guard {
     }
 
     pub fn now(&self) -> Timestamp {
-        self.services.clock.now()
+        self.run.lock().tape.now(self.services.clock.now(), &self.terms.clock)
     }
 
     pub fn deadline(&self) -> Instant {

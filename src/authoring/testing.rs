@@ -83,7 +83,7 @@ impl Suite {
         let is_flat =
             is_test_file(&name) && beside.chore_file(&default_chore).is_some() && !beside.scripts().is_empty();
         let sources = if is_flat { beside } else { library::read(folders) };
-        Self { text: text_file::read(path, &file), file, default_chore, sources }
+        Self { text: text_file::read_up_to(yaml::MAX_LARGE_FILE_BYTES, path, &file), file, default_chore, sources }
     }
 
     /// Runs the cases whose file or name contains `filter`. A file that can't be read counts as one failed case.

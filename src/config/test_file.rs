@@ -189,6 +189,10 @@ pub struct Step {
     pub attempt: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub dry_run: Option<bool>,
+    /// What the run's calls of `now()` give in turn. The last is repeated.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "Vec<String>")]
+    pub now: Vec<Timestamp>,
     /// Of a `manual` or `http` event.
     #[serde(skip_serializing_if = "is_default")]
     pub body: Option<Value>,
@@ -208,6 +212,13 @@ pub struct Step {
     /// The object was there when the watch started.
     #[serde(skip_serializing_if = "is_default")]
     pub initial: Option<bool>,
+    /// When the watch learned of the change. By default, the clock's time.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<String>")]
+    pub observed_at: Option<Timestamp>,
+    /// The watch learned of it by a list. By default, as `initial`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub relisted: Option<bool>,
     /// False: hand `object` over as written, and leave the cluster alone.
     #[serde(skip_serializing_if = "is_default")]
     pub stored: Option<bool>,
@@ -232,7 +243,7 @@ pub fn schema() -> Value {
 
 /// Reads a file, and refuses whatever would make a test check less than it seems to.
 pub fn parse(file: &str, text: &str) -> Result<TestFile, Diagnostic> {
-    let tests: TestFile = yaml::parse(file, text)?;
+    let tests: TestFile = yaml::parse_large(file, text)?;
     let refuse = |message: &str, hint: &str| Err(Diagnostic::error(file, message).with_hint(hint));
     if let Some(version) = tests.version.filter(|version| *version != VERSION) {
         return refuse(
@@ -280,19 +291,21 @@ impl Step {
             ("scheduledAt", self.scheduled_at.is_some(), self.event == Some(EventType::Cron)),
             ("cluster", self.cluster.is_some(), watch),
             ("initial", self.initial.is_some(), watch),
+            ("observedAt", self.observed_at.is_some(), watch),
+            ("relisted", self.relisted.is_some(), watch),
+            ("now", !self.now.is_empty(), any),
             ("object", self.object.is_some(), watch || review),
             ("stored", self.stored.is_some(), watch || review),
             ("old", self.old.is_some(), has_old),
             ("operation", self.operation.is_some(), review),
             ("user", self.user.is_some(), review),
             ("expect.verdict", self.expect.verdict.is_some(), review),
-            ("`expect` of a run", self.expect.is_about_a_run(), any),
+            ("expect", self.expect.is_about_a_run(), any),
         ];
         if let Some((key, ..)) = keys.iter().find(|(_, given, fits)| *given && !fits) {
-            let key = if key.starts_with('`') { format!("an {key}") } else { format!("`{key}`") };
             return Some(match self.event {
-                Some(event) => format!("{key} has no meaning for the event `{}`", event.as_str()),
-                None => format!("{key} needs an `event` in the same step: is there a `-` too many?"),
+                Some(event) => format!("`{key}` has no meaning for the event `{}`", event.as_str()),
+                None => format!("this `{key}` needs an `event` in the same step: is there a `-` too many?"),
             });
         }
         if self.operation.as_deref().is_some_and(|operation| !["CREATE", "UPDATE", "DELETE"].contains(&operation)) {

@@ -8,17 +8,25 @@ use crate::model::diagnostic::Diagnostic;
 
 /// Reads no more than the limit. `file` is the name for messages.
 pub fn read(path: &Path, file: &str) -> Result<String, Diagnostic> {
+    read_up_to(MAX_FILE_BYTES, path, file)
+}
+
+pub fn read_up_to(limit: usize, path: &Path, file: &str) -> Result<String, Diagnostic> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
-        .and_then(|opened| opened.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .and_then(|opened| opened.take(limit as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| Diagnostic::error(file, format!("can't read the file: {error}")))?;
-    decode(&bytes, file)
+    decode_up_to(limit, &bytes, file)
 }
 
 /// Takes UTF-8, or UTF-16 with a byte order mark, and gives text with no mark and Unix line ends.
 pub fn decode(bytes: &[u8], file: &str) -> Result<String, Diagnostic> {
-    if bytes.len() > MAX_FILE_BYTES {
-        return Err(too_large(file));
+    decode_up_to(MAX_FILE_BYTES, bytes, file)
+}
+
+fn decode_up_to(limit: usize, bytes: &[u8], file: &str) -> Result<String, Diagnostic> {
+    if bytes.len() > limit {
+        return Err(too_large(file, limit));
     }
     let not_text = || Diagnostic::error(file, "the file is not UTF-8 text").with_hint("save it as UTF-8");
     let utf16 = |unit: fn([u8; 2]) -> u16| {

@@ -9,6 +9,8 @@ pub(super) mod tree;
 
 /// The most that a script or a YAML file may hold, which is also all that a ConfigMap can.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
+/// For tests, which may be recordings of large runs and which no daemon loads.
+pub const MAX_LARGE_FILE_BYTES: usize = 64 << 20;
 
 /// Reads the one document of a file. An empty file counts as an empty map.
 ///
@@ -17,13 +19,26 @@ pub fn parse<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, Diagnosti
     only_document(file, text, like_kubectl())
 }
 
+/// Like `parse`, for a file of up to `MAX_LARGE_FILE_BYTES`.
+pub fn parse_large<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, Diagnostic> {
+    if text.len() <= MAX_FILE_BYTES {
+        return parse(file, text);
+    }
+    let mut options = like_kubectl();
+    if let Some(budget) = &mut options.budget {
+        // Only aliases could make more of any of these than the text has bytes.
+        (budget.max_nodes, budget.max_events, budget.max_total_scalar_bytes) = (text.len(), 2 * text.len(), 2 * text.len());
+    }
+    serde_saphyr::from_str_with_options(without_bom(text), options).map_err(|error| explain(file, text, &error))
+}
+
 /// Reads every document of a file but the empty ones.
 pub fn parse_all<T: DeserializeOwned>(file: &str, text: &str) -> Result<Vec<T>, Diagnostic> {
     documents(file, text, like_kubectl())
 }
 
-pub fn too_large(file: &str) -> Diagnostic {
-    Diagnostic::error(file, "the file is over the limit of 1 MiB").with_hint("split it, or keep its data elsewhere")
+pub fn too_large(file: &str, limit: usize) -> Diagnostic {
+    Diagnostic::error(file, format!("the file is over the limit of {} MiB", limit >> 20)).with_hint("split it, or keep its data elsewhere")
 }
 
 fn like_kubectl() -> Options {
@@ -64,7 +79,7 @@ fn only_document<T: DeserializeOwned>(file: &str, text: &str, options: Options) 
 
 fn documents<T: DeserializeOwned>(file: &str, text: &str, options: Options) -> Result<Vec<T>, Diagnostic> {
     if text.len() > MAX_FILE_BYTES {
-        return Err(too_large(file));
+        return Err(too_large(file, MAX_FILE_BYTES));
     }
     let text = without_bom(text);
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| explain(file, text, &error))

@@ -22,6 +22,8 @@ pub struct Job {
     pub caller: Option<String>,
     /// Keep a whole recording, also of a run that succeeds.
     pub record: bool,
+    /// In a replay, what `now()` gives in turn.
+    pub clock: Vec<Timestamp>,
     /// Shortens the chore's timeout.
     pub deadline: Option<Instant>,
     pub fence: Fence,
@@ -37,6 +39,7 @@ impl Job {
             dry_run: false,
             caller: None,
             record: false,
+            clock: Vec::new(),
             deadline: None,
             fence: Fence::open(),
             cause: None,

@@ -76,6 +76,7 @@ impl Runner {
             caches: self.caches.read().get(&spec.name).cloned().unwrap_or_default(),
             cause: job.cause.clone(),
             record_all: job.record,
+            clock: job.clock.clone(),
         };
         let guard = Arc::new(Guard::new(self.services.clone(), spec, &job.event, terms));
         let outcome = guard

@@ -90,7 +90,7 @@ impl Guard {
         let journal = &mut self.run.lock().journal;
         journal.log_bytes += message.len() + json_size(&fields);
         let fields = if let Value::Object(fields) = fields { fields } else { Map::new() };
-        journal.report.logs.push(LogLine { time: self.now(), level, message, fields });
+        journal.report.logs.push(LogLine { time: self.services.clock.now(), level, message, fields });
     }
 
     /// Marks the run failed and lets it go on. `error` gives the message and the place of the call.

@@ -12,7 +12,7 @@ use crate::cluster::Api;
 use crate::model::event::Event;
 use crate::model::fault::{ErrorKind, Fault};
 use crate::model::permission::Access;
-use crate::model::recording::{Recording, SeenExchange, SeenFailure, SeenObject, SeenResource};
+use crate::model::recording::{MAX_CLOCK_READINGS, Recording, SeenExchange, SeenFailure, SeenObject, SeenResource};
 use crate::model::resource::ResourceName;
 use crate::model::size::json_size;
 
@@ -26,6 +26,7 @@ const DATA_MASK: &str = "Kioq";
 pub(super) struct Tape {
     room: usize,
     truncated: bool,
+    clock: Vec<Timestamp>,
     resources: Vec<(String, Arc<Api>)>,
     /// The objects that the run has changed: what it reads of them later is its own work.
     changed: HashSet<String>,
@@ -46,6 +47,15 @@ impl Tape {
             None => self.truncated = true,
         }
         !self.truncated
+    }
+
+    /// Notes and returns a reading of the clock. In a replay, the `recorded` ones come in turn in place of `time`.
+    pub fn now(&mut self, time: Timestamp, recorded: &[Timestamp]) -> Timestamp {
+        let time = recorded.get(self.clock.len()).or(recorded.last()).copied().unwrap_or(time);
+        if self.clock.len() < MAX_CLOCK_READINGS {
+            self.clock.push(time);
+        }
+        time
     }
 
     pub fn resource(&mut self, cluster: &str, api: &Arc<Api>) {
@@ -151,6 +161,7 @@ impl Guard {
         let (http, failures, truncated) = (tape.http, tape.failures, tape.truncated);
         Recording {
             time,
+            clock: tape.clock,
             params,
             event,
             resources: resources.collect(),

@@ -7,9 +7,13 @@ use super::event::Event;
 use super::resource::ResourceName;
 use super::size::json_size;
 
+pub const MAX_CLOCK_READINGS: usize = 1000;
+
 #[derive(Debug, Clone)]
 pub struct Recording {
     pub time: Timestamp,
+    /// What each call of `now()` gave, up to `MAX_CLOCK_READINGS` of them.
+    pub clock: Vec<Timestamp>,
     pub params: Map<String, Value>,
     pub event: Event,
     /// Each resource that the run used, even if it found no object.

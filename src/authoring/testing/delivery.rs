@@ -9,7 +9,7 @@ use crate::cluster::embedded::{Embedded, Filter};
 use crate::config::test_file::Step;
 use crate::config::yaml::suggest;
 use crate::model::chore::{AdmissionTrigger, ChoreSpec, Trigger, TriggerKind, WatchTrigger, finalizer_name};
-use crate::model::event::{Event, EventType, Review, Subject};
+use crate::model::event::{Event, EventType, Observed, Review, Subject};
 use crate::model::resource::ResourceName;
 use crate::model::run::{RunRecord, RunStatus};
 use crate::model::selector::Selector;
@@ -44,6 +44,10 @@ pub fn prepare<'a>(
         attempt: step.attempt.unwrap_or(1),
         body: step.body.clone(),
         scheduled_at: step.scheduled_at.or((kind == EventType::Cron).then_some(now)),
+        observed: (step.observed_at.is_some() || step.relisted.is_some()).then(|| Observed {
+            at: step.observed_at.unwrap_or(now),
+            relisted: step.relisted.or(step.initial).unwrap_or(false),
+        }),
         trigger: step.trigger.clone().unwrap_or(kind.as_str().into()),
         ..Event::new(kind)
     };

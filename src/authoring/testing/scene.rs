@@ -67,7 +67,7 @@ impl Scene {
         if let Some(kind) = step.event {
             let dry_run = step.dry_run.unwrap_or(self.dry_run);
             let delivery = delivery::prepare(kind, step, &self.chore.spec, &self.clusters, self.clock.now())?;
-            let job = Job { dry_run, ..Job::new(self.chore.clone(), delivery.event.clone()) };
+            let job = Job { dry_run, clock: step.now.clone(), ..Job::new(self.chore.clone(), delivery.event.clone()) };
             let _watches = self.fill_caches().await?;
             let record = self.runner.run_once(job).await.record;
             delivery.finish(&record)?;

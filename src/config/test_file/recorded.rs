@@ -12,11 +12,11 @@ use serde_saphyr::{Location, Spanned};
 use super::expect::{ExpectedError, ExpectedVerdict};
 use super::{ApiError, CannedReply, Case, ClusterContent, CustomResource, Expect, ExpectedChange, Manifest, Step};
 use super::{TestFile, VERSION};
-use crate::config::yaml::MAX_FILE_BYTES;
+use crate::config::yaml::MAX_LARGE_FILE_BYTES;
 use crate::model::duration;
 use crate::model::event::{Event, EventType};
 use crate::model::fault::ErrorKind;
-use crate::model::recording::{Recording, SeenExchange, SeenFailure};
+use crate::model::recording::{MAX_CLOCK_READINGS, Recording, SeenExchange, SeenFailure};
 use crate::model::resource::builtin;
 use crate::model::run::{Change, ObjectChange, RunRecord, STATE_RESOURCE};
 
@@ -24,7 +24,7 @@ use crate::model::run::{Change, ObjectChange, RunRecord, STATE_RESOURCE};
 pub fn from_recording(recording: &Recording, run: &RunRecord) -> String {
     let mut clusters = contents(recording, run);
     let local = clusters.remove("").unwrap_or_default();
-    let step = Step { dry_run: Some(run.dry_run), expect: expectation(recording, run), ..step(&recording.event) };
+    let step = Step { now: recording.clock.clone(), dry_run: Some(run.dry_run), expect: expectation(recording, run), ..step(&recording.event) };
     let case = Case {
         name: format!("replay of run {}", run.id),
         chore: Some(run.chore.clone()),
@@ -46,7 +46,8 @@ pub fn from_recording(recording: &Recording, run: &RunRecord) -> String {
     let caveats = [
         (recording.masked, "Secret values were masked. If the script depends on them, put stand-ins in their place."),
         (recording.truncated, "The run read more than a recording holds, so some of what it read is missing."),
-        (body.len() > MAX_FILE_BYTES, "It is over the 1 MiB that a test file may have: remove objects to make it fit."),
+        (body.len() > MAX_LARGE_FILE_BYTES, "It is over the 64 MiB that a test file may have: remove objects to make it fit."),
+        (recording.clock.len() == MAX_CLOCK_READINGS, "Only the first calls of now() were recorded."),
         (ran_out, "The run timed out. Slow servers were not recorded as slow."),
     ];
     let mut text = format!(
@@ -121,6 +122,11 @@ fn object_changes(run: &RunRecord) -> impl Iterator<Item = &ObjectChange> {
     })
 }
 
+/// Scripts see no finer times.
+fn to_micros(time: Timestamp) -> Timestamp {
+    Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time)
+}
+
 fn decode(json: Option<&[u8]>) -> Option<Value> {
     serde_json::from_slice(json?).ok()
 }
@@ -140,6 +146,8 @@ fn step(event: &Event) -> Step {
         attempt: Some(event.attempt).filter(|attempt| *attempt != 1),
         body: event.body.clone(),
         scheduled_at: event.scheduled_at,
+        observed_at: event.observed.map(|observed| observed.at),
+        relisted: event.observed.map(|observed| observed.relisted),
         ..Step::default()
     };
     if let Some(subject) = &event.subject {
@@ -208,15 +216,15 @@ fn expectation(recording: &Recording, run: &RunRecord) -> Expect {
             warnings: verdict.warnings.iter().map(text).collect(),
         }),
         changes: (!run.truncated).then(|| run.changes.iter().filter_map(|change| replay.change(change)).collect()),
-        // A delay with a fraction was most likely worked out from the clock.
-        requeue: requeue.filter(|_| run.requeue_after_ms.is_some_and(|millis| millis % 1000 == 0)).map(Into::into),
+        requeue: requeue.map(Into::into),
         ..Expect::default()
     }
 }
 
-/// Tells which outputs a replay repeats. Its clock stands still, it has no secrets, and it makes up other names.
+/// Tells which outputs a replay repeats. It has no secrets, and its cluster stamps other times and makes up other names.
 struct Replay {
     during_run: RangeInclusive<Timestamp>,
+    readings: HashSet<Timestamp>,
     made_up: Vec<String>,
     written: HashSet<String>,
 }
@@ -232,6 +240,7 @@ impl Replay {
         };
         Self {
             during_run: shifted(-slack)..=shifted(took + slack),
+            readings: recording.clock.iter().map(|time| to_micros(*time)).collect(),
             made_up: object_changes(run).filter(is_generated).map(|change| change.object.name.clone()).collect(),
             written: object_changes(run).map(|change| change.object.name.clone()).collect(),
         }
@@ -243,7 +252,7 @@ impl Replay {
         });
         let mut times = TIME.find_iter(text).filter_map(|found| found.as_str().parse::<Timestamp>().ok());
         !text.contains("***")
-            && !times.any(|time| self.during_run.contains(&time))
+            && !times.any(|time| self.during_run.contains(&time) && !self.readings.contains(&time))
             && !self.made_up.iter().any(|name| text.contains(name))
     }
 

@@ -27,7 +27,7 @@ fn a_test_that_would_check_less_than_it_seems_is_refused() {
         ("cases: [{name: a, steps: [{advance: 1h}]}]".into(), "never runs the script"),
         ("cases: [{steps: [{event: cron}]}]".into(), "case 1 has no `name`"),
         ("version: 2".into(), "upgrade kubechore"),
-        (with_step("expect: {result: 1}"), ":5: an `expect` of a run needs an `event`"),
+        (with_step("expect: {result: 1}"), ":5: this `expect` needs an `event`"),
         (with_step("{event: cron, body: {}}"), "`body` has no meaning for the event `cron`"),
         (with_step("{event: cron, expect: {verdict: {allowed: false}}}"), "`expect.verdict` has no meaning"),
         (with_step("event: added"), "needs an `object`"),
@@ -47,6 +47,7 @@ fn recorded(state: Map<String, Value>, result: Value) -> (Recording, RunRecord) 
     let time = "2026-03-04T03:00:00Z";
     let recording = Recording {
         time: time.parse().unwrap(),
+        clock: Vec::new(),
         params: Map::new(),
         event: Event::new(EventType::Manual),
         resources: Vec::new(),
@@ -66,7 +67,7 @@ fn recorded(state: Map<String, Value>, result: Value) -> (Recording, RunRecord) 
 }
 
 #[test]
-fn a_recording_expects_no_time_that_the_run_read_from_the_moving_clock() {
+fn a_recording_expects_no_time_that_a_server_stamped_during_the_run() {
     let (recording, run) =
         recorded(Map::new(), json!({"at": "2026-03-04T03:00:04.5Z", "born": "2026-03-01T00:00:00Z"}));
     let tests = parse("a.test.yaml", &from_recording(&recording, &run)).unwrap();

@@ -1,6 +1,6 @@
 //! Runs that were recorded on a real API server, replayed with none.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Mock, Output, Project, Reply, control_plane, eventually, eventually_eq, run};
 
@@ -63,7 +63,7 @@ permissions:
         let password = base64_decode(kube("secrets", params.namespace).get("login").data.password);
         http::post("{url}/in", #{{json: #{{arms: paul.spec.arms, password: password}}}});
         #{{
-            runs: runs, made: made.metadata.name, pod: pod, refused: refused, at: now(),
+            runs: runs, made: made.metadata.name, pod: pod, refused: refused, at: now(), age: now() - time(paul.metadata.creationTimestamp),
             deleted: runs == 2 && maps.delete("unread"), reply: http::get("{url}/out?a=b c").json,
         }}"#,
         url = server.url
@@ -77,6 +77,7 @@ permissions:
         assert!(!recording.contains(secret), "{recording}");
     }
     assert!(recording.contains("May not replay: Secret values were masked"), "{recording}");
+    assert!(recording.contains("age: "), "{recording}");
     let requests = server.requests().len();
     replay(&project).success();
     assert_eq!(server.requests().len(), requests);
@@ -121,5 +122,20 @@ fn a_plan_for_one_live_object_replays() {
     kube.api("configmaps", &project.namespace).create(json!({"metadata": {"name": "a"}, "data": {"v": "0644"}}));
     project.cli(&["run", "copy", "--object", "configmaps/a", "--dry-run", "--record", RECORDING]).success();
     assert!(project.read(RECORDING).contains("data.copy"));
+    replay(&project).success();
+}
+
+#[test]
+fn a_recording_larger_than_a_chore_file_may_be_replays() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    for name in ["a", "b", "c"] {
+        let data: Value = (0..400).map(|key| (format!("k{key}"), "v".repeat(1000))).collect();
+        kube.api("configmaps", &project.namespace).create(json!({"metadata": {"name": name}, "data": data}));
+    }
+    let chore = "{permissions: [{resource: configmaps, verbs: [list]}]}";
+    project.chore("sizes", chore, r#"kube("configmaps", "$NS").list().map(|map| map.data.len())"#);
+    project.cli(&["run", "sizes", "--record", RECORDING]).success();
+    assert!(project.read(RECORDING).len() > 1 << 20);
     replay(&project).success();
 }
