@@ -27,7 +27,8 @@ pub fn parse_large<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, Dia
     let mut options = like_kubectl();
     if let Some(budget) = &mut options.budget {
         // Only aliases could make more of any of these than the text has bytes.
-        (budget.max_nodes, budget.max_events, budget.max_total_scalar_bytes) = (text.len(), 2 * text.len(), 2 * text.len());
+        (budget.max_nodes, budget.max_events, budget.max_total_scalar_bytes) =
+            (text.len(), 2 * text.len(), 2 * text.len());
     }
     serde_saphyr::from_str_with_options(without_bom(text), options).map_err(|error| explain(file, text, &error))
 }
@@ -38,7 +39,8 @@ pub fn parse_all<T: DeserializeOwned>(file: &str, text: &str) -> Result<Vec<T>, 
 }
 
 pub fn too_large(file: &str, limit: usize) -> Diagnostic {
-    Diagnostic::error(file, format!("the file is over the limit of {} MiB", limit >> 20)).with_hint("split it, or keep its data elsewhere")
+    Diagnostic::error(file, format!("the file is over the limit of {} MiB", limit >> 20))
+        .with_hint("split it, or keep its data elsewhere")
 }
 
 fn like_kubectl() -> Options {

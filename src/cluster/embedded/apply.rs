@@ -152,22 +152,19 @@ fn find<'a>(object: &'a Value, path: &[Step]) -> Option<&'a Value> {
 /// Also removes the maps and lists that this leaves empty.
 fn remove(value: &mut Value, path: &[Step]) {
     let Some((step, rest)) = path.split_first() else { return };
-    let is_spent = |child: &mut Value| {
-        remove(child, rest);
-        rest.is_empty() || *child == json!({}) || *child == json!([])
+    let index = position(value, step);
+    let child = match step {
+        Step::Field(field) => value.get_mut(field),
+        Step::Item { .. } => index.and_then(|index| value.get_mut(index)),
     };
-    match (position(value, step), value, step) {
-        (_, Value::Object(fields), Step::Field(field)) if fields.contains_key(field) => {
-            if fields.get_mut(field).is_some_and(is_spent) {
-                fields.remove(field);
-            }
+    let Some(child) = child else { return };
+    remove(child, rest);
+    if rest.is_empty() || *child == json!({}) || *child == json!([]) {
+        match (value, step, index) {
+            (Value::Object(fields), Step::Field(field), _) => _ = fields.remove(field),
+            (Value::Array(list), _, Some(index)) => _ = list.remove(index),
+            _ => {}
         }
-        (Some(index), Value::Array(list), _) => {
-            if list.get_mut(index).is_some_and(is_spent) {
-                list.remove(index);
-            }
-        }
-        _ => {}
     }
 }
 

@@ -24,7 +24,12 @@ use crate::model::run::{Change, ObjectChange, RunRecord, STATE_RESOURCE};
 pub fn from_recording(recording: &Recording, run: &RunRecord) -> String {
     let mut clusters = contents(recording, run);
     let local = clusters.remove("").unwrap_or_default();
-    let step = Step { now: recording.clock.clone(), dry_run: Some(run.dry_run), expect: expectation(recording, run), ..step(&recording.event) };
+    let step = Step {
+        now: recording.clock.clone(),
+        dry_run: Some(run.dry_run),
+        expect: expectation(recording, run),
+        ..step(&recording.event)
+    };
     let case = Case {
         name: format!("replay of run {}", run.id),
         chore: Some(run.chore.clone()),
@@ -46,7 +51,10 @@ pub fn from_recording(recording: &Recording, run: &RunRecord) -> String {
     let caveats = [
         (recording.masked, "Secret values were masked. If the script depends on them, put stand-ins in their place."),
         (recording.truncated, "The run read more than a recording holds, so some of what it read is missing."),
-        (body.len() > MAX_LARGE_FILE_BYTES, "It is over the 64 MiB that a test file may have: remove objects to make it fit."),
+        (
+            body.len() > MAX_LARGE_FILE_BYTES,
+            "It is over the 64 MiB that a test file may have: remove objects to make it fit.",
+        ),
         (recording.clock.len() == MAX_CLOCK_READINGS, "Only the first calls of now() were recorded."),
         (ran_out, "The run timed out. Slow servers were not recorded as slow."),
     ];
