@@ -55,6 +55,10 @@ fn a_token_signs_in_by_form_or_link_and_leaves_no_trace_in_the_address() {
     browser.visit(&format!("{}/#token={}", daemon.api.url, Daemon::TOKEN));
     browser.sees(".chores", "paint");
     assert_eq!(browser.eval("location.hash + JSON.stringify(localStorage) + document.cookie"), "#/{}");
+    let tab = browser.call("/window/new", json!({"type": "tab"}));
+    browser.call("/window", json!({"handle": tab["handle"]}));
+    browser.visit(&format!("{}/#/chores/paint", daemon.api.url));
+    browser.sees("h1", "paint");
     project.write("token", "rotated");
     browser.sees("h1", "Sign in");
 }

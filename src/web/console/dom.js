@@ -29,12 +29,23 @@ export function render(parent, ...children) {
 }
 
 function patchChildren(parent, children) {
-  const spare = Map.groupBy(parent.childNodes, (node) => rendered.get(node)?.key ?? "text");
-  const nodes = children.map((child) => {
-    const node = spare.get(child.key ?? "text")?.shift() ?? create(parent, child);
-    patch(node, child);
-    return node;
-  });
+  // Nearly always the same children are there in the same order, and only their content differs.
+  const nodes = inSameOrder(parent, children) ?? rearrange(parent, children);
+  children.forEach((child, index) => patch(nodes[index], child));
+}
+
+const keyOf = (node) => rendered.get(node)?.key;
+
+function inSameOrder(parent, children) {
+  const nodes = [];
+  for (let node = parent.firstChild; node; node = node.nextSibling) nodes.push(node);
+  const same = nodes.length === children.length && nodes.every((node, index) => keyOf(node) === children[index].key);
+  return same ? nodes : null;
+}
+
+function rearrange(parent, children) {
+  const spare = Map.groupBy(parent.childNodes, keyOf);
+  const nodes = children.map((child) => spare.get(child.key)?.shift() ?? create(parent, child));
   // Moving a node costs it the focus, so the leftovers go first and the rest then stay where they are.
   for (const leftovers of spare.values()) leftovers.forEach((node) => node.remove());
   let cursor = parent.firstChild;
@@ -42,6 +53,7 @@ function patchChildren(parent, children) {
     if (node === cursor) cursor = cursor.nextSibling;
     else parent.insertBefore(node, cursor);
   }
+  return nodes;
 }
 
 function create(parent, child) {

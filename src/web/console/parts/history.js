@@ -7,6 +7,8 @@ import { href, setQuery } from "../route.js";
 import { badge, choices, nothing, prose, statusIcon, when } from "./widgets.js";
 
 const STRIP_LENGTH = 20;
+/** By chore. Strips are most of the overview's elements, so one is drawn again only when it changes. */
+const strips = new Map();
 const STATUSES = [
   ["", "All"],
   ["succeeded", "Succeeded"],
@@ -16,7 +18,13 @@ const STATUSES = [
 ];
 
 /** Oldest on the left. A bar's height is its duration, against the longest. */
-export function strip(recent) {
+export function strip(chore, recent) {
+  const content = recent.map((run) => run.id + run.status).join();
+  if (strips.get(chore)?.content !== content) strips.set(chore, { content, drawn: drawStrip(recent) });
+  return strips.get(chore).drawn;
+}
+
+function drawStrip(recent) {
   const longest = Math.max(10, ...recent.map((run) => run.durationMs));
   const bars = recent.toReversed().map((run) =>
     h("a", {

@@ -83,9 +83,10 @@ function verdictCard({ allowed, message, warnings = [], diff = [] }, fold) {
   );
 }
 
-function changesCard({ changes, dryRun }, fold) {
+function changesCard({ changes, dryRun, error }, fold) {
   const title = dryRun ? "Planned changes" : "Changes";
-  if (!changes.length) return h("div.card", nothing(dryRun ? "It would change nothing." : "It changed nothing."));
+  const none = error ? "It failed before any change." : dryRun ? "It would change nothing." : "It changed nothing.";
+  if (!changes.length) return h("div.card", nothing(none));
   const byVerb = Map.groupBy(changes, (change) => change.verb ?? change.method);
   const totals = [...byVerb].map(([verb, group]) => badge(`${group.length} ${verb}`, VERB_TONES[verb] ?? "info"));
   const draw = (change, index) => (change.method ? httpChange : objectChange)(change, `change ${index}`, fold, dryRun);
@@ -104,6 +105,8 @@ function objectChange(change, name, fold) {
   const heading = [
     h("span.muted", change.resource),
     h("code.target", objectName(change)),
+    change.created && badge("new", "good"),
+    change.uncertain && h("span.badge.warn", { title: "The API server gave no clear answer." }, "may have happened"),
     change.unverified && h("span.badge.warn", { title: why }, "unverified"),
   ];
   return changeBlock(change.verb, heading, diffLines(name, change.diff, fold));

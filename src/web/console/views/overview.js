@@ -157,7 +157,7 @@ function row(chore) {
       triggers.map((trigger) => triggerLine(trigger, false)),
       !triggers.length && state !== "invalid" && h("li.muted", "On request"),
     ),
-    h("div.recent", strip(chore.recent), last || h("span.last", "No runs yet")),
+    h("div.recent", strip(name, chore.recent), last || h("span.last", "No runs yet")),
     h("div.next", { class: !nextRun && "unscheduled" }, nextRun ? when(nextRun) : "—"),
   );
 }
