@@ -12,7 +12,7 @@ mod request;
 pub mod state;
 pub mod watch;
 
-pub use client::{Cluster, Clusters};
+pub use client::{Cluster, Clusters, MAY_HAVE_APPLIED};
 pub use connect::connect;
 pub use discovery::Api;
 pub use list::ListOptions;

@@ -62,7 +62,7 @@ pub async fn start(options: Options, folders: Option<Folders>, mut services: Ser
     let leadership = Leadership::new(&options.identity());
     let mut runner = Runner::new(services.clone());
     runner.dry_run = dry_run;
-    let dispatcher = Dispatcher::new(runner, leadership.clone(), options.workers.into());
+    let dispatcher = Dispatcher::new(runner, library.clone(), leadership.clone(), options.workers.into());
     let board = Board::default();
     let triggers = Triggers::new(dispatcher.clone(), board.clone(), options.workers.into());
     dispatcher.register_metrics(gauges::Gauges {
@@ -111,7 +111,8 @@ pub async fn start(options: Options, folders: Option<Folders>, mut services: Ser
             options.leader_elect,
         )));
     }
-    if options.leader_elect {
+    // A daemon in dry run has nothing to fence off, and must not take the Lease from a live one.
+    if options.leader_elect && !dry_run {
         let resign = CancellationToken::new();
         let campaign = leadership.clone().campaign(
             clusters.local().clone(),

@@ -13,6 +13,7 @@ use tokio::sync::{OwnedMutexGuard, Semaphore, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::lease::Leadership;
+use crate::library::{Chore, Library};
 use crate::model::run::{RunRecord, RunStatus};
 
 pub mod archive;
@@ -61,6 +62,7 @@ pub struct Dispatcher(Arc<Shared>);
 
 struct Shared {
     runner: Runner,
+    library: Library,
     leadership: Leadership,
     history: History,
     stats: Arc<stats::Stats>,
@@ -102,7 +104,7 @@ pub struct Unfinished {
 }
 
 impl Dispatcher {
-    pub fn new(runner: Runner, leadership: Leadership, workers: usize) -> Self {
+    pub fn new(runner: Runner, library: Library, leadership: Leadership, workers: usize) -> Self {
         let memory = runner.services().settings.max_limits.memory;
         let stats = Arc::new(stats::Stats::default());
         let mut registry = Registry::default();
@@ -110,6 +112,7 @@ impl Dispatcher {
         registry.register_collector(Box::new(runner.services().metrics.clone()));
         Self(Arc::new(Shared {
             runner,
+            library,
             leadership,
             history: History::default(),
             stats,
@@ -128,6 +131,11 @@ impl Dispatcher {
         &self.0.runner
     }
 
+    /// The chore's present version.
+    pub fn loaded(&self, chore: &str) -> Option<Arc<Chore>> {
+        self.0.library.borrow().entries.get(chore)?.chore.clone()
+    }
+
     pub fn history(&self) -> &History {
         &self.0.history
     }
@@ -144,7 +152,11 @@ impl Dispatcher {
                 this.run_on(&this.0.side, job).await.record
             } else {
                 let turn = this.turn(job.name()).await;
-                this.run_in_turn(job, &turn).await
+                // An edit made while it waited may be the one that turns dry run on.
+                match this.loaded(job.name()) {
+                    Some(chore) => this.run_in_turn(Job { chore, ..job }, &turn).await,
+                    None => this.skip(&job, "the chore was removed before the run's turn came").record,
+                }
             };
             drop((place, unfinished));
             let _ = sender.send(Arc::new(record));

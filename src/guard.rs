@@ -13,7 +13,7 @@ use crate::cluster::Clusters;
 use crate::cluster::lease::Fence;
 use crate::cluster::state::{StateStore, Store};
 use crate::cluster::watch::Cache;
-use crate::model::chore::{ChoreSpec, Limits};
+use crate::model::chore::{ChoreSpec, Limits, WatchScope};
 use crate::model::clock::Clock;
 use crate::model::duration;
 use crate::model::event::Event;
@@ -119,6 +119,7 @@ pub struct Guard {
     terms: Terms,
     chore: String,
     permissions: Permissions,
+    watches: Vec<WatchScope>,
     limits: Limits,
     store: Store,
     is_admission: bool,
@@ -149,6 +150,7 @@ impl Guard {
         let guard = Self {
             chore: spec.name.clone(),
             permissions: spec.script_permissions(),
+            watches: spec.watches().map(|watch| watch.scope.clone()).collect(),
             limits: spec.limits,
             store: services.state.script(&spec.state_name),
             is_admission: event.kind.is_admission(),

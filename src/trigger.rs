@@ -28,6 +28,7 @@ pub struct Triggers {
     dispatcher: Dispatcher,
     board: Board,
     workers: Workers<delivery::Delivery>,
+    finished_slots: slots::Memory,
 }
 
 /// One trigger of one chore, for as long as it is switched on.
@@ -40,9 +41,18 @@ struct Armed {
     dispatcher: Dispatcher,
     fence: Fence,
     disarmed: CancellationToken,
+    finished_slots: slots::Memory,
 }
 
 impl Armed {
+    /// Whether the chore is still on, with a trigger of this name.
+    fn has_successor(&self) -> bool {
+        let is_on = |chore: Arc<Chore>| {
+            !chore.spec.suspend && chore.spec.triggers.iter().any(|trigger| trigger.name == self.name)
+        };
+        self.fence.is_open() && self.dispatcher.loaded(&self.chore_name).is_some_and(is_on)
+    }
+
     fn job(&self, event: Event) -> Job {
         let job = Job::new(self.chore.read().clone(), Event { trigger: self.name.clone(), ..event });
         Job { fence: self.fence.clone(), ..job }
@@ -71,7 +81,7 @@ struct Term<'a> {
 impl Triggers {
     pub fn new(dispatcher: Dispatcher, board: Board, workers: usize) -> Self {
         let workers = Workers::new("watch", workers, dispatcher.runner().services().settings.max_limits.memory);
-        Self { dispatcher, board, workers }
+        Self { dispatcher, board, workers, finished_slots: slots::Memory::default() }
     }
 
     /// How many watch events of a chore are waiting.
@@ -157,6 +167,7 @@ impl Term<'_> {
             dispatcher: self.triggers.dispatcher.clone(),
             fence: self.fence.clone(),
             disarmed: disarmed.clone(),
+            finished_slots: self.triggers.finished_slots.clone(),
         });
         let mut cache = None;
         match &trigger.kind {

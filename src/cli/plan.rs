@@ -112,6 +112,9 @@ fn write_object(f: &mut impl Write, effect: Effect, change: &ObjectChange) -> fm
     if !object.cluster.is_empty() {
         write!(f, " on cluster {}", object.cluster)?;
     }
+    if change.uncertain {
+        write!(f, " {DIM}(uncertain: it got no clear answer){DIM:#}")?;
+    }
     if change.unverified {
         write!(f, " {DIM}(unverified: it rests on an earlier planned write){DIM:#}")?;
     }

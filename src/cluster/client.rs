@@ -17,6 +17,8 @@ use super::watch::Watches;
 use crate::model::duration::{self, backoff};
 use crate::model::fault::{ErrorKind, Fault, causes};
 
+/// Ends the message of a write that got no clear answer.
+pub const MAY_HAVE_APPLIED: &str = "; the write may have been applied, so it was not repeated";
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
 /// A write may pass through webhooks that take 30 seconds.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(35);
@@ -98,7 +100,7 @@ impl Cluster {
                 continue;
             }
             if transient && !is_read && !failure.untouched {
-                failure.fault.message += "; the write may have been applied, so it was not repeated";
+                failure.fault.message += MAY_HAVE_APPLIED;
             }
             return Err(failure.fault);
         }

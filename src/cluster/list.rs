@@ -31,8 +31,14 @@ impl ListOptions {
     /// Narrows the list to the objects of one name.
     pub fn named(mut self, name: &str) -> Self {
         let name = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-        let separator = if self.field_selector.is_empty() { "" } else { "," };
-        self.field_selector = format!("{}{separator}metadata.name={name}", self.field_selector);
+        and(&mut self.field_selector, &format!("metadata.name={name}"));
+        self
+    }
+
+    /// Narrows the list to what a watch selects.
+    pub fn within(mut self, scope: &WatchScope) -> Self {
+        and(&mut self.label_selector, &scope.label_selector);
+        and(&mut self.field_selector, &scope.field_selector);
         self
     }
 
@@ -41,6 +47,13 @@ impl ListOptions {
             .query("labelSelector", &self.label_selector)
             .query("fieldSelector", &self.field_selector)
     }
+}
+
+fn and(selector: &mut String, terms: &str) {
+    if !selector.is_empty() && !terms.is_empty() {
+        selector.push(',');
+    }
+    selector.push_str(terms);
 }
 
 pub struct Page {

@@ -157,7 +157,12 @@ impl Guard {
     }
 
     pub(super) fn send(&self, call: &Call<'_>, request: Request) -> Result<Bytes, Fault> {
-        self.wait(call.cluster.send(request)).map_err(|fault| self.failed(call, fault))
+        // On the runtime, the exchange wakes this thread once. Polled from here, it would at each of its steps.
+        let cluster = call.cluster.clone();
+        let mut task = self.services.runtime.spawn(async move { cluster.send(request).await });
+        let answer = self.wait(async { (&mut task).await.map_err(|_| Fault::unavailable("the daemon is stopping"))? });
+        task.abort();
+        answer.map_err(|fault| self.failed(call, fault))
     }
 
     /// Notes a failed call for the recording, and says which call it was.

@@ -1,12 +1,15 @@
 //! Finds out what an object was ahead of a write, and so what the write did.
 
+use std::collections::HashSet;
+
 use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::access::{Call, own_object};
 use super::held::key;
+use super::ledger::Claim;
 use super::{Guard, Target, Write};
-use crate::cluster::{PatchKind, Request, decode};
+use crate::cluster::{Object, PatchKind, Request, decode};
 use crate::model::diff;
 use crate::model::fault::Fault;
 use crate::model::permission::Verb;
@@ -45,11 +48,13 @@ impl Guard {
             return Ok(Before::Absent);
         }
         let must_be_fresh = self.services.own.needs_a_look(&target.resource, call.namespace());
-        let in_hand = self.run.lock().held.get(&key).or_else(|| {
-            self.watching(target, false)
-                .find_map(|cache| cache.get(call.namespace(), call.name))
-                .map(|object| object.json.clone())
-        });
+        let held = self.run.lock().held.get(&key);
+        let cached = self.watched(target).find_map(|cache| cache.get(call.namespace(), call.name));
+        let in_hand = match (held, cached) {
+            // An event that waited shows an older version than the watch has seen since.
+            (Some(held), Some(cached)) if held != cached.json && is_older(&held, &cached) => Some(cached.json.clone()),
+            (held, cached) => held.or(cached.map(|cached| cached.json.clone())),
+        };
         let in_hand = in_hand
             .filter(|_| !must_be_fresh)
             .map(|json| decode::<Value>(&json).map(|object| (json, object)))
@@ -57,6 +62,8 @@ impl Guard {
         let (json, object) = match in_hand.filter(|(_, object)| object["apiVersion"] == call.api.api_version) {
             Some(found) => found,
             None => match self.look_up(call, must_be_fresh) {
+                // Only a look can tell whether it is one of the daemon's own.
+                None if must_be_fresh => return Err(self.refusal(&target.access(Verb::Get, Some(call.name)))),
                 None => return Ok(Before::Unknown),
                 Some(Ok(json)) => (json.clone(), decode(&json)?),
                 Some(Err(fault)) if fault.is_missing_object() => return Ok(Before::Absent),
@@ -91,7 +98,7 @@ impl Guard {
         Some(self.wait(call.cluster.send(request)))
     }
 
-    /// The write's diff, and whether the returned version is certainly its work.
+    /// The write's diff, and how sure it is that the returned version is its work.
     ///
     /// `before` may be out of date, and a write that changes nothing returns someone else's version. Taking
     /// that for the chore's own would swallow their event.
@@ -101,7 +108,7 @@ impl Guard {
         write: &Write,
         before: &Before,
         after: &Value,
-    ) -> (Vec<FieldChange>, bool) {
+    ) -> (Vec<FieldChange>, Option<Claim>) {
         let scale;
         let after = if call.subresource() == Some("scale") {
             scale = scale_of(after);
@@ -111,33 +118,47 @@ impl Guard {
         };
         let before = match before {
             Before::Unknown => {
-                return (diff::objects(&Value::Null, &write.predict(&Value::Null).unwrap_or_default()), true);
+                return (
+                    diff::objects(&Value::Null, &write.predict(&Value::Null).unwrap_or_default()),
+                    Some(Claim::Certain),
+                );
             }
             known => known.value(),
         };
         let mut changes = diff::objects(before, after);
         let version = |object: &Value| object["metadata"]["resourceVersion"].as_str().map(str::to_owned);
         if before.is_null() || version(before) == version(after) {
-            return (changes, before.is_null());
+            return (changes, before.is_null().then_some(Claim::Certain));
         }
         if version(write.body()) == version(before) {
-            return (changes, true);
+            return (changes, Some(Claim::Certain));
         }
         let manager = self.field_manager();
         let moved = |mine: bool| managed_fields(before, &manager, mine).ne(managed_fields(after, &manager, mine));
-        let (mine_moved, others_moved) = (moved(true), moved(false));
-        if mine_moved && !others_moved {
-            return (changes, true);
-        }
         let asked = diff::objects(before, &write.predict(before).unwrap_or_default());
-        let was_asked = |change: &FieldChange| asked.iter().any(|one| one.path == change.path);
-        let only_as_asked = !changes.is_empty() && changes.iter().all(was_asked);
-        // An apply also removes the fields that it leaves out, which `predict` can't know.
-        if others_moved && !matches!(write, Write::Apply(_)) && !call.target.resource.is("secrets", "") {
-            changes.retain(was_asked);
+        let asked: HashSet<&str> = asked.iter().map(|change| change.path.as_str()).collect();
+        let was_asked = |change: &FieldChange| asked.contains(change.path.as_str());
+        if !changes.is_empty() && changes.iter().all(was_asked) {
+            return (changes, Some(Claim::Certain));
         }
-        (changes, mine_moved || only_as_asked)
+        if !moved(false) {
+            // The rest may be the server's defaults, or a second write by someone in the same second.
+            return (
+                changes,
+                Some(version(before).filter(|_| moved(true)).map_or(Claim::Possible, Claim::IfNextAfter)),
+            );
+        }
+        // An apply also removes the fields that it leaves out, which `predict` can't know.
+        changes.retain(|change| was_asked(change) || matches!(write, Write::Apply(_)) && change.new.is_none());
+        (changes, Some(Claim::Possible))
     }
+}
+
+/// Versions are numbers on every server known. Where they aren't, the diff is only less exact.
+fn is_older(json: &Bytes, than: &Object) -> bool {
+    let number = |object: &Object| object.resource_version.parse::<u128>().ok();
+    Object::parse(json.clone())
+        .is_ok_and(|object| object.uid == than.uid && number(&object).zip(number(than)).is_some_and(|(a, b)| a < b))
 }
 
 /// The part of an object, or of its Scale, that scaling changes.

@@ -59,6 +59,8 @@ impl Guard {
         }
         self.spend_write(true)?;
 
+        let label = if verb == Verb::Delete { "delete" } else { "evict" };
+        let change = ObjectChange::new(label, target.object(call.name), diff::objects(before.value(), &Value::Null));
         let unverified = matches!(before, Before::Planned(_));
         let _in_flight = (!self.is_dry_run()).then(|| self.services.ledger.begin(&target, call.name));
         let answer = if unverified {
@@ -86,7 +88,8 @@ impl Guard {
                 request.query("dryRun", if self.is_dry_run() { "All" } else { "" }).fenced(&self.terms.fence),
             ) {
                 Err(fault) if fault.is_missing_object() => return Ok(false),
-                sent => decode(&sent?).unwrap_or_default(),
+                Err(fault) => return Err(self.note_if_uncertain(fault, change)),
+                Ok(answer) => decode(&answer).unwrap_or_default(),
             }
         };
 
@@ -103,8 +106,6 @@ impl Guard {
             self.services.ledger.deleted(uid, &self.chore, self.terms.cause.as_deref());
         }
         drop(run);
-        let label = if verb == Verb::Delete { "delete" } else { "evict" };
-        let change = ObjectChange::new(label, target.object(call.name), diff::objects(before.value(), &Value::Null));
         self.note(Change::Object(ObjectChange { unverified, ..change }));
         Ok(true)
     }

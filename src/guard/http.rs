@@ -11,6 +11,7 @@ use url::Url;
 
 use super::Guard;
 use super::mask::MASK;
+use crate::cluster::lease::Fence;
 use crate::model::duration;
 use crate::model::fault::Fault;
 use crate::model::permission::{UrlGrant, url_is_under};
@@ -62,6 +63,8 @@ pub struct HttpRequest {
     pub body: Bytes,
     /// The name of the credential to add.
     pub credential: Option<String>,
+    /// Getting a token takes time, so this is checked again just before sending.
+    pub fence: Fence,
 }
 
 #[derive(Debug, Clone)]
@@ -93,6 +96,7 @@ impl Guard {
             return self.fetch(request, grant, timeout);
         }
         self.spend_write(request.method == Method::DELETE)?;
+        request.fence = self.terms.fence.clone();
         let mut change = HttpChange {
             method: request.method.to_string(),
             url: request.url.to_string(),
@@ -203,7 +207,7 @@ fn prepare(call: &HttpCall) -> Result<HttpRequest, Fault> {
         }
         (None, body) => body.clone().unwrap_or_default(),
     };
-    Ok(HttpRequest { method, url, headers, body: body.into(), credential: None })
+    Ok(HttpRequest { method, url, headers, body: body.into(), credential: None, fence: Fence::open() })
 }
 
 fn seen_reply(response: &HttpResponse) -> SeenReply {

@@ -1,6 +1,8 @@
 //! What a script can ask to write.
 
-use serde_json::Value;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
 
 use crate::model::fault::Fault;
 use crate::model::permission::Verb;
@@ -95,6 +97,13 @@ impl Write {
                     serde_json::from_value(operations.clone()).map_err(|error| invalid(&error))?;
                 json_patch::patch(&mut after, &operations).map_err(|error| invalid(&error))?;
             }
+        }
+        if after["kind"] == "Secret"
+            && let Some(Value::Object(plain)) = after.as_object_mut().and_then(|secret| secret.remove("stringData"))
+        {
+            let encoded =
+                plain.into_iter().map(|(key, text)| (key, text.as_str().map(|text| BASE64_STANDARD.encode(text))));
+            json_patch::merge(&mut after, &json!({"data": encoded.collect::<Value>()}));
         }
         Ok(after)
     }

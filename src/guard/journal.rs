@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use super::Guard;
+use crate::cluster::MAY_HAVE_APPLIED;
 use crate::model::diff;
-use crate::model::fault::{Fault, RunError};
+use crate::model::fault::{ErrorKind, Fault, RunError};
 use crate::model::run::{Change, FieldChange, LogLevel, LogLine, ObjectChange, ObjectRef, STATE_RESOURCE};
 use crate::model::size::json_size;
 
@@ -164,6 +165,14 @@ impl Guard {
             ObjectRef { cluster: String::new(), resource: STATE_RESOURCE.into(), namespace: None, name: key.into() };
         let verb = if new.is_null() { "remove" } else { "set" };
         self.note(Change::Object(ObjectChange::new(verb, object, diff::values("value", old, new))));
+    }
+
+    /// A write that got no clear answer may have happened, so the record must show it.
+    pub(super) fn note_if_uncertain(&self, fault: Fault, change: ObjectChange) -> Fault {
+        if !self.is_dry_run() && (fault.kind == ErrorKind::Timeout || fault.message.ends_with(MAY_HAVE_APPLIED)) {
+            self.note(Change::Object(ObjectChange { uncertain: true, ..change }));
+        }
+        fault
     }
 
     pub(super) fn note(&self, mut change: Change) {

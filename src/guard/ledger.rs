@@ -25,8 +25,19 @@ pub struct Cause {
     pub depth: u32,
     /// The chores of the latest of those runs. The writer comes last.
     pub trail: Vec<Arc<str>>,
-    /// The daemon made the write for the chore, to keep its finalizer.
-    pub is_by_daemon: bool,
+    pub claim: Claim,
+}
+
+/// How sure it is that a version is the work of the run that got it as the answer to a write.
+#[derive(Debug, PartialEq)]
+pub enum Claim {
+    Certain,
+    /// Certain if no other version lies between the given one and it.
+    IfNextAfter(String),
+    /// Enough to count a chain, but not to swallow an event.
+    Possible,
+    /// The daemon wrote it for the chore, to keep its finalizer.
+    ByDaemon,
 }
 
 impl Cause {
@@ -77,18 +88,18 @@ impl Ledger {
     }
 
     pub fn daemon_wrote(&self, uid: &str, version: &str, chore: &str) {
-        let cause = Arc::new(Cause { depth: 1, trail: vec![chore.into()], is_by_daemon: true });
+        let cause = Arc::new(Cause { depth: 1, trail: vec![chore.into()], claim: Claim::ByDaemon });
         self.with_room().recent.insert(self.hasher.hash_one((uid, version)), cause);
     }
 
-    pub(super) fn wrote(&self, metadata: &Value, chore: &str, after: Option<&Cause>) {
+    pub(super) fn wrote(&self, metadata: &Value, claim: Claim, chore: &str, after: Option<&Cause>) {
         if let (Some(uid), Some(version)) = (metadata["uid"].as_str(), metadata["resourceVersion"].as_str()) {
-            self.insert(self.hasher.hash_one((uid, version)), chore, after);
+            self.insert(self.hasher.hash_one((uid, version)), claim, chore, after);
         }
     }
 
     pub(super) fn deleted(&self, uid: &str, chore: &str, after: Option<&Cause>) {
-        self.insert(self.hasher.hash_one((uid, "")), chore, after);
+        self.insert(self.hasher.hash_one((uid, "")), Claim::Certain, chore, after);
     }
 
     /// Who made this version of an object. The empty version stands for its deletion.
@@ -122,16 +133,20 @@ impl Ledger {
         entries
     }
 
-    fn insert(&self, key: u64, chore: &str, after: Option<&Cause>) {
+    fn insert(&self, key: u64, claim: Claim, chore: &str, after: Option<&Cause>) {
         let entries = &mut *self.with_room();
+        if claim != Claim::Certain && entries.recent.contains_key(&key) {
+            return;
+        }
         let cause = match after {
             Some(after) => {
                 let kept = &after.trail[after.trail.len().saturating_sub(TRAIL_LENGTH - 1)..];
                 let trail = kept.iter().cloned().chain([chore.into()]).collect();
-                Arc::new(Cause { depth: after.depth.saturating_add(1), trail, is_by_daemon: false })
+                Arc::new(Cause { depth: after.depth.saturating_add(1), trail, claim })
             }
+            None if claim != Claim::Certain => Arc::new(Cause { depth: 1, trail: vec![chore.into()], claim }),
             None => {
-                let first = || Arc::new(Cause { depth: 1, trail: vec![chore.into()], is_by_daemon: false });
+                let first = || Arc::new(Cause { depth: 1, trail: vec![chore.into()], claim });
                 entries.first_causes.entry(chore.into()).or_insert_with(first).clone()
             }
         };

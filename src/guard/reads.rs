@@ -11,6 +11,7 @@ use super::held::{collection_key, key};
 use super::{Guard, ListOptions, Target};
 use crate::cluster::watch::Cache;
 use crate::cluster::{Object, Request};
+use crate::model::chore::WatchScope;
 use crate::model::event::{Event, EventType};
 use crate::model::fault::Fault;
 use crate::model::permission::Verb;
@@ -69,8 +70,12 @@ impl Guard {
     /// One page of a list. Pass `None` for the first. A page that can't be had is an error.
     pub fn list_page(&self, target: &Target, options: &ListOptions, cursor: Option<Cursor>) -> Result<Page, Fault> {
         let call = self.authorize_list(target)?;
-        let filter = Filter::new(options)?;
         let Cursor { source, mut planned } = cursor.unwrap_or_else(|| self.start_list(target, options));
+        // Where the server has to stand in for a cache, the list must not grow beyond what the watch selects.
+        let narrowed = self.cached_scope(target).map(|scope| options.clone().within(scope));
+        let for_cache = Filter::new(options)?;
+        let options = narrowed.as_ref().unwrap_or(options);
+        let filter = Filter::new(options)?;
         let (objects, next, strip): (Vec<Arc<Object>>, _, _) = match source {
             Source::Server { token } => {
                 let page = self.wait(call.cluster.list_page(&call.api, call.namespace(), options, &token));
@@ -80,7 +85,7 @@ impl Guard {
             Source::Cache { objects, offset, metadata_only } => {
                 let end = objects.len().min(offset + CACHED_PAGE_SIZE);
                 let page =
-                    objects[offset..end].iter().filter(|object| filter.matches_labels(object)).cloned().collect();
+                    objects[offset..end].iter().filter(|object| for_cache.matches_labels(object)).cloned().collect();
                 let next = (end < objects.len()).then(|| Source::Cache { objects, offset: end, metadata_only });
                 (page, next, options.metadata_only && !metadata_only)
             }
@@ -158,26 +163,23 @@ impl Guard {
         grants.any(|grant| grant.verbs.iter().any(|verb| matches!(verb, Verb::Update | Verb::Patch | Verb::Delete)))
     }
 
-    /// The cache that a `.cached()` handle reads. Of several, one without selectors wins.
-    fn cache_for(&self, target: &Target, metadata_will_do: bool) -> Option<&Arc<Cache>> {
-        let usable =
-            self.watching(target, metadata_will_do).filter(|_| target.cached && target.resource.subresource.is_none());
-        usable.min_by_key(|cache| cache.scope.has_selector()).filter(|cache| cache.is_current())
+    /// The watch that a `.cached()` handle stands for. Of several, one without selectors wins.
+    fn cached_scope(&self, target: &Target) -> Option<&WatchScope> {
+        let covering = self
+            .watches
+            .iter()
+            .filter(|scope| target.cached && target.resource.subresource.is_none() && covers(scope, target));
+        covering.min_by_key(|scope| (scope.has_selector(), scope.metadata_only))
     }
 
-    pub(super) fn watching<'a>(
-        &'a self,
-        target: &Target,
-        metadata_will_do: bool,
-    ) -> impl Iterator<Item = &'a Arc<Cache>> {
-        self.terms.caches.iter().filter(move |cache| {
-            let scope = &cache.scope;
-            scope.cluster == target.cluster
-                && scope.resource.same_objects(&target.resource)
-                && scope.resource.version == target.resource.version
-                && (scope.namespace.is_none() || scope.namespace == target.namespace)
-                && (metadata_will_do || !scope.metadata_only)
-        })
+    fn cache_for(&self, target: &Target, metadata_will_do: bool) -> Option<&Arc<Cache>> {
+        let scope = self.cached_scope(target).filter(|scope| metadata_will_do || !scope.metadata_only)?;
+        self.terms.caches.iter().find(|cache| cache.scope == *scope && cache.is_current())
+    }
+
+    /// The caches that may hold whole objects of `target`.
+    pub(super) fn watched<'a>(&'a self, target: &Target) -> impl Iterator<Item = &'a Arc<Cache>> {
+        self.terms.caches.iter().filter(move |cache| covers(&cache.scope, target) && !cache.scope.metadata_only)
     }
 
     fn note_read(&self, call: &Call<'_>, object: &Object, keep: bool) {
@@ -209,6 +211,13 @@ impl Guard {
             run.held.keep(key, json.clone());
         }
     }
+}
+
+fn covers(scope: &WatchScope, target: &Target) -> bool {
+    scope.cluster == target.cluster
+        && scope.resource.same_objects(&target.resource)
+        && scope.resource.version == target.resource.version
+        && (scope.namespace.is_none() || scope.namespace == target.namespace)
 }
 
 /// A list's selectors, for the objects that don't come from the server.

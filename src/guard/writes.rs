@@ -8,6 +8,7 @@ use super::before::{Before, scale_of};
 use super::held::key;
 use super::{Guard, Target, Write, WriteOptions};
 use crate::cluster::{PatchKind, Request, decode, events};
+use crate::model::diff;
 use crate::model::fault::{ErrorKind, Fault};
 use crate::model::permission::Verb;
 use crate::model::resource::ResourceName;
@@ -62,13 +63,17 @@ impl Guard {
                 Err(fault) if self.awaits_planned_write(&call, &fault) => {
                     (plan_offline(&call, &write, &Value::Null)?, true)
                 }
-                sent => (sent?, false),
+                Err(fault) => {
+                    let diff = diff::objects(before.value(), &write.predict(before.value()).unwrap_or_default());
+                    return Err(self.note_if_uncertain(fault, ObjectChange::new(label, target.object(call.name), diff)));
+                }
+                Ok(json) => (json, false),
             },
         };
         let after: Value = decode(&json)?;
-        let (diff, changed_it) = self.judge(&call, &write, &before, &after);
-        if changed_it && !self.is_dry_run() {
-            self.services.ledger.wrote(&after["metadata"], &self.chore, self.terms.cause.as_deref());
+        let (diff, claim) = self.judge(&call, &write, &before, &after);
+        if let Some(claim) = claim.filter(|_| !self.is_dry_run()) {
+            self.services.ledger.wrote(&after["metadata"], claim, &self.chore, self.terms.cause.as_deref());
         }
         let name = after["metadata"]["name"].as_str().unwrap_or(call.name);
         self.remember(&call, name, &before, &after, &json);

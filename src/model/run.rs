@@ -193,6 +193,9 @@ pub struct ObjectChange {
     /// An `apply` made the object.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub created: bool,
+    /// It got no clear answer, and may or may not have happened.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uncertain: bool,
     /// Planned on top of an earlier planned write, so the server couldn't check it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unverified: bool,
@@ -200,7 +203,7 @@ pub struct ObjectChange {
 
 impl ObjectChange {
     pub fn new(verb: &str, object: ObjectRef, diff: Vec<FieldChange>) -> Self {
-        Self { verb: verb.into(), object, diff, created: false, unverified: false }
+        Self { verb: verb.into(), object, diff, created: false, uncertain: false, unverified: false }
     }
 }
 

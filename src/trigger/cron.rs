@@ -102,8 +102,13 @@ impl Timer {
                 Some(turn) => turn,
                 None => this.armed.dispatcher.turn(&this.armed.chore_name).await,
             };
-            let is_finished = run_with_retries(&this.armed, slot_event(slot), this.cron.retries, &turn).await;
+            let (armed, key) = (&this.armed, (this.armed.chore_name.clone(), this.armed.name.clone()));
+            let is_repeat = armed.finished_slots.lock().get(&key).is_some_and(|finished| *finished >= slot);
+            let is_finished = is_repeat || run_with_retries(armed, slot_event(slot), this.cron.retries, &turn).await;
             let newest = this.running.lock().take().unwrap_or(slot);
+            if is_finished {
+                armed.finished_slots.lock().insert(key, newest);
+            }
             drop(turn);
             if is_finished {
                 this.store(newest).await;
@@ -129,7 +134,7 @@ impl Timer {
                     "can't store the finished cron slot, so a restart may repeat it: {fault}"
                 );
             }
-            if fault.kind != ErrorKind::Unavailable || !self.armed.fence.is_open() {
+            if fault.kind != ErrorKind::Unavailable {
                 return;
             }
             tokio::time::sleep(backoff(FIRST_PAUSE, LONGEST_PAUSE, failures)).await;

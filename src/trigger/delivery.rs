@@ -9,7 +9,7 @@ use super::watch::Source;
 use crate::cluster::{ListOptions, Object, Request};
 use crate::dispatch::{Job, Merge, Work};
 use crate::guard::Services;
-use crate::guard::ledger::Cause;
+use crate::guard::ledger::{Cause, Claim};
 use crate::model::duration::backoff;
 use crate::model::event::{Event, EventType, Observed, Subject};
 use crate::model::fault::Fault;
@@ -44,6 +44,7 @@ pub(super) struct Delivery {
     observed: Observed,
     /// It stands for more than its newest version, and must run whoever wrote that.
     is_owed: bool,
+    is_merged: bool,
     failures: u32,
     /// It has had its pause as part of an endless chain.
     slowed: bool,
@@ -53,15 +54,25 @@ pub(super) struct Delivery {
 
 impl Delivery {
     pub fn new(source: Arc<Source>, kind: Kind, object: Arc<Object>, observed: Observed) -> Self {
-        Self { source, object, kind, observed, is_owed: false, failures: 0, slowed: false, is_done: false }
+        Self {
+            source,
+            object,
+            kind,
+            observed,
+            is_owed: false,
+            is_merged: false,
+            failures: 0,
+            slowed: false,
+            is_done: false,
+        }
     }
 
     /// Whether there is nothing to do for it, neither for the script nor for the finalizer.
     pub fn is_idle(&self) -> bool {
         let is_finalizer_work = self.source.finalizer.as_ref().is_some_and(|finalizer| match self.kind {
             Kind::Gone => true,
-            // The echo of a failed finalize run's own write must not cut its backoff short.
-            Kind::Modified { ref old } if old.deleting && self.is_own_write() => false,
+            // A finalize run's own write is no reason for another.
+            Kind::Modified { ref old } if old.deleting && !self.is_merged && self.is_own_write() => false,
             _ => self.object.deleting == self.object.has_finalizer(finalizer),
         });
         !is_finalizer_work && !self.is_for_script()
@@ -80,8 +91,14 @@ impl Delivery {
 
     fn is_own_write(&self) -> bool {
         // A relist may show several versions as one, and only the last of them is known to be the chore's.
-        let Some(cause) = self.cause().filter(|_| !self.observed.relisted) else { return false };
-        cause.is_by(&self.source.armed.chore_name) && (!self.source.watch.own_writes || cause.is_by_daemon)
+        let cause = self.cause().filter(|cause| !self.observed.relisted && cause.is_by(&self.source.armed.chore_name));
+        cause.is_some_and(|cause| match (&cause.claim, &self.kind) {
+            (Claim::ByDaemon, _) => true,
+            _ if self.source.watch.own_writes => false,
+            (Claim::Certain, _) => true,
+            (Claim::IfNextAfter(version), Kind::Modified { old }) => *old.resource_version == **version,
+            _ => false,
+        })
     }
 
     fn cause(&self) -> Option<Arc<Cause>> {
@@ -108,7 +125,7 @@ impl Delivery {
 
     /// The pause that this run owes for being part of an endless chain.
     fn chain_pause(&self) -> Option<Duration> {
-        let cause = self.cause().filter(|cause| cause.depth >= LONGEST_CHAIN && !self.slowed && self.failures == 0)?;
+        let cause = self.cause().filter(|cause| cause.depth >= LONGEST_CHAIN && !self.slowed)?;
         let chores: BTreeSet<&str> = cause.trail.iter().map(|chore| &**chore).collect();
         let names = chores.into_iter().collect::<Vec<_>>().join(", ");
         let notice = format!(
@@ -146,6 +163,10 @@ impl Delivery {
         if is_wanted && !self.is_done {
             self.is_owed = true;
             let record = self.source.armed.dispatcher.run_here(&self.job(kind, &object)).record;
+            if record.dry_run != self.source.armed.dry_run && kind == EventType::Finalize {
+                // An edit came between, and the trigger that it armed meets this object again.
+                return Ok(true);
+            }
             if record.status != RunStatus::Succeeded {
                 // Leaving the selector releases the object whatever the script makes of it.
                 if kind == EventType::Unmatched && is_held {
@@ -256,6 +277,9 @@ impl Work for Delivery {
             return Merge::After(newer);
         }
         let is_news = !is_resync && !newer.is_idle() && !self.slowed;
+        // Only a change from outside cuts a backoff short, or a script that writes and then fails would spin.
+        let is_news = is_news && (self.failures == 0 || newer.cause().is_none());
+        self.is_merged = true;
         let was_for_script = self.is_for_script();
         self.is_owed = was_for_script || newer.is_owed || is_resync;
         if matches!(newer.kind, Kind::Gone) {
@@ -276,7 +300,8 @@ impl Work for Delivery {
 
     fn run(mut self, others_wait: bool) -> Option<(Self, Duration)> {
         let source = self.source.clone();
-        if source.armed.disarmed.is_cancelled() {
+        // A trigger that replaces this one meets the objects that exist, but never hears of those that are gone.
+        if source.armed.disarmed.is_cancelled() && !(matches!(self.kind, Kind::Gone) && source.armed.has_successor()) {
             return None;
         }
         let is_new = matches!(self.kind, Kind::Added { initial: false });

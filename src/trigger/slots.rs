@@ -1,6 +1,10 @@
 //! Stores how far a cron trigger has come.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -16,6 +20,9 @@ struct Progress {
     finished: Timestamp,
     schedule: String,
 }
+
+/// The newest slot that this process has finished, by chore and trigger. It covers for a store that was out of reach.
+pub(super) type Memory = Arc<Mutex<HashMap<(String, String), Timestamp>>>;
 
 /// A daemon in dry run neither reads nor stores any, so it can't take slots from a live one.
 #[derive(Clone)]
@@ -43,7 +50,7 @@ impl Slots {
         Ok(self.progress(store.read(&self.trigger).await?.value))
     }
 
-    /// Never moves back.
+    /// Never moves back, so even a deposed leader may do it, and spare its successor a repeat.
     pub async fn finish(&self, time: Timestamp) -> Result<(), Fault> {
         let Some(store) = &self.store else { return Ok(()) };
         let _turn = store.turn(&self.trigger).await;
@@ -51,7 +58,7 @@ impl Slots {
         loop {
             let reading = store.read(&self.trigger).await?;
             if self.progress(reading.value.clone()) >= Some(time)
-                || store.swap(&self.trigger, &reading, Some(&progress), &self.fence).await?
+                || store.swap(&self.trigger, &reading, Some(&progress), &Fence::open()).await?
             {
                 return Ok(());
             }

@@ -114,3 +114,19 @@ fn sigterm_lets_a_running_script_finish_within_the_grace_period() {
     assert!(daemon.wait().success());
     assert_eq!(result(run(&project, "{}", r#"state::get("done")"#, &[])), true);
 }
+
+#[test]
+fn a_request_that_waited_runs_the_version_that_is_loaded_when_its_turn_comes() {
+    let Some(kube) = control_plane() else { return };
+    let (project, gate) = (Project::on(kube), Gate::new());
+    let daemon = project.chore("job", &gate.terms(), &gate.wait()).serve(&[]);
+    let [first, second] = [(); 2].map(|()| daemon.api.post("/v1/chores/job/run?wait=false", "").ok());
+    gate.await_arrivals(1);
+    project.write("schedules/job.yaml", &(gate.terms() + "dryRun: true"));
+    eventually("the edit", || daemon.chore("job")["version"] != first["version"]);
+    gate.open();
+    assert_eq!(
+        [first, second].map(|run| daemon.await_run("job", |ended| ended["id"] == run["id"])["dryRun"].clone()),
+        [false, true]
+    );
+}

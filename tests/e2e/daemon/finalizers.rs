@@ -69,3 +69,25 @@ fn release_takes_off_the_named_chores_finalizer_and_no_other() {
     release(&["--all", "--resource", "configmaps", "--resource", "absent.example.com"]).success();
     await_finalizers(&maps, "a", json!(["example.com/other"]));
 }
+
+#[test]
+fn a_deletion_is_not_lost_behind_the_chores_own_write() {
+    let Some(kube) = control_plane() else { return };
+    let (project, gate) = (Project::on(kube), Gate::new());
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(named("a"));
+    let terms = format!(
+        "limits: {{timeout: 5m}}\npermissions: [{}, {{resource: configmaps, verbs: [get, update]}}]",
+        gate.grant()
+    );
+    let script = format!(
+        r#"if event.type == "added" {{ {} kube("configmaps", "$NS").update("a", |map| {{ map.data.n = "1"; map }}); {} }}"#,
+        gate.wait(),
+        gate.wait()
+    );
+    let _daemon = project.chore("keeper", &(watching("finalizer: true, events: [added]") + &terms), &script).serve(&[]);
+    gate.await_arrivals(1);
+    maps.delete("a");
+    gate.open();
+    eventually("the object to go", || maps.get("a").is_none());
+}

@@ -151,6 +151,11 @@ fn only_calls_that_are_safe_to_repeat_are_retried() {
         json!(["ok", "ok", "Unavailable", "Unavailable"])
     );
     assert_eq!(proxy.count(|request| request.method == "POST"), 4);
+    proxy.inject(Mishap::DropReply, 1, |request| request.method == "DELETE");
+    let name = kube.api("configmaps", &project.namespace).create(named("doomed"))["metadata"]["name"].clone();
+    let record =
+        run(&project, &granting(&["configmaps"]), &format!(r#"kube("configmaps", "$NS").delete({name})"#), &[]);
+    assert_eq!([&record["changes"][0]["name"], &record["changes"][0]["uncertain"]], [&name, &json!(true)]);
     assert_eq!(kube.api("configmaps", &project.namespace).list().len(), 2);
 }
 

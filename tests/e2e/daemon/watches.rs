@@ -183,3 +183,73 @@ fn chores_that_trigger_each_other_without_end_are_slowed_and_named() {
         starts.windows(2).any(|pair| pair[0].duration_since(pair[1]).as_secs() >= 2)
     });
 }
+
+#[test]
+fn an_event_that_waited_does_not_make_someone_elses_write_pass_for_the_chores_own() {
+    let Some(kube) = control_plane() else { return };
+    let (project, gates) = (Project::on(kube), [Gate::new(), Gate::new()]);
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(named("a"));
+    let grants = format!("{}, {}, {{resource: configmaps, verbs: [patch]}}", gates[0].grant(), gates[1].grant());
+    let script = format!(
+        r#"let n = event.object.data.n; if n == "0" {{ {} }} else {{ {} }} kube("configmaps", "$NS").patch("a", #{{data: #{{mark: "x"}}}}); n"#,
+        gates[0].wait(),
+        gates[1].wait()
+    );
+    project.chore(
+        "each",
+        &format!("{}limits: {{timeout: 5m}}\npermissions: [{grants}]", watching("coalesce: false")),
+        &script,
+    );
+    let daemon = project.serve(&[]);
+    for (gate, n) in gates.iter().zip(1..) {
+        gate.await_arrivals(1);
+        maps.patch("a", set_n(n));
+        gate.open();
+    }
+    daemon.await_run("each", |run| run["result"] == "2");
+}
+
+#[test]
+fn a_script_that_writes_and_then_fails_keeps_its_backoff() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    kube.api("configmaps", &project.namespace).create(named("a"));
+    let script = r#"kube("configmaps", "$NS").patch("a", #{data: #{n: `${now()}`}}); throw "broken""#;
+    let daemon = project.chore("job", &(watching("ownWrites: true") + PATCH), script).serve(&[]);
+    let start = |attempt| {
+        daemon.await_run("job", |run| run["attempt"] == attempt)["startedAt"]
+            .as_str()
+            .unwrap()
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+    };
+    let first = start(1);
+    assert!(start(3).duration_since(first).as_secs() >= 1);
+}
+
+#[test]
+fn a_cached_list_shows_what_the_watch_selects_even_where_no_watch_runs() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(named("web"));
+    maps.create(json!({"metadata": {"name": "other"}}));
+    let script = r#"kube("configmaps", "$NS").cached().list().map(|map| map.metadata.name)"#;
+    assert_eq!(result(run(&project, &watching(""), script, &[])), json!(["web"]));
+}
+
+#[test]
+fn a_delete_that_is_being_retried_outlives_an_edit_of_its_trigger() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(named("a"));
+    let script = format!(r#"if !params.fixed {{ throw "broken"; }} {DESCRIBE}"#);
+    let daemon = project.chore("job", &(watching("events: [deleted]") + "params: {fixed: false}"), &script).serve(&[]);
+    await_active(&daemon, "job");
+    maps.delete("a");
+    daemon.await_run("job", |run| run["status"] == "failed");
+    project.write("schedules/job.yaml", &(watching("events: [deleted], resync: 1h") + "params: {fixed: true}"));
+    await_results(&daemon, "job", &["deleted a 0"]);
+}

@@ -1,0 +1,54 @@
+"""Runs the workloads, each on a control plane of its own, and prints one line of JSON for each result."""
+
+import argparse
+import asyncio
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import aiohttp
+
+import peers
+import response
+import scale
+from cluster import control_plane
+from programs import Bench
+
+ALL: list[Callable[[Bench], peers.Results]] = [
+    *(peers.idle, peers.burst, peers.hold, peers.latency),
+    *(scale.objects, scale.chores, scale.billing, scale.cleanup),
+    *(response.reload, response.cron, response.admission, response.slow_api, response.endurance),
+]
+WORKLOADS = {workload.__name__: workload for workload in ALL}
+LONGEST_WORKLOAD_SECONDS = 1200
+
+
+async def run(name: str, tools: Path, binary: Path) -> None:
+    with TemporaryDirectory(prefix="kubechore-bench-") as folder:
+        async with (
+            asyncio.timeout(LONGEST_WORKLOAD_SECONDS),
+            control_plane(tools, Path(folder)) as cluster,
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as http,
+        ):
+            async for subject, figures in WORKLOADS[name](Bench(cluster, binary, http)):
+                rounded = {key: round(value, 3) for key, value in figures.items()}
+                load = round(os.getloadavg()[0], 1)
+                print(json.dumps({"workload": name, "of": subject, **rounded, "load": load}), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tools", type=Path, required=True, help="the folder with etcd and kube-apiserver")
+    parser.add_argument("--binary", type=Path, required=True, help="the kubechore to measure")
+    parser.add_argument("workloads", nargs="*", help=f"some of: {', '.join(WORKLOADS)} (default: all)")
+    arguments = parser.parse_args()
+    for name in set(arguments.workloads) - set(WORKLOADS):
+        parser.error(f"there is no workload {name}: pick from {', '.join(WORKLOADS)}")
+    for name in arguments.workloads or WORKLOADS:
+        asyncio.run(run(name, arguments.tools.resolve(), arguments.binary.resolve()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+"""Starts the programs under test and reads what they use."""
+
+import asyncio
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkdtemp
+
+import aiohttp
+
+from cluster import Cluster, Json, free_port, until
+
+HERE = Path(__file__).parent.resolve()
+Figures = dict[str, float]
+
+
+@dataclass
+class Bench:
+    cluster: Cluster
+    binary: Path
+    # For everything but the API server.
+    http: aiohttp.ClientSession
+
+
+class Program:
+    def __init__(self, process: subprocess.Popen[bytes], log: Path) -> None:
+        self.process, self.log, self.started = process, log, time.perf_counter()
+
+    def age(self) -> float:
+        return time.perf_counter() - self.started
+
+    def usage(self) -> Figures:
+        """CPU time since its start, and resident memory now and at its peak."""
+        if self.process.poll() is not None:
+            raise RuntimeError(f"the program has exited:\n{self.log.read_text()[-2000:]}")
+        proc = Path(f"/proc/{self.process.pid}")
+        ticks = sum(map(int, (proc / "stat").read_text().rpartition(")")[2].split()[11:13]))
+        kib = dict(re.findall(r"(Vm\w+):\s+(\d+)", (proc / "status").read_text()))
+        cpu = ticks / os.sysconf("SC_CLK_TCK")
+        return {"cpu_s": cpu, "rss_mib": int(kib["VmRSS"]) / 1024, "peak_mib": int(kib["VmHWM"]) / 1024}
+
+
+@contextmanager
+def launch(command: list[str], folder: Path, variables: dict[str, str]) -> Iterator[Program]:
+    log = folder / "output.log"
+    with log.open("wb") as output:
+        environment = {"PATH": os.environ["PATH"], "HOME": str(folder), **variables}
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
+    try:
+        yield Program(process, log)
+    finally:
+        process.kill()
+        process.wait()
+
+
+@contextmanager
+def kopf(bench: Bench, namespace: str, hold: bool) -> Iterator[Program]:
+    command = [sys.executable, "-B", "-m", "kopf", "run", "--standalone", "--quiet", "-n", namespace]
+    variables = {"KUBECONFIG": str(bench.cluster.kubeconfig()), "HOLD": "1" if hold else ""}
+    folder = Path(mkdtemp(dir=bench.cluster.folder))
+    with launch([*command, str(HERE / "kopf_operator.py")], folder, variables) as program:
+        yield program
+
+
+class Kubechore:
+    """A folder of chores, and the daemon that serves it with default settings."""
+
+    def __init__(self, bench: Bench, namespace: str) -> None:
+        self.bench, self.namespace, self.port = bench, namespace, free_port()
+        self.folder = Path(mkdtemp(dir=bench.cluster.folder))
+        (self.folder / "chores").mkdir()
+        (self.folder / "token").write_text("token-of-the-benchmark")
+
+    def write(self, name: str, text: str) -> None:
+        draft = self.folder / "draft"
+        draft.write_text(text.replace("$NS", self.namespace))
+        draft.rename(self.folder / "chores" / name)
+
+    def chore(self, name: str, yaml: str, script: str) -> "Kubechore":
+        self.write(f"{name}.rhai", script)
+        self.write(f"{name}.yaml", yaml)
+        return self
+
+    def bundled(self, name: str, **params: str) -> "Kubechore":
+        """The chore as shipped, but for these params."""
+        yaml = (HERE.parent / "schedules" / f"{name}.yaml").read_text()
+        for key, value in params.items():
+            yaml = re.sub(rf"(?m)^  {key}:.*$", f"  {key}: {json.dumps(value)}", yaml, count=1)
+        return self.chore(name, yaml, (HERE.parent / "scripts" / f"{name}.rhai").read_text())
+
+    @contextmanager
+    def serve(self, *flags: str, through: str | None = None) -> Iterator[Program]:
+        command = [str(self.bench.binary), "serve", "-n", self.namespace, "--scripts=chores", "--schedules=chores"]
+        command += [f"--listen=127.0.0.1:{self.port}", "--token-file=token", *flags]
+        with launch(command, self.folder, {"KUBECONFIG": str(self.bench.cluster.kubeconfig(through))}) as program:
+            yield program
+
+    async def text(self, method: str, path: str) -> str:
+        """Empty while the daemon doesn't listen."""
+        url, headers = f"http://127.0.0.1:{self.port}{path}", {"Authorization": "Bearer token-of-the-benchmark"}
+        with suppress(aiohttp.ClientConnectorError):
+            async with self.bench.http.request(method, url, headers=headers) as response:
+                return await response.text()
+        return ""
+
+    async def api(self, method: str, path: str) -> Json:
+        await until(lambda: self.text("GET", "/healthz"))
+        answer: Json = json.loads(await self.text(method, path))
+        return answer
+
+    async def runs(self, label: str = "") -> int:
+        """How many runs have succeeded, of those whose series has this label. Any failure ends the benchmark."""
+        lines = [line for line in (await self.text("GET", "/metrics")).splitlines() if "kubechore_runs_total{" in line]
+        if any('status="failed"' in line and not line.endswith(" 0") for line in lines):
+            raise RuntimeError(f"a run failed: {await self.text('GET', '/v1/runs?status=failed&limit=1')}")
+        return sum(int(line.split()[-1]) for line in lines if 'status="succeeded"' in line and label in line)
+
+    async def await_runs(self, count: int, label: str = "") -> None:
+        while await self.runs(label) < count:
+            await asyncio.sleep(0.2)
+
+
+def percentiles(seconds: list[float]) -> Figures:
+    ordered = sorted(seconds)
+    return {f"p{p}_ms": 1000 * ordered[-(-len(ordered) * p // 100) - 1] for p in (50, 99)}

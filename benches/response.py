@@ -1,0 +1,146 @@
+"""How promptly kubechore reacts, and whether its memory stays flat."""
+
+import asyncio
+import base64
+import json
+import re
+import ssl
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import aiohttp
+from aiohttp import web
+
+import stamp
+from cluster import Json, free_port, until
+from peers import Results
+from programs import Bench, Kubechore, percentiles
+from scale import server
+
+
+async def edit_until_live(daemon: Kubechore, number: int) -> float:
+    """From saving the script until a run gives its new result."""
+
+    async def is_live() -> bool:
+        return bool(json.loads(await daemon.text("POST", "/v1/chores/edited/run?dryRun=true"))["result"] == number)
+
+    started = time.perf_counter()
+    daemon.write("edited.rhai", str(number))
+    await until(is_live, every=0.005)
+    return time.perf_counter() - started
+
+
+async def reload(bench: Bench) -> Results:
+    daemon = Kubechore(bench, await bench.cluster.namespace()).chore("edited", "{}", "-1")
+    for number in range(199):
+        daemon.chore(f"chore-{number}", stamp.CHORE, stamp.SCRIPT.replace("HELD", ""))
+    with daemon.serve():
+        await daemon.api("GET", "/v1/chores/edited")
+        yield "one edit among 200 chores", percentiles([await edit_until_live(daemon, number) for number in range(100)])
+
+
+async def cron(bench: Bench) -> Results:
+    """How late the slots of ten chores start, each due every second, while another patches 10,000 objects."""
+    daemon = stamp.stamper(bench, await stamp.fill(bench.cluster, 10_000))
+    for number in range(10):
+        daemon.chore(
+            f"tick-{number}", "triggers: [{cron: '@every 1s'}]", "print(`late=${(now() - event.scheduledAt).millis}`)"
+        )
+    with daemon.serve() as program:
+        await daemon.await_runs(10_000, 'chore="stamp"')
+        lateness = [int(ms) / 1000 for ms in re.findall(r"late=(\d+)", program.log.read_text())]
+    yield "lateness", {**percentiles(lateness), "slots": len(lateness)}
+
+
+async def admission(bench: Bench) -> Results:
+    """Reviews sent straight to the webhook, one after another on one TLS connection."""
+    namespace, port = await bench.cluster.namespace(), free_port()
+    script = 'if event.object.label("team") == () { deny("it needs the label team"); }'
+    daemon = Kubechore(bench, namespace).chore("check", "triggers: [{validate: podtemplates}]", script)
+    pod = {"spec": {"containers": [{"name": "web", "image": "web", "args": ["x" * 100] * 20}]}}
+    request = {
+        "uid": "1",
+        "operation": "CREATE",
+        "namespace": "team",
+        "name": "web",
+        "userInfo": {"username": "dev"},
+        "kind": {"group": "", "version": "v1", "kind": "PodTemplate"},
+        "resource": {"group": "", "version": "v1", "resource": "podtemplates"},
+        "object": {
+            "apiVersion": "v1",
+            "kind": "PodTemplate",
+            "metadata": {"name": "web", "labels": {"team": "a"}},
+            "template": pod,
+        },
+    }
+    review = json.dumps({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+
+    async def registered() -> list[Json]:
+        found = await bench.cluster.call("GET", "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations")
+        return [webhook["clientConfig"] for item in found["items"] for webhook in item["webhooks"]]
+
+    with daemon.serve(f"--webhook-url=https://127.0.0.1:{port}"):
+        await until(registered)
+        [endpoint] = await registered()
+        trust, times = ssl.create_default_context(cadata=base64.b64decode(endpoint["caBundle"]).decode()), []
+        for _ in range(5100):
+            started = time.perf_counter()
+            async with bench.http.post(endpoint["url"], data=review, ssl=trust) as response:
+                answer = await response.read()
+            times.append(time.perf_counter() - started)
+            if not json.loads(answer)["response"]["allowed"]:
+                raise RuntimeError(f"the review was refused: {answer!r}")
+    yield "round trip", percentiles(times[100:])
+
+
+@asynccontextmanager
+async def slow_proxy(bench: Bench, in_flight: list[int]) -> AsyncIterator[str]:
+    """Adds 20 ms to each call, and notes how many patches are under way as each one arrives."""
+    under_way = 0
+
+    async def forward(request: web.BaseRequest) -> web.StreamResponse:
+        nonlocal under_way
+        is_patch = request.method == "PATCH"
+        under_way += is_patch
+        in_flight.extend([under_way] * is_patch)
+        headers = {name: request.headers[name] for name in ("Accept", "Content-Type") if name in request.headers}
+        body, response = await request.read(), web.StreamResponse()
+        await asyncio.sleep(0.02)
+        with suppress(aiohttp.ClientError, ConnectionError):
+            call = bench.cluster.http.request(
+                request.method, request.path_qs, headers=headers, data=body, raise_for_status=False
+            )
+            async with call as upstream:
+                response.set_status(upstream.status)
+                await response.prepare(request)
+                async for chunk in upstream.content.iter_any():
+                    await response.write(chunk)
+        under_way -= is_patch
+        return response
+
+    async with server(forward) as url:
+        yield url
+
+
+async def slow_api(bench: Bench) -> Results:
+    daemon, in_flight = stamp.stamper(bench, await stamp.fill(bench.cluster, 2000)), list[int]()
+    async with slow_proxy(bench, in_flight) as url:
+        with daemon.serve(through=url) as program:
+            await daemon.await_runs(2000)
+            wall = program.age()
+    yield "calls in flight", {"median": sorted(in_flight)[len(in_flight) // 2], "most": max(in_flight), "wall_s": wall}
+
+
+async def endurance(bench: Bench) -> Results:
+    """5,000 objects are resynced over and over, while a script is edited 1,000 times."""
+    daemon = Kubechore(bench, await stamp.fill(bench.cluster, 5000)).chore("edited", "{}", "-1")
+    daemon.chore("busy", stamp.WATCH.replace("}]", ", resync: 1s}]"), "#{ name: event.name, n: event.object.data.n }")
+    with daemon.serve() as program:
+        await daemon.await_runs(5000)
+        for step in range(1, 11):
+            for number in range(100):
+                await edit_until_live(daemon, 100 * step + number)
+            await daemon.await_runs(100_000 * step, 'chore="busy"')
+            if step in (1, 2, 5, 10):
+                yield f"{100 * step} reloads", {"runs": await daemon.runs('chore="busy"'), **program.usage()}
