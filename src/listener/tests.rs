@@ -50,7 +50,6 @@ async fn a_client_that_never_finishes_its_header_is_dropped() {
 
 #[tokio::test]
 async fn a_mounted_pair_is_reloaded_and_a_mismatched_one_is_refused() {
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let folder = tempfile::tempdir().unwrap();
     let (certificate, key) = (folder.path().join("tls.crt"), folder.path().join("tls.key"));
     let [old, new] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap());
@@ -61,7 +60,9 @@ async fn a_mounted_pair_is_reloaded_and_a_mismatched_one_is_refused() {
     let is_served = async |trusted: &rcgen::Certificate| {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(trusted.der().clone()).unwrap();
-        let client = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        let client = rustls::ClientConfig::builder_with_provider(Arc::new(tls::provider()));
+        let client =
+            client.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
         let stream = TcpStream::connect(address).await.unwrap();
         tokio_rustls::TlsConnector::from(Arc::new(client)).connect(address.ip().into(), stream).await.is_ok()
     };

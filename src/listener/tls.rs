@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use parking_lot::RwLock;
 use rustls::ServerConfig;
-use rustls::crypto::ring::default_provider;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
@@ -15,6 +15,14 @@ use rustls::sign::CertifiedKey;
 use tokio_util::sync::CancellationToken;
 
 const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
+
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but the other provider needs a far larger C build"
+)]
+pub fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
 
 /// The certificate that new connections get. Handshakes fail until one is set.
 #[derive(Debug, Default)]
@@ -30,7 +38,7 @@ impl Identity {
     }
 
     pub fn server_config(self: &Arc<Self>) -> anyhow::Result<Arc<ServerConfig>> {
-        let mut config = ServerConfig::builder_with_provider(Arc::new(default_provider()))
+        let mut config = ServerConfig::builder_with_provider(Arc::new(provider()))
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_cert_resolver(Arc::<Self>::clone(self));
@@ -51,7 +59,7 @@ pub fn parse_pair(chain: &[u8], key: &[u8]) -> anyhow::Result<Arc<CertifiedKey>>
     ensure!(!chain.is_empty(), "the certificate is not in PEM form");
     // The parser's own error can quote a line of the key.
     let key = PrivateKeyDer::from_pem_slice(key).ok().context("the key is not an unencrypted key in PEM form")?;
-    let pair = CertifiedKey::from_der(chain, key, &default_provider());
+    let pair = CertifiedKey::from_der(chain, key, &provider());
     Ok(Arc::new(pair.context("the key doesn't fit the certificate")?))
 }
 

@@ -11,7 +11,7 @@ use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, RootCertStore};
 
 use super::{Credential, authorities};
-use crate::listener::tls::read_pair;
+use crate::listener::tls::{provider, read_pair};
 
 /// Refuses what the API server would, which also catches a folder that is half replaced.
 pub fn read(folder: &Path, host: &str) -> anyhow::Result<Credential> {
@@ -39,7 +39,7 @@ pub fn read(folder: &Path, host: &str) -> anyhow::Result<Credential> {
 fn has_other_issuer(leaf: &ParsedCertificate, chain: &[CertificateDer], trusted: Vec<CertificateDer>) -> bool {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(trusted);
-    let algorithms = rustls::crypto::ring::default_provider().signature_verification_algorithms.all;
+    let algorithms = provider().signature_verification_algorithms.all;
     matches!(
         verify_server_cert_signed_by_trust_anchor(leaf, &roots, chain, UnixTime::now(), algorithms),
         Err(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature))

@@ -4,6 +4,7 @@ use std::sync::Barrier;
 
 use serde_json::{Value, json};
 
+use super::gate::Gate;
 use super::k3k::{Tenant, cluster, tenants};
 use super::rig::Answer;
 use crate::demo::Demo;
@@ -44,6 +45,19 @@ fn reviews_by(daemon: &Daemon) -> u64 {
     let lines =
         metrics.lines().filter(|line| line.starts_with("kubechore_runs_total") && line.contains("\"validate\""));
     lines.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+}
+
+/// The worst case of a `race`: every request is reviewed before any is stored.
+fn close_race(
+    gate: &Gate,
+    replicas: &[(Daemon, u16)],
+    count: usize,
+    text: &str,
+    send: impl Fn(usize) -> Response + Sync,
+) -> usize {
+    let reviews = || replicas.iter().map(|(daemon, _)| reviews_by(daemon)).sum::<u64>();
+    let before = reviews();
+    gate.hold(|| reviews() >= before + count as u64, || race(count, text, &send))
 }
 
 #[test]
@@ -102,17 +116,21 @@ fn with_room_for_three_exactly_three_of_twenty_racers_on_two_replicas_get_it() {
         tenant.await_quota();
         tenant.create_set("team", json!({"maxLimits": {"cpu": 3}})).ok();
         let before = replicas.each_ref().map(|(daemon, _)| reviews_by(daemon));
-        for names in ["named", "generated", "named"] {
-            let name = |index| if names == "named" { format!("racer-{index}") } else { "racer-".into() };
-            assert_eq!(race(20, "no room", |index| tenant.create_cluster(&name(index), cpu(1))), 3);
-            assert_eq!(tenant.clusters.names().len(), 3);
+        let gate = Gate::install(&tenant);
+        let expect_three = |winners: usize| {
+            assert_eq!((winners, tenant.clusters.names().len()), (3, 3));
             tenant.kube.client.send("DELETE", &tenant.clusters.path, &[], "").ok();
-        }
+        };
+        let named = |index| tenant.create_cluster(&format!("racer-{index}"), cpu(1));
+        expect_three(close_race(&gate, &replicas, 20, "no room", named));
+        expect_three(close_race(&gate, &replicas, 20, "no room", |_| tenant.create_cluster("racer-", cpu(1))));
+        // Here winners are stored while others are reviewed, and must not count twice.
+        expect_three(race(20, "no room", named));
 
         tenant.sets.patch("team", json!({"spec": {"maxLimits": {"cpu": 23}}}));
         assert_eq!(race(20, "", |index| tenant.create_cluster(&format!("grower-{index}"), cpu(1))), 20);
         let grow = |index| tenant.clusters.try_patch(&format!("grower-{index}"), json!({"spec": {"agents": 1}}));
-        assert_eq!(race(20, "no room", grow), 3);
+        assert_eq!(close_race(&gate, &replicas, 20, "no room", grow), 3);
         assert_eq!(tenant.clusters.list().iter().filter(|cluster| cluster["spec"]["agents"] == 1).count(), 3);
         for ((daemon, _), before) in replicas.iter().zip(before) {
             assert!(reviews_by(daemon) > before, "one replica reviewed nothing");
@@ -207,7 +225,7 @@ fn a_lowered_cap_warns_and_never_wedges_a_cluster() {
 #[test]
 fn a_namespace_gets_one_set_and_only_a_sound_one() {
     for tenant in tenants("clusterset") {
-        let _replicas = tenant.serve_two();
+        let replicas = tenant.serve_two();
         tenant.await_quota();
         let set = |cap: Value, default: Value| {
             tenant.create_set(
@@ -219,7 +237,8 @@ fn a_namespace_gets_one_set_and_only_a_sound_one() {
         set(json!("1Gi"), json!(-1)).is_refused_with("spec.defaultLimits.workerLimit.memory is -1");
         set(json!("1G"), json!("1Gi")).is_refused_with("is 1Gi, which is above the cap of 1G");
 
-        assert_eq!(race(10, "can have only one", |index| tenant.create_set(&format!("set-{index}"), json!({}))), 1);
+        let create = |index| tenant.create_set(&format!("set-{index}"), json!({}));
+        assert_eq!(close_race(&Gate::install(&tenant), &replicas, 10, "can have only one", create), 1);
         let name = &tenant.sets.names()[0];
         tenant.sets.try_patch(name, json!({"spec": {"maxLimits": {"cpu": "-1"}}})).is_refused_with("not negative");
     }
