@@ -14,6 +14,7 @@ use crate::model::diagnostic::{Diagnostic, closest};
 const MAX_EXPRESSION_DEPTH: usize = 256;
 /// Some of the parser's work grows with the square of a file's length.
 const MAX_TOKENS: usize = 100_000;
+const MAX_FUNCTIONS: usize = 1000;
 const MAX_IMPORT_DEPTH: usize = 16;
 /// The parser recurses deeply, and callers may have small stacks.
 const PARSER_STACK: usize = 64 << 20;
@@ -131,7 +132,7 @@ fn parse(file: &str, text: &str) -> Result<Unit, Diagnostic> {
     // The optimizer would run the script's arithmetic here, outside any limit: `const b = a + a;` and so on.
     parser.set_optimization_level(OptimizationLevel::None);
     parser.set_max_expr_depths(MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_DEPTH).disable_symbol("eval");
-    parser.set_max_strings_interned(256);
+    parser.set_max_functions(MAX_FUNCTIONS).set_max_strings_interned(256);
     let tokens = AtomicUsize::new(0);
     #[expect(deprecated, reason = "Rhai marks its volatile hooks this way")]
     parser.on_parse_token(move |token, _, _| match tokens.fetch_add(1, Ordering::Relaxed) {

@@ -17,6 +17,7 @@ struct Shared {
 }
 
 static SHARED: LazyLock<Shared> = LazyLock::new(|| {
+    run::quiet_panics_in_runs();
     let (mut engine, docs) = with_api(Api::new(false));
     // Rhai's own limit could be caught, so `limits` bounds the depth instead.
     engine.set_max_call_levels(usize::MAX).set_module_resolver(Imports);

@@ -45,6 +45,18 @@ pub fn current() -> Rc<Run> {
     CURRENT.with_borrow(Clone::clone).expect("scripts run only inside `run`")
 }
 
+/// The default hook would print a panic's message, which may quote a Secret, and break a log of JSON lines.
+pub fn quiet_panics_in_runs() {
+    let elsewhere = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if CURRENT.try_with(|run| run.try_borrow().is_ok_and(|run| run.is_some())) == Ok(true) {
+            tracing::warn!(at = panic.location().map(tracing::field::display), "a script's run ended in a panic");
+        } else {
+            elsewhere(panic);
+        }
+    }));
+}
+
 /// Makes a call on the guard. What it allocates belongs to the host, and doesn't count as the script's memory.
 pub fn host<T>(call: impl FnOnce(&Guard) -> Result<T, Fault>) -> Throws<Uncounted<T>> {
     limits::reserve(0)?;
@@ -130,7 +142,7 @@ fn conclude(program: &Program, result: Throws<Dynamic>) -> Result<Value, RunErro
     })
 }
 
-/// The panic's own message is left out where it isn't constant, since it may quote part of a Secret.
+/// Only a constant message is shown.
 fn explain_panic(program: &Program, panic: &(dyn std::any::Any + Send)) -> RunError {
     let message = match panic.downcast_ref::<&str>() {
         // This is how Rhai meets a locked variable.

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Project, control_plane};
 
+mod examples;
 mod tutorial;
 
 /// The file, line and severity of each problem.

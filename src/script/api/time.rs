@@ -21,8 +21,9 @@ const MAX_FORMAT_BYTES: usize = 200;
 pub struct Time(Zoned);
 
 impl Time {
+    /// Cut to the precision of its text, so that it equals itself once stored and read back.
     pub fn utc(instant: Timestamp) -> Self {
-        Self(instant.to_zoned(TimeZone::UTC))
+        Self(Timestamp::from_microsecond(instant.as_microsecond()).unwrap_or(instant).to_zoned(TimeZone::UTC))
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -78,10 +79,8 @@ impl Ord for Time {
     }
 }
 
-/// Cut to the precision of its text, so that it equals itself once stored and read back.
-pub fn now() -> Throws<Time> {
-    let now = Time::utc(run::current().guard.now());
-    now.moved(-now.nanos().rem_euclid(1000))
+pub fn now() -> Time {
+    Time::utc(run::current().guard.now())
 }
 
 /// A duration, or its text.
@@ -124,9 +123,12 @@ fn declare_times(api: &mut Api) {
     .example("now()", r#""2026-03-02T09:30:00.000000Z""#)
     .bind(now);
 
-    api.declare("time(text) -> Time", "Reads an RFC 3339 time. It throws on anything else, a missing field included.")
-        .example(r#"time("2026-03-02T12:00:00+01:00")"#, r#""2026-03-02T11:00:00.000000Z""#)
-        .bind(to_time);
+    api.declare(
+        "time(text) -> Time",
+        "Reads an RFC 3339 time, to the microsecond. It throws on anything else, a missing field included.",
+    )
+    .example(r#"time("2026-03-02T12:00:00+01:00")"#, r#""2026-03-02T11:00:00.000000Z""#)
+    .bind(to_time);
 
     api.declare("unix_time(seconds) -> Time", "The time that many seconds after 1970 began.")
         .example("unix_time(86400)", r#""1970-01-02T00:00:00.000000Z""#)

@@ -141,7 +141,7 @@ fn data_nested_as_deep_as_memory_allows_fits_the_stack() {
         r#"let f = [Fn("x")]; loop { f += [Fn("x").curry(f.pop())]; }"#,
     ];
     ends_with(ErrorKind::MemoryLimit, &world, "", &scripts);
-    let compared = "let a = [[]]; for i in 0..100000 { a += [[[[[a.pop()]]]]]; } [a, a].sort()";
+    let compared = "let a = [[]]; for i in 0..60000 { a += [[[[[a.pop()]]]]]; } [a, take(a)].sort()";
     ends_with(ErrorKind::LimitExceeded, &world, "", &[compared]);
 }
 
