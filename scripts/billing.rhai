@@ -7,12 +7,20 @@ if event.object != () {
     return on_watch_event(event.object);
 }
 
+let started = now();
 let asked = event.type in ["http", "manual"];
 let period = period_of(event.body);
 let ledger = read_ledger();
-ledger.sweep(if asked { runtimes() } else { runtimes().cached() });
+try {
+    ledger.sweep(if asked { runtimes() } else { runtimes().cached() });
+} catch (error) {
+    // Until the Runtime CRD is installed the chore is waiting, and there is nothing to sweep.
+    if error.kind != "NotFound" || asked || !ledger.is_empty() {
+        throw error;
+    }
+}
 ledger.set_gauge();
-let undelivered = ledger.deliver_backlog();
+let undelivered = ledger.deliver_backlog(started);
 let result = if asked { ledger.report(period) } else { #{ entries: ledger.len() } };
 // Whoever asks for the report gets it, whatever the state of the sink.
 if undelivered > 0 && !asked {
@@ -112,6 +120,9 @@ fn on_watch_event(runtime) {
         exact: !event.relisted && event.type in ["modified", "deleted"],
         gone: event.type == "deleted",
     };
+    if seen.gone && event.relisted {
+        seen.at = min(seen.at, time(last_sweep() ?? seen.at));
+    }
     // A Runtime that was Ready before this event is on record already, unless that run was lost.
     let earlier = #{ at: seen.at, exact: false, gone: false };
     let entry = state::update(key(runtime.metadata.uid), |entry| {
@@ -132,18 +143,19 @@ fn on_watch_event(runtime) {
 
 // Brings the ledger in line with the full list, which covers whatever happened while nothing was watching.
 fn sweep(source) {
-    let seen = #{ at: now(), exact: false, gone: false };
-    let last_sweep = state::get(`sweptAt/${params.namespace}`);
+    let started = now();
+    let last_sweep = last_sweep();
     let present = #{};
     for runtime in source.scan() {
         let entry_key = key(runtime.metadata.uid);
+        let seen = #{ at: now(), exact: false, gone: false };
         present[entry_key] = true;
         if advance(this[entry_key], runtime, seen) != this[entry_key] {
             this[entry_key] = state::update(entry_key, |entry| advance(checked(entry), runtime, seen));
         }
     }
 
-    let oldest_kept = seen.at - duration(params.retention);
+    let oldest_kept = started - duration(params.retention);
     for entry_key in this.keys() {
         if entry_key in present {
             continue;
@@ -159,10 +171,14 @@ fn sweep(source) {
             this.remove(entry_key);
         }
     }
-    state::set(`sweptAt/${params.namespace}`, seen.at);
+    state::set(`sweptAt/${params.namespace}`, started);
 }
 
-// The bill ends when the Runtime was last seen: nobody pays for the daemon's downtime.
+// The bill of a Runtime that vanished unseen ends here: nobody pays for the daemon's downtime.
+fn last_sweep() {
+    state::get(`sweptAt/${params.namespace}`)
+}
+
 fn close_vanished(entry_key, last_seen) {
     state::update(entry_key, |entry| {
         if entry.deletionRequestedAt == () {
@@ -239,20 +255,19 @@ fn identity() {
 }
 
 // Returns how many events still wait. A long backlog is spread over several sweeps, to stay inside the limits.
-fn deliver_backlog() {
+fn deliver_backlog(started) {
     let waiting = [];
     for entry_key in this.keys() {
         if this[entry_key].backlog() > 0 {
             waiting.push(entry_key);
         }
     }
-    let started = now();
     let failures_in_a_row = 0;
     let undelivered = 0;
     for turn in 0..waiting.len() {
         // Each sweep starts elsewhere, so events that the sink always refuses can't block the rest.
         let entry_key = waiting[(started.unix + turn) % waiting.len()];
-        if failures_in_a_row < 5 && turn < 10000 && now() - started < duration("4m") {
+        if failures_in_a_row < 5 && turn < 10000 && now() - started < duration("7m") {
             // A watch run may have sent them meanwhile.
             this[entry_key] = state::get(entry_key);
             failures_in_a_row = if this[entry_key].deliver() { 0 } else { failures_in_a_row + 1 };

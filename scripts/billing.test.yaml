@@ -63,6 +63,23 @@ cases:
       - {advance: 89d, event: cron, expect: {result: {entries: 1}}}
       - {advance: 1d, event: cron, expect: {result: {entries: 0}}}
 
+  - name: a deletion that the watch finds only after a gap is closed at the last sweep too
+    steps:
+      - {event: modified, object: *ready}
+      - {advance: 1h, event: cron}
+      - advance: 5h
+        event: deleted
+        object: kcp-system/r-1
+        relisted: true
+        expect:
+          requests: [{body: {type: stopped, at: "2026-01-01T01:00:00Z", estimated: true}}]
+
+  - name: a missing CRD is no failure before the first bill, and ends none afterwards
+    steps:
+      - {errors: [{resource: runtimes.infrastructuremanager.kyma-project.io, code: 404}], event: cron}
+      - {event: modified, object: *ready}
+      - {event: cron, expect: {error: {kind: NotFound}, requests: []}}
+
   - name: what the sink misses is sent by the next sweep, in order
     steps:
       - {http: [{url: *sink, error: connection refused}], event: modified, object: *ready}
