@@ -75,7 +75,7 @@ function errorBanner(error) {
 function verdictCard({ allowed, message, warnings = [], diff = [] }, fold) {
   return card(
     "Verdict",
-    allowed ? badge("allowed", "good") : badge("denied", "bad"),
+    allowed ? badge("allowed", "good") : badge("denied", "warn"),
     message && h("p.padded", message),
     warnings.map((warning) => h("p.padded.ink.warn", "Warning: ", warning)),
     diffLines("verdict", diff, fold),
@@ -87,8 +87,10 @@ function changesCard({ changes, dryRun, error }, fold) {
   const title = dryRun ? "Planned changes" : "Changes";
   const none = error ? "It failed before any change." : dryRun ? "It would change nothing." : "It changed nothing.";
   if (!changes.length) return h("div.card", nothing(none));
-  const byVerb = Map.groupBy(changes, (change) => change.verb ?? change.method);
-  const totals = [...byVerb].map(([verb, group]) => badge(`${group.length} ${verb}`, VERB_TONES[verb] ?? "info"));
+  const byVerb = Map.groupBy(changes, (change) => change.verb ?? `HTTP ${change.method}`);
+  const totals = [...byVerb].map(([verb, group]) =>
+    badge(`${group.length} ${verb}`, VERB_TONES[group[0].method ?? verb] ?? "info"),
+  );
   const draw = (change, index) => (change.method ? httpChange : objectChange)(change, `change ${index}`, fold, dryRun);
   return card(
     title,
@@ -114,7 +116,7 @@ function objectChange(change, name, fold) {
 
 function httpChange({ method, url, status, body }, name, fold, dryRun) {
   const heading = [
-    h("code.target", url),
+    h("code.target.url", url),
     h("span.muted", status ? `answered ${status}` : dryRun ? "not sent" : "no answer"),
   ];
   return changeBlock(method, heading, body !== undefined && diffLines(name, [{ path: "body", new: body }], fold));

@@ -37,7 +37,13 @@ export function runView(app, id) {
       ),
       h("p.padded", h("button.button", { onclick: () => save(file) }, icon("download"), "Download the recording")),
     );
-    const title = h("div.title", h("h1", `Run of ${run.chore}`), badge(run.status), run.dryRun && badge("dry run"));
+    const title = h(
+      "div.title",
+      h("h1", `Run of ${run.chore}`),
+      badge(run.status),
+      run.verdict?.allowed === false && badge("denied", "warn"),
+      run.dryRun && badge("dry run"),
+    );
     const running =
       run.status === "running" && h("div.card.loading.inline", { role: "status" }, h("span.spinner"), "Running…");
     return [
