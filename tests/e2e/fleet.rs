@@ -6,7 +6,7 @@ mod demo;
 mod heartbeat;
 mod heartbeat_check;
 pub mod keb;
-mod migrate;
+pub mod migrate;
 mod ttl;
 
 use std::fs;
@@ -18,8 +18,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Api, Kube, Project, control_plane, repo_path, yaml_documents};
 
-const RUNTIMES: &str = "runtimes.infrastructuremanager.kyma-project.io";
-const SHOOTS: &str = "shoots.core.gardener.cloud";
+pub const RUNTIMES: &str = "runtimes.infrastructuremanager.kyma-project.io";
+pub const SHOOTS: &str = "shoots.core.gardener.cloud";
 const NEW_CRD: &str = "charts/kubechore/files/gardenerclusterkubeconfigs.yaml";
 
 /// Installs every CRD that the fleet scripts use.
@@ -45,7 +45,7 @@ fn crd(file: &str) -> PathBuf {
 }
 
 /// Copies a bundled chore into the project, with these params in place of the shipped ones.
-fn install_chore(project: &Project, name: &str, params: Value) {
+pub fn install_chore(project: &Project, name: &str, params: Value) {
     let file = format!("schedules/{name}.yaml");
     let mut chore = yaml_documents(&fs::read_to_string(repo_path(&file)).unwrap()).remove(0);
     for (key, value) in params.as_object().unwrap() {
@@ -80,7 +80,7 @@ fn changes(record: &Value) -> Vec<String> {
 }
 
 /// The values in a chore's store whose keys start with `prefix`.
-fn stored(kube: &Kube, project: &Project, prefix: &str) -> Vec<Value> {
+pub fn stored(kube: &Kube, project: &Project, prefix: &str) -> Vec<Value> {
     let maps = kube.api("configmaps", &project.namespace).list();
     maps.iter()
         .filter(|map| text(&map["metadata"]["name"]).starts_with("kubechore-state-"))
@@ -111,11 +111,11 @@ pub fn runtime(name: &str, shoot: &str) -> Value {
 }
 
 /// Makes a delete leave the object in place, as a controller's finalizer does.
-fn hold(api: &Api, name: &str) {
+pub fn hold(api: &Api, name: &str) {
     api.patch(name, json!({"metadata": {"finalizers": ["example.com/hold"]}}));
 }
 
-fn release(api: &Api, name: &str) {
+pub fn release(api: &Api, name: &str) {
     api.patch(name, json!({"metadata": {"finalizers": null}}));
 }
 
@@ -125,17 +125,17 @@ fn minutes_ago(minutes: i64) -> String {
 }
 
 #[track_caller]
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
 }
 
 #[track_caller]
-fn items(value: &Value) -> &[Value] {
+pub fn items(value: &Value) -> &[Value] {
     value.as_array().unwrap_or_else(|| panic!("{value} is not a list"))
 }
 
 #[track_caller]
-fn instant(value: &Value) -> Timestamp {
+pub fn instant(value: &Value) -> Timestamp {
     text(value).parse().unwrap()
 }
 

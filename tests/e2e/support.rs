@@ -30,4 +30,4 @@ pub use self::process::{Output, Process, free_port, run};
 pub use self::project::{Project, repo_path};
 pub use self::proxy::{Mishap, Proxy};
 pub use self::tools::{skip, tool};
-pub use self::wait::{eventually, eventually_eq};
+pub use self::wait::{PATIENCE, eventually, eventually_eq};

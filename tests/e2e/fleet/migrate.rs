@@ -7,30 +7,30 @@ use crate::support::{
     Api, Kube, Mishap, Process, Project, Proxy, eventually, private_control_plane, repo_path, yaml_documents,
 };
 
-const OLD: &str = "gardenerclusters.infrastructuremanager.kyma-project.io";
-const NEW: &str = "gardenerclusterkubeconfigs.infrastructuremanager.kyma-project.io";
+pub const OLD: &str = "gardenerclusters.infrastructuremanager.kyma-project.io";
+pub const NEW: &str = "gardenerclusterkubeconfigs.infrastructuremanager.kyma-project.io";
 const CLUSTER_NAME: &str = "operator.kyma-project.io/cluster-name";
 const COPY: &[&str] = &["migrate", "--no-dry-run"];
 const MOVE: &[&str] = &["migrate", "--no-dry-run", "--param=oldControllerStopped=true"];
 const MOVE_AND_SWEEP: &[&str] =
     &["migrate", "--no-dry-run", "--param=oldControllerStopped=true", "--param=deleteOrphans=true"];
 
-struct Site {
-    project: Project,
-    old: Api,
-    new: Api,
-    secrets: Api,
+pub struct Site {
+    pub project: Project,
+    pub old: Api,
+    pub new: Api,
+    pub secrets: Api,
 }
 
 impl Site {
-    fn on(kube: &Kube) -> Self {
+    pub fn on(kube: &Kube) -> Self {
         let project = Project::on(kube);
         install_chore(&project, "migrate", json!({"namespace": "$NS"}));
         let [old, new, secrets] = [OLD, NEW, "secrets"].map(|resource| kube.api(resource, &project.namespace));
         Self { project, old, new, secrets }
     }
 
-    fn object(&self, name: &str) -> Value {
+    pub fn object(&self, name: &str) -> Value {
         let secret =
             json!({"name": format!("kubeconfig-{name}"), "namespace": self.project.namespace, "key": "config"});
         json!({"metadata": {"name": name}, "spec": {"shoot": {"name": name}, "kubeconfig": {"secret": secret}}})
@@ -42,7 +42,7 @@ impl Site {
         self.old.create(self.object(name))
     }
 
-    fn add_secret(&self, name: &str, cluster: &str) {
+    pub fn add_secret(&self, name: &str, cluster: &str) {
         let labels = json!({CLUSTER_NAME: cluster, "operator.kyma-project.io/managed-by": "infrastructure-manager"});
         self.secrets
             .create(json!({"metadata": {"name": name, "labels": labels}, "stringData": {"config": "a kubeconfig"}}));

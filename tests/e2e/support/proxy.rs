@@ -24,6 +24,10 @@ pub enum Mishap {
     Delay(Duration),
     /// Passes the request on, then closes the connection in place of the reply.
     DropReply,
+    /// Answers a write with its own body, as if that were stored, and passes nothing on.
+    Pretend,
+    /// Replaces the first text with the second in each chunk of the reply to a watch.
+    Rewrite(&'static str, &'static str),
 }
 
 /// Dereferences to its [`Mock`], for `requests`, `count` and `cut`.
@@ -110,7 +114,8 @@ impl Shared {
             Some(Mishap::Cut) => return Err(io::Error::other("cut")),
             Some(Mishap::Hang) => std::future::pending().await,
             Some(Mishap::Delay(delay)) => tokio::time::sleep(delay).await,
-            Some(Mishap::DropReply) | None => {}
+            Some(Mishap::Pretend) => return Ok(Reply::json(200, request.json())),
+            Some(Mishap::DropReply | Mishap::Rewrite(..)) | None => {}
         }
 
         let Request { method, path, query, mut headers, body } = request;
@@ -128,7 +133,10 @@ impl Shared {
             let shared = Arc::clone(&self);
             async move {
                 shared.flowing().await;
-                chunk
+                chunk.map(|chunk| match mishap {
+                    Some(Mishap::Rewrite(from, to)) => String::from_utf8_lossy(&chunk).replace(from, to).into(),
+                    _ => chunk,
+                })
             }
         });
         Ok(Reply(reply.map(|()| Body::from_stream(chunks))))

@@ -1,0 +1,3 @@
+if event.type == "finalize" {
+    print(`finalized ${event.object.metadata.uid}`);
+}

@@ -1,0 +1,1 @@
+print(`slot ${event.trigger} ${event.scheduledAt.rfc3339()}`);
