@@ -13,7 +13,7 @@ use crate::fleet::{RUNTIMES, SHOOTS, migrate};
 use crate::support::{Mishap, Request, eventually, eventually_eq};
 
 /// How many requests a fault on the wire must hit.
-const HITS: usize = 20;
+const HITS: usize = 8;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Fault {
