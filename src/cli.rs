@@ -57,7 +57,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let Cli { command, global } = Cli::parse();
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = crate::listener::tls::provider().install_default();
     let outcome = match command {
         Command::Demo(command) => demo::run(command, &global),
         Command::Serve(arguments) => serve::run(*arguments, &global),

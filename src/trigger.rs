@@ -45,18 +45,21 @@ struct Armed {
 }
 
 impl Armed {
-    /// Whether the chore is still on, with a trigger of this name.
-    fn has_successor(&self) -> bool {
-        let is_on = |chore: Arc<Chore>| {
-            !chore.spec.suspend && chore.spec.triggers.iter().any(|trigger| trigger.name == self.name)
-        };
-        self.fence.is_open() && self.dispatcher.loaded(&self.chore_name).is_some_and(is_on)
+    fn is_wanted(&self) -> bool {
+        is_on(&self.dispatcher, &self.chore_name, &self.name)
     }
 
     fn job(&self, event: Event) -> Job {
         let job = Job::new(self.chore.read().clone(), Event { trigger: self.name.clone(), ..event });
         Job { fence: self.fence.clone(), ..job }
     }
+}
+
+/// Whether the chore is loaded and not suspended, with a trigger of this name.
+fn is_on(dispatcher: &Dispatcher, chore: &str, trigger: &str) -> bool {
+    dispatcher
+        .loaded(chore)
+        .is_some_and(|chore| !chore.spec.suspend && chore.spec.triggers.iter().any(|one| one.name == trigger))
 }
 
 struct ActiveChore {
@@ -189,7 +192,8 @@ impl Term<'_> {
     fn forget_slots(&self, chore: &str, trigger: &Trigger) {
         if let TriggerKind::Cron(cron) = &trigger.kind {
             let slots = slots::Slots::new(&self.triggers.dispatcher, chore, &trigger.name, &cron.schedule, &self.fence);
-            tokio::spawn(async move { slots.forget().await });
+            let (dispatcher, chore, name) = (self.triggers.dispatcher.clone(), chore.to_owned(), trigger.name.clone());
+            tokio::spawn(async move { slots.forget(|| is_on(&dispatcher, &chore, &name)).await });
         }
     }
 

@@ -192,10 +192,6 @@ fn decide(
 
 fn patch(object: &RawValue, returned: &Value) -> Result<json_patch::Patch, String> {
     let object: Value = serde_json::from_str(object.get()).map_err(|_| "the object is nested too deeply")?;
-    // A fragment, as for a merge patch, would wipe out the rest of the object.
-    if ["apiVersion", "kind"].iter().any(|field| returned[field] != object[field]) {
-        return Err("a mutate script must return the whole changed object, or ()".into());
-    }
     Ok(json_patch::diff(&object, returned))
 }
 

@@ -22,7 +22,8 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
     let settings = Arc::new(global.settings()?);
     let folders =
         Some(global.folders()).filter(|folders| arguments.daemon.config_maps.is_none() || folders.schedules.exists());
-    let runtime = args::runtime()?;
+    // This thread does nothing but drive it, so the lighter scheduler will do.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let mut signals = Signals::new()?;
         let starting = async {

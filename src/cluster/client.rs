@@ -74,13 +74,12 @@ impl Cluster {
         let is_read = request.method == Method::GET;
         let mut attempts = 0;
         loop {
-            request.fence.check()?;
             let mut timeout = if is_read { READ_TIMEOUT } else { WRITE_TIMEOUT };
             if let Some(deadline) = request.deadline {
                 timeout = timeout.min(deadline.saturating_duration_since(Instant::now()));
             }
             let attempt = async { collect(self.open(&request).await?).await };
-            let mut failure = match tokio::time::timeout(timeout, attempt).await {
+            let mut failure = match request.fence.within(tokio::time::timeout(timeout, attempt)).await? {
                 Ok(Ok(body)) => return Ok(body),
                 Ok(Err(failure)) => failure,
                 Err(_) => silence(timeout).into(),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Cluster, Request, decode};
+use super::{Cluster, MAY_HAVE_APPLIED, Request, decode};
 use crate::model::fault::Fault;
 
 pub const LEASE_NAME: &str = "kubechore-leader";
@@ -45,6 +45,23 @@ impl Fence {
             Ok(())
         } else {
             Err(Fault::unavailable("this replica is no longer the leader, so it may not write"))
+        }
+    }
+
+    /// Drops `write` when the fence closes, as connecting can take long enough for it to leave after a takeover.
+    pub async fn within<T>(&self, write: impl Future<Output = T>) -> Result<T, Fault> {
+        self.check()?;
+        let Some(end) = &self.0 else { return Ok(write.await) };
+        let closed = async {
+            while self.is_open() {
+                let end = *end.lock();
+                tokio::time::sleep_until(end.into()).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = closed => Err(Fault::unavailable(format!("this replica is no longer the leader{MAY_HAVE_APPLIED}"))),
+            done = write => Ok(done),
         }
     }
 

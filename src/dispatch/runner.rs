@@ -164,10 +164,14 @@ fn verdict(
     let mut changes = Vec::new();
     let is_mutation = job.event.kind == EventType::Mutate && denial.is_none() && !returned.is_null();
     if let Some(subject) = job.event.subject.as_ref().filter(|_| is_mutation) {
-        if !returned["metadata"].is_object() {
-            return Err(Fault::invalid("a `mutate` script must end with the changed object, or with ()"));
+        let reviewed: Value =
+            subject.object.as_ref().and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default();
+        // A fragment, as for a merge patch, would wipe out the rest of the object.
+        if !returned["metadata"].is_object()
+            || ["apiVersion", "kind"].iter().any(|field| returned[field] != reviewed[field])
+        {
+            return Err(Fault::invalid("a `mutate` script must end with the whole changed object, or with ()"));
         }
-        let reviewed = subject.object.as_ref().and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default();
         changes = diff::objects(&reviewed, returned);
         guard.mask_diff(&mut changes, subject.resource.is("secrets", ""));
     }

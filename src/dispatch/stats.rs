@@ -96,12 +96,14 @@ pub(super) fn log(record: &RunRecord) {
     let name = record.object.as_ref().map(|object| object.name.as_str());
     let (caller, dry_run) = (record.caller.as_deref(), record.dry_run.then_some(true));
     let (changes, ms) = (record.changes.len(), record.duration_ms);
-    let is_routine = name.is_some() && changes == 0 && record.verdict.as_ref().is_none_or(|verdict| verdict.allowed);
+    let is_routine = name.is_some() && changes == 0;
+    let is_denial = record.verdict.as_ref().is_some_and(|verdict| !verdict.allowed);
     match (&record.error, &record.reason) {
         (Some(error), _) => {
             tracing::warn!(chore, run, event, namespace, name, caller, attempt = record.attempt, %error, "run failed")
         }
         (None, Some(reason)) => tracing::warn!(chore, run, event, reason, "run skipped"),
+        _ if is_denial => tracing::info!(chore, run, event, namespace, name, caller, dry_run, ms, "request denied"),
         _ if is_routine => tracing::debug!(chore, run, event, namespace, name, ms, "run succeeded"),
         _ => tracing::info!(chore, run, event, namespace, name, caller, dry_run, changes, ms, "run succeeded"),
     }

@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::access::{Call, own_object};
@@ -57,7 +59,7 @@ impl Guard {
         };
         let in_hand = in_hand
             .filter(|_| !must_be_fresh)
-            .map(|json| decode::<Value>(&json).map(|object| (json, object)))
+            .map(|json| decode_lean(&json).map(|object| (json, object)))
             .transpose()?;
         let (json, object) = match in_hand.filter(|(_, object)| object["apiVersion"] == call.api.api_version) {
             Some(found) => found,
@@ -65,7 +67,7 @@ impl Guard {
                 // Only a look can tell whether it is one of the daemon's own.
                 None if must_be_fresh => return Err(self.refusal(&target.access(Verb::Get, Some(call.name)))),
                 None => return Ok(Before::Unknown),
-                Some(Ok(json)) => (json.clone(), decode(&json)?),
+                Some(Ok(json)) => (json.clone(), decode_lean(&json)?),
                 Some(Err(fault)) if fault.is_missing_object() => return Ok(Before::Absent),
                 Some(Err(fault)) if must_be_fresh || fault.kind.is_fatal() => return Err(self.failed(call, fault)),
                 Some(Err(_)) => return Ok(Before::Unknown),
@@ -118,10 +120,9 @@ impl Guard {
         };
         let before = match before {
             Before::Unknown => {
-                return (
-                    diff::objects(&Value::Null, &write.predict(&Value::Null).unwrap_or_default()),
-                    Some(Claim::Certain),
-                );
+                let asked = diff::objects(&Value::Null, &write.predict(&Value::Null).unwrap_or_default());
+                let is_swap = write.body()["metadata"]["resourceVersion"].is_string();
+                return (asked, Some(if is_swap { Claim::Certain } else { Claim::Possible }));
             }
             known => known.value(),
         };
@@ -134,7 +135,7 @@ impl Guard {
             return (changes, Some(Claim::Certain));
         }
         let manager = self.field_manager();
-        let moved = |mine: bool| managed_fields(before, &manager, mine).ne(managed_fields(after, &manager, mine));
+        let moved = |mine: bool| managed_fields(before, &manager, mine) != managed_fields(after, &manager, mine);
         let asked = diff::objects(before, &write.predict(before).unwrap_or_default());
         let asked: HashSet<&str> = asked.iter().map(|change| change.path.as_str()).collect();
         let was_asked = |change: &FieldChange| asked.contains(change.path.as_str());
@@ -170,10 +171,32 @@ pub(super) fn scale_of(object: &Value) -> Value {
     })
 }
 
-fn managed_fields<'a>(object: &'a Value, manager: &'a str, mine: bool) -> impl Iterator<Item = &'a Value> {
-    object["metadata"]["managedFields"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(move |entry| (entry["manager"] == manager) == mine)
+/// Parses an object, but leaves its `managedFields` as text. They are half of most objects, and seldom needed.
+pub(super) fn decode_lean(json: &[u8]) -> Result<Value, Fault> {
+    #[derive(Deserialize)]
+    struct Head<'a> {
+        #[serde(borrow)]
+        metadata: Metadata<'a>,
+    }
+    #[derive(Deserialize)]
+    struct Metadata<'a> {
+        #[serde(borrow, rename = "managedFields")]
+        managed_fields: &'a RawValue,
+    }
+    let Ok(head) = serde_json::from_slice::<Head<'_>>(json) else { return decode(json) };
+    let text = head.metadata.managed_fields.get();
+    let start = text.as_ptr().addr() - json.as_ptr().addr();
+    let mut object: Value = decode(&[&json[..start], b"0", &json[start + text.len()..]].concat())?;
+    if let Some(field) = object.get_mut("metadata").and_then(|metadata| metadata.get_mut("managedFields")) {
+        *field = text.into();
+    }
+    Ok(object)
+}
+
+/// The entries of this manager, or of all others, in an object from `decode_lean`.
+fn managed_fields(object: &Value, manager: &str, mine: bool) -> Vec<Value> {
+    let text = object["metadata"]["managedFields"].as_str().unwrap_or_default();
+    let mut entries: Vec<Value> = serde_json::from_str(text).unwrap_or_default();
+    entries.retain(|entry| (entry["manager"] == manager) == mine);
+    entries
 }

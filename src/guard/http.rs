@@ -63,8 +63,6 @@ pub struct HttpRequest {
     pub body: Bytes,
     /// The name of the credential to add.
     pub credential: Option<String>,
-    /// Getting a token takes time, so this is checked again just before sending.
-    pub fence: Fence,
 }
 
 #[derive(Debug, Clone)]
@@ -96,7 +94,6 @@ impl Guard {
             return self.fetch(request, grant, timeout);
         }
         self.spend_write(request.method == Method::DELETE)?;
-        request.fence = self.terms.fence.clone();
         let mut change = HttpChange {
             method: request.method.to_string(),
             url: request.url.to_string(),
@@ -162,7 +159,8 @@ impl Guard {
         let (method, url) = (request.method.to_string(), request.url.clone());
         let answered = self.wait(async {
             let timeout = timeout.min(self.limits.timeout);
-            let sent = tokio::time::timeout(timeout, self.services.transport.send(request)).await;
+            let fence = if request.method.is_safe() { Fence::open() } else { self.terms.fence.clone() };
+            let sent = fence.within(tokio::time::timeout(timeout, self.services.transport.send(request))).await?;
             sent.unwrap_or_else(|_| Err(Fault::unavailable(format!("no answer within {}", duration::format(timeout)))))
         });
         self.run.lock().tape.exchange(answered.as_ref().map_or(0, |response| response.body.len()), || {
@@ -207,7 +205,7 @@ fn prepare(call: &HttpCall) -> Result<HttpRequest, Fault> {
         }
         (None, body) => body.clone().unwrap_or_default(),
     };
-    Ok(HttpRequest { method, url, headers, body: body.into(), credential: None, fence: Fence::open() })
+    Ok(HttpRequest { method, url, headers, body: body.into(), credential: None })
 }
 
 fn seen_reply(response: &HttpResponse) -> SeenReply {

@@ -90,7 +90,6 @@ impl Network {
             );
         }
         let builder = self.client()?.request(request.method.clone(), request.url.clone()).headers(headers);
-        request.fence.check()?;
         let mut response = read(builder.body(request.body.clone())).await?;
         // A server that echoes the request would hand the token to the script.
         if let Some(token) = token {

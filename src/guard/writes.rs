@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::access::{Call, own_object};
-use super::before::{Before, scale_of};
+use super::before::{Before, decode_lean, scale_of};
 use super::held::key;
 use super::{Guard, Target, Write, WriteOptions};
 use crate::cluster::{PatchKind, Request, decode, events};
@@ -70,7 +70,7 @@ impl Guard {
                 Ok(json) => (json, false),
             },
         };
-        let after: Value = decode(&json)?;
+        let after = decode_lean(&json)?;
         let (diff, claim) = self.judge(&call, &write, &before, &after);
         if let Some(claim) = claim.filter(|_| !self.is_dry_run()) {
             self.services.ledger.wrote(&after["metadata"], claim, &self.chore, self.terms.cause.as_deref());

@@ -1,6 +1,7 @@
 //! Runs a chore at its cron slots, and at start-up.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -12,7 +13,6 @@ use crate::dispatch::Turn;
 use crate::model::chore::CronTrigger;
 use crate::model::duration::backoff;
 use crate::model::event::{Event, EventType};
-use crate::model::fault::ErrorKind;
 use crate::model::run::RunStatus;
 
 /// Timers run on the monotonic clock, so a long sleep would miss a step of the wall clock.
@@ -21,6 +21,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 const ORDINARY_LATENESS: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const LONGEST_STORE_PAUSE: Duration = Duration::from_secs(5);
 
 struct Timer {
     armed: Arc<Armed>,
@@ -28,12 +29,13 @@ struct Timer {
     slots: Slots,
     /// While a slot runs: the newest slot so far. Those skipped meanwhile are finished when it is.
     running: Mutex<Option<Timestamp>>,
+    newest_to_store: AtomicI64,
 }
 
 /// `may_catch_up` is false for a trigger that an edit has just added or changed.
 pub(super) async fn keep_time(armed: Arc<Armed>, cron: CronTrigger, may_catch_up: bool) {
     let slots = Slots::new(&armed.dispatcher, &armed.chore_name, &armed.name, &cron.schedule, &armed.fence);
-    let timer = Arc::new(Timer { armed, cron, slots, running: Mutex::new(None) });
+    let timer = Arc::new(Timer { armed, cron, slots, running: Mutex::new(None), newest_to_store: AtomicI64::new(0) });
     let mut passed = Timestamp::now();
     let finished = if may_catch_up { timer.stored_progress(passed).await } else { None };
     match finished {
@@ -111,7 +113,8 @@ impl Timer {
             }
             drop(turn);
             if is_finished {
-                this.store(newest).await;
+                // A store that is refused for good must not use up the grace period.
+                let _ = tokio::time::timeout(LONGEST_STORE_PAUSE, tokio::spawn(this.store(newest))).await;
             }
             drop(unfinished);
         });
@@ -125,19 +128,21 @@ impl Timer {
         }
     }
 
+    /// Tries until it has succeeded, or a newer slot or another trigger has made it moot.
     async fn store(self: Arc<Self>, finished: Timestamp) {
-        for failures in 0..8 {
+        self.newest_to_store.fetch_max(finished.as_millisecond(), Ordering::Relaxed);
+        for failures in 0.. {
             let Err(fault) = self.slots.finish(finished).await else { return };
             if failures == 0 {
                 tracing::warn!(
                     chore = self.armed.chore_name,
-                    "can't store the finished cron slot, so a restart may repeat it: {fault}"
+                    "can't store the finished cron slot yet, so a restart may repeat it: {fault}"
                 );
             }
-            if fault.kind != ErrorKind::Unavailable {
+            tokio::time::sleep(backoff(FIRST_PAUSE, LONGEST_STORE_PAUSE, failures)).await;
+            if self.newest_to_store.load(Ordering::Relaxed) > finished.as_millisecond() || !self.armed.is_wanted() {
                 return;
             }
-            tokio::time::sleep(backoff(FIRST_PAUSE, LONGEST_PAUSE, failures)).await;
         }
     }
 }

@@ -301,7 +301,9 @@ impl Work for Delivery {
     fn run(mut self, others_wait: bool) -> Option<(Self, Duration)> {
         let source = self.source.clone();
         // A trigger that replaces this one meets the objects that exist, but never hears of those that are gone.
-        if source.armed.disarmed.is_cancelled() && !(matches!(self.kind, Kind::Gone) && source.armed.has_successor()) {
+        if source.armed.disarmed.is_cancelled()
+            && !(matches!(self.kind, Kind::Gone) && source.armed.fence.is_open() && source.armed.is_wanted())
+        {
             return None;
         }
         let is_new = matches!(self.kind, Kind::Added { initial: false });

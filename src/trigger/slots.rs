@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -12,6 +13,7 @@ use crate::cluster::lease::Fence;
 use crate::cluster::state::Store;
 use crate::dispatch::Dispatcher;
 use crate::model::cron::Schedule;
+use crate::model::duration::backoff;
 use crate::model::fault::Fault;
 
 #[derive(Serialize, Deserialize)]
@@ -65,11 +67,16 @@ impl Slots {
         }
     }
 
-    pub async fn forget(&self) {
-        if let Some(store) = &self.store
-            && let Err(fault) = store.put(&self.trigger, None, &self.fence).await
-        {
+    /// Gives up once the trigger `is_back`, whose progress is then its own.
+    pub async fn forget(&self, is_back: impl Fn() -> bool) {
+        let Some(store) = &self.store else { return };
+        for failures in 0..8 {
+            let Err(fault) = store.put(&self.trigger, None, &self.fence).await else { return };
             tracing::warn!(trigger = self.trigger, "can't forget the cron slots of a trigger that is off: {fault}");
+            tokio::time::sleep(backoff(Duration::from_secs(1), Duration::from_secs(60), failures)).await;
+            if is_back() || !self.fence.is_open() {
+                return;
+            }
         }
     }
 

@@ -33,6 +33,7 @@ impl Client {
 
     /// A client that trusts the certificates in `pem` and no others.
     pub fn trusting(url: &str, pem: &str) -> Self {
+        #[expect(deprecated, reason = "it is the provider that the product uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let http = reqwest::Client::builder()
             .tls_certs_only(reqwest::Certificate::from_pem_bundle(pem.as_bytes()).unwrap())
