@@ -77,6 +77,8 @@ fn every_chore_is_active_and_its_test_passes() {
         let name = file.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned();
         eventually_eq(&name, "active", || demo.daemon.chore(&name)["state"].clone());
     }
+    let plan = demo.daemon.api.post("/v1/chores/greet/run?dryRun=true", "").ok();
+    assert!(plan["changes"][0]["diff"].to_string().contains("greetedAt"), "{plan}");
     project.cli(&["test"]).success().says("1 passed");
 }
 

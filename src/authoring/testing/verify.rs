@@ -67,6 +67,9 @@ pub fn account(run: &RunRecord) -> Vec<String> {
             let line = frame.line.map(|line| format!(":{line}")).unwrap_or_default();
             format!("  in {}, called at {}{line}", frame.function, frame.file)
         }));
+        if error.message.contains("is cluster-scoped") {
+            lines.push("hint: a custom kind is taken for cluster-scoped if its first object has no namespace".into());
+        }
     }
     let logs = log_lines(run);
     lines.extend(logs[logs.len().saturating_sub(SHOWN_LOG_LINES)..].iter().map(|line| format!("log: {line}")));

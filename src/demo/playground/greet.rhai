@@ -1,8 +1,14 @@
 // Change this file and save it. The next Pod, within five seconds, gets the new version.
-let greeting = `Hello, ${event.name}`;
+let pods = kube("pods", "playground");
 
-kube("pods", event.namespace).patch(event.name, #{ metadata: #{ annotations: #{ greeting: greeting } } });
-log::info(greeting);
+// The watch brings one new Pod. A run from the console brings none, and greets them all.
+let names = if event.type == "added" { [event.name] } else { pods.list().map(|pod| pod.metadata.name) };
 
-// The chore may only patch Pods. Try this, and see the guard refuse it:
-// kube("pods", event.namespace).delete(event.name);
+for name in names {
+    let greeting = `Hello, ${name}`;
+    pods.patch(name, #{ metadata: #{ annotations: #{ greeting: greeting, greetedAt: now() } } });
+    log::info(greeting);
+
+    // The chore may only patch Pods. Try this, and see the guard refuse it:
+    // pods.delete(name);
+}
