@@ -1,5 +1,6 @@
 //! One replica's way to the API server: what befalls its requests, and a record of those that checks need.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -24,7 +25,8 @@ pub struct Traffic {
     pub renewals: Vec<Timestamp>,
     /// The body of each write by the chore `scribe`, whatever became of it.
     pub scribblings: Vec<String>,
-    pub runtime_lists: usize,
+    /// How often the Runtimes at each path were listed.
+    pub runtime_lists: HashMap<String, usize>,
 }
 
 pub fn is_about_the_lease(request: &Request) -> bool {
@@ -59,7 +61,9 @@ impl Traffic {
         let mishap = self.rules.iter_mut().find_map(|rule| rule(request));
         self.hits += usize::from(mishap.is_some());
         if request.method == "GET" {
-            self.runtime_lists += usize::from(request.path.ends_with("/runtimes") && !request.is_watch());
+            if request.path.ends_with("/runtimes") && !request.is_watch() {
+                *self.runtime_lists.entry(request.path.clone()).or_default() += 1;
+            }
         } else if is_about_the_lease(request) && matches!(mishap, None | Some(Mishap::Delay(_))) {
             self.renewals.push(instant(&request.json()["spec"]["renewTime"]));
         } else if request.path.ends_with("/configmaps/page") || request.path.contains("/kubechore-state-scribe-") {

@@ -53,9 +53,12 @@ struct Life {
 struct Watch(Option<Term>, usize);
 
 impl Watch {
-    fn now(stage: &Stage) -> Self {
+    fn now(stage: &Stage, runtimes: &Api) -> Self {
         let term = stage.journal().term();
-        Self(term, stage.wires.iter().map(|wire| wire.traffic().runtime_lists).sum())
+        Self(
+            term,
+            stage.wires.iter().filter_map(|wire| wire.traffic().runtime_lists.get(&runtimes.path).copied()).sum(),
+        )
     }
 }
 
@@ -145,7 +148,7 @@ fn agree(events: &[Value], messages: &[&Value]) -> bool {
 
 impl Workload for Billing {
     fn begin(&mut self, stage: &Stage, _: &Round) {
-        self.watch = Watch::now(stage);
+        self.watch = Watch::now(stage, &self.runtimes);
         self.lives.iter_mut().for_each(|life| life.ready_in_this_round = false);
     }
 
@@ -179,7 +182,7 @@ impl Workload for Billing {
         let taken = self.taken.lock().clone();
         let mut messages: BTreeMap<_, Vec<_>> = BTreeMap::new();
         taken.iter().for_each(|message| messages.entry(text(&message["uid"])).or_default().push(message));
-        let is_unbroken = self.watch == Watch::now(stage);
+        let is_unbroken = self.watch == Watch::now(stage, &self.runtimes);
 
         let mut complaints = Vec::new();
         for life in &mut self.lives {
@@ -199,7 +202,7 @@ impl Workload for Billing {
     }
 
     fn close(&mut self, stage: &Stage) {
-        if self.watch == Watch::now(stage) {
+        if self.watch == Watch::now(stage, &self.runtimes) {
             self.brief_spells += self.lives.iter().filter(|it| it.ready_in_this_round && !it.shows_ready()).count();
         }
     }
