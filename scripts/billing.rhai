@@ -50,7 +50,7 @@ fn advance(entry, runtime, seen) {
         }
         entry = #{ version: 1, uid: runtime.metadata.uid, events: [], sent: 0 };
         if ready {
-            entry.provisionedAt = (if seen.exact { seen.at } else { ready_by(runtime, seen.at) }).rfc3339();
+            entry.provisionedAt = (if seen.exact { seen.at } else { first_ready(runtime, seen) }).rfc3339();
             entry.provisionedAtEstimated = !seen.exact;
         }
     }
@@ -61,7 +61,7 @@ fn advance(entry, runtime, seen) {
         entry.add_event(time(entry.provisionedAt), entry.provisionedAtEstimated);
     } else if billed != entry.is_billed() {
         // The account has joined or left skipGlobalAccounts, which counts from now on.
-        entry.add_event(seen.at, false);
+        entry.add_event(not_after_deletion(seen.at, runtime), false);
     }
     if !billed {
         entry.skipped = true;
@@ -75,13 +75,19 @@ fn advance(entry, runtime, seen) {
     entry
 }
 
-// No field of a Runtime tells when it was first Ready. This is the earliest time by which it surely was.
-fn ready_by(runtime, seen_at) {
-    let at = min(seen_at, time(runtime.metadata.deletionTimestamp ?? seen_at));
+// No field of a Runtime tells when it was first Ready. Provisioned comes closest, but may be true long before.
+// The last sweep would have noticed a Ready, so the estimate goes back no further than that.
+fn first_ready(runtime, seen) {
+    let at = not_after_deletion(seen.at, runtime);
     if runtime.has_condition("Provisioned") {
-        at = min(at, time(runtime.condition("Provisioned").lastTransitionTime ?? at));
+        let provisioned = time(runtime.condition("Provisioned").lastTransitionTime ?? at);
+        at = min(at, max(provisioned, time(seen.lastSweep ?? last_sweep() ?? provisioned)));
     }
     at
+}
+
+fn not_after_deletion(at, runtime) {
+    min(at, time(runtime.metadata.deletionTimestamp ?? at))
 }
 
 fn describe(runtime) {
@@ -124,7 +130,7 @@ fn on_watch_event(runtime) {
         seen.at = min(seen.at, time(last_sweep() ?? seen.at));
     }
     // A Runtime that was Ready before this event is on record already, unless that run was lost.
-    let earlier = #{ at: seen.at, exact: false, gone: false };
+    let earlier = #{ at: not_after_deletion(seen.at, runtime), exact: false, gone: false };
     let entry = state::update(key(runtime.metadata.uid), |entry| {
         entry = checked(entry);
         if event.old != () {
@@ -148,7 +154,7 @@ fn sweep(source) {
     let present = #{};
     for runtime in source.scan() {
         let entry_key = key(runtime.metadata.uid);
-        let seen = #{ at: now(), exact: false, gone: false };
+        let seen = #{ at: now(), exact: false, gone: false, lastSweep: last_sweep ?? unix_time(0) };
         present[entry_key] = true;
         if advance(this[entry_key], runtime, seen) != this[entry_key] {
             this[entry_key] = state::update(entry_key, |entry| advance(checked(entry), runtime, seen));

@@ -102,3 +102,59 @@ cases:
     steps:
       - {event: modified, object: *ready, expect: {error: {message: version 2}}}
       - {event: cron, expect: {error: {message: version 2}, requests: []}}
+
+  - name: an account that joined the skip list during downtime pays only until the request for deletion
+    params: {skipGlobalAccounts: [global-1]}
+    time: "2026-01-01T09:00:00Z"
+    state: &billed-since-midnight
+      runtime/kcp-system/uid-1:
+        version: 1
+        uid: uid-1
+        runtime: r-1
+        provisionedAt: "2026-01-01T00:00:00Z"
+        events: [{at: "2026-01-01T00:00:00Z", estimated: false}]
+        sent: 1
+    steps:
+      - apply:
+          - &leaving
+            kind: Runtime
+            metadata: {name: r-1, namespace: kcp-system, deletionTimestamp: "2026-01-01T02:00:00Z", finalizers: [a.io/b]}
+        event: startup
+        expect: &stopped-at-two
+          requests: [{body: {type: stopped, at: "2026-01-01T02:00:00Z"}}]
+
+  - name: the same holds when the watch finds the request after a gap
+    params: {skipGlobalAccounts: [global-1]}
+    time: "2026-01-01T09:00:00Z"
+    state: *billed-since-midnight
+    steps:
+      - {event: modified, relisted: true, object: *leaving, expect: *stopped-at-two}
+
+  - name: an estimated start is not before a sweep that saw the Runtime as not yet Ready
+    objects:
+      - &provisioned
+        <<: *runtime
+        status:
+          state: Failed
+          conditions: [{type: Provisioned, status: "True", lastTransitionTime: "2026-01-01T00:00:00Z"}]
+    steps:
+      - {advance: 3d, event: cron, expect: {requests: []}}
+      - advance: 1h
+        apply: [*ready]
+        event: startup
+        expect: &started-at-the-sweep
+          requests: [{body: {type: started, at: "2026-01-04T00:00:00Z", estimated: true}}]
+
+  - name: nor is it when the watch finds the Ready after a gap
+    objects: [*provisioned]
+    steps:
+      - {advance: 3d, event: cron}
+      - {advance: 1h, event: added, initial: true, object: *ready, expect: *started-at-the-sweep}
+
+  - name: a first Ready that no condition dates is not billed after the request for deletion
+    time: "2026-01-01T09:00:00Z"
+    steps:
+      - apply: [*ready, *leaving]
+        event: startup
+        expect:
+          requests: [{body: {type: started, at: "2026-01-01T02:00:00Z"}}, {body: {at: "2026-01-01T02:00:00Z"}}]

@@ -8,20 +8,22 @@ let warn_before = duration(params.warnBefore);
 let warnings = state::entries("warned/v1/");
 let result = #{ deleted: [], warned: [], invalid: [], waiting: 0 };
 let writes = 0;
-let saw_everything = true;
 
 for resource in params.resources {
     let objects = [];
     try {
         objects = annotated(resource);
     } catch (error) {
-        saw_everything = false;
         fail(`${resource}: ${error.message}`);
     }
     for object in take(objects) {
         let key = `warned/v1/${object.metadata.uid}`;
         let ttl = object.annotation(params.annotation);
-        let warned = warnings.remove(key) == sha256(ttl);
+        let warned_of = warnings.remove(key);
+        let warned = warned_of == sha256(ttl);
+        if warned_of != () && !warned {
+            state::remove(key);
+        }
         let expiry = expiry(object, ttl);
         let name = #{ resource: resource, namespace: object.metadata.namespace, name: object.metadata.name };
         if expiry == () {
@@ -53,11 +55,9 @@ for resource in params.resources {
     }
 }
 
-// What is left belongs to objects that are gone or have lost their annotation.
-if saw_everything {
-    for key in warnings.keys() {
-        state::remove(key);
-    }
+// What is left belongs to objects that are gone, have lost their annotation, or may have while they can't be listed.
+for key in warnings.keys() {
+    state::remove(key);
 }
 return result;
 
@@ -88,7 +88,7 @@ fn annotated(resource) {
     let objects = [];
     for namespace in if params.namespaces.is_empty() { [()] } else { params.namespaces } {
         for object in kube(resource, namespace).scan(#{ metadataOnly: true }) {
-            let home = if resource == "namespaces" { object.metadata.name } else { object.metadata.namespace };
+            let home = if object.kind == "Namespace" { object.metadata.name } else { object.metadata.namespace };
             let wanted = object.annotation(params.annotation) != () && home !in params.skipNamespaces;
             if wanted && object.metadata.deletionTimestamp == () {
                 object.metadata.remove("managedFields");
