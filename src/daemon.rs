@@ -30,7 +30,6 @@ pub struct Daemon {
     pub made_token: Option<String>,
     pub library: Library,
     pub dispatcher: Dispatcher,
-    pub board: Board,
     grace_period: Duration,
     ready: watch::Sender<Result<(), String>>,
     /// Ended first, and with no warning.
@@ -128,7 +127,7 @@ pub async fn start(options: Options, folders: Option<Folders>, mut services: Ser
     background.push(tokio::spawn(triggers.run(library.clone(), leadership)));
 
     let (url, made_token, grace_period) = (server.url, server.made_token, options.grace_period);
-    Ok(Daemon { url, made_token, library, dispatcher, board, grace_period, ready, background, stages })
+    Ok(Daemon { url, made_token, library, dispatcher, grace_period, ready, background, stages })
 }
 
 impl Daemon {

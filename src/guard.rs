@@ -40,11 +40,12 @@ mod writes;
 
 pub use access::Target;
 pub use deletes::{DeleteOptions, Victim};
-pub use http::{HttpCall, HttpReply, HttpRequest, HttpResponse, Transport};
+pub use http::{HttpCall, HttpRequest, HttpResponse, Transport};
 pub use intent::{Write, WriteOptions};
+#[cfg(test)]
 pub use journal::Report;
 pub use own::OwnObjects;
-pub use reads::{Cursor, Page};
+pub use reads::Page;
 
 pub use crate::cluster::ListOptions;
 
@@ -167,10 +168,6 @@ impl Guard {
 
     pub fn now(&self) -> Timestamp {
         self.run.lock().tape.now(self.services.clock.now(), &self.terms.clock)
-    }
-
-    pub fn deadline(&self) -> Instant {
-        self.deadline
     }
 
     pub fn limits(&self) -> Limits {

@@ -106,6 +106,10 @@ impl Runner {
         };
         if let Some(error) = &mut record.error {
             error.message = guard.mask_message(&error.message);
+            let is_requested = matches!(job.event.kind, EventType::Http | EventType::Manual);
+            if is_requested && error.message.contains("is missing") && spec.watches().next().is_some() {
+                error.message += ". A requested run has no `event.object`: `kubechore run --object` gives it one";
+            }
             error.source = error.source.as_deref().map(|source| guard.mask_message(source));
         }
         record.status = if record.error.is_some() { RunStatus::Failed } else { RunStatus::Succeeded };

@@ -13,7 +13,6 @@ use crate::model::event::Event;
 use crate::model::fault::{ErrorKind, Fault};
 use crate::model::permission::Access;
 use crate::model::recording::{MAX_CLOCK_READINGS, Recording, SeenExchange, SeenFailure, SeenObject, SeenResource};
-use crate::model::resource::ResourceName;
 use crate::model::size::json_size;
 
 const DAEMON_BYTES: usize = 512 << 10;
@@ -30,7 +29,7 @@ pub(super) struct Tape {
     resources: Vec<(String, Arc<Api>)>,
     /// The objects that the run has changed: what it reads of them later is its own work.
     changed: HashSet<String>,
-    objects: std::collections::BTreeMap<String, (String, ResourceName, Bytes)>,
+    objects: std::collections::BTreeMap<String, (String, Bytes)>,
     state: Map<String, Value>,
     http: Vec<SeenExchange>,
     failures: Vec<SeenFailure>,
@@ -72,8 +71,7 @@ impl Tape {
         // A longer reading of an object that was only seen as metadata replaces that.
         let is_news = self.objects.get(key).is_none_or(|(.., seen)| seen.len() < json.len());
         if is_news && !self.changed.contains(key) && self.has_room(json.len()) {
-            self.objects
-                .insert(key.into(), (target.cluster.clone(), target.resource.with_subresource(None), json.clone()));
+            self.objects.insert(key.into(), (target.cluster.clone(), json.clone()));
         }
     }
 
@@ -128,9 +126,7 @@ impl Guard {
         let parse = |json: &Bytes| serde_json::from_slice::<Value>(json).unwrap_or_default();
 
         let objects = std::mem::take(&mut tape.objects).into_values();
-        let objects = objects
-            .map(|(cluster, resource, json)| SeenObject { cluster, resource, object: hide(parse(&json)) })
-            .collect();
+        let objects = objects.map(|(cluster, json)| SeenObject { cluster, object: hide(parse(&json)) }).collect();
         let mut event = event.clone();
         event.body = event.body.map(&mut hide);
         for json in event.subject.iter_mut().flat_map(|subject| subject.object.iter_mut().chain(&mut subject.old)) {

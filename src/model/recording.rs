@@ -56,7 +56,6 @@ pub struct SeenResource {
 #[derive(Debug, Clone)]
 pub struct SeenObject {
     pub cluster: String,
-    pub resource: ResourceName,
     pub object: Value,
 }
 

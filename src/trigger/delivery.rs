@@ -269,7 +269,8 @@ impl Work for Delivery {
         if matches!(self.kind, Kind::Gone) || self.object.uid != newer.object.uid {
             return Merge::After(newer);
         }
-        if !self.source.watch.coalesce && !(is_resync && matches!(self.kind, Kind::Resync)) {
+        let is_repeat = is_resync && matches!(self.kind, Kind::Resync);
+        if !self.source.watch.coalesce && !is_repeat {
             return Merge::After(newer);
         }
         // A chore that doesn't listen for deletes is still owed the event that waits.

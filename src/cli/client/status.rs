@@ -11,7 +11,7 @@ use crate::cli::args::Output;
 use crate::model::run::RunStatus;
 use crate::web::wire::{ChoreDetail, ChoreState, ChoreStatus, DaemonStatus, List, RunSummary, TriggerStatus};
 
-const RUNS_EXAMINED: usize = 20;
+const RUNS_EXAMINED: usize = 100;
 
 pub async fn list(daemon: &Connection, output: Output) -> anyhow::Result<ExitCode> {
     let chores: List<ChoreStatus> = daemon.get(&["chores"], &[]).await?;
@@ -115,7 +115,14 @@ fn findings(chore: &ChoreStatus, daemon: &DaemonStatus, runs: &[RunSummary]) -> 
             found.push(format!("It has no triggers, so it runs only on request: `kubechore trigger {}`", chore.name));
         }
         _ => found.extend(chore.triggers.iter().filter_map(|trigger| {
-            Some(format!("The trigger `{}` is waiting: {}", trigger.name, trigger.health.waiting.as_ref()?))
+            let name = &trigger.name;
+            match (&trigger.health.waiting, trigger.health.objects) {
+                (Some(reason), _) => Some(format!("The trigger `{name}` is waiting: {reason}")),
+                (None, Some(0)) => {
+                    Some(format!("The trigger `{name}` sees no object: check its namespace and selectors"))
+                }
+                (None, _) => None,
+            }
         })),
     }
     found.extend(chore.notices.iter().cloned());
@@ -136,10 +143,19 @@ fn history_findings(runs: &[RunSummary], now: Timestamp) -> Vec<String> {
         let (count, reason) = (with(RunStatus::Skipped).count(), latest.reason.as_deref().unwrap_or_default());
         format!("It was skipped in {count} of its last {} runs, latest {}: {reason}", runs.len(), when(latest))
     });
-    let ended = runs.iter().find(|run| matches!(run.outcome.status, RunStatus::Succeeded | RunStatus::Failed));
-    let failed = ended.and_then(|run| {
-        let (id, error) = (&run.outcome.id, run.error.as_ref()?);
-        Some(format!("Its last run failed {}: {error}. See `kubechore runs {id}`", when(run)))
+    // Another object's success says nothing about one that keeps failing.
+    let mut seen = Vec::new();
+    let ended = runs.iter().filter(|run| matches!(run.outcome.status, RunStatus::Succeeded | RunStatus::Failed));
+    let latest = ended.filter(|run| {
+        !seen.contains(&&run.object) && {
+            seen.push(&run.object);
+            true
+        }
     });
-    running.take(1).chain(skipped).chain(failed).collect()
+    let failed = latest.filter_map(|run| {
+        let (id, error) = (&run.outcome.id, run.error.as_ref()?);
+        let about = run.object.as_ref().map(|object| format!(" for `{}`", object.name)).unwrap_or_default();
+        Some(format!("Its last run{about} failed {}: {error}. See `kubechore runs {id}`", when(run)))
+    });
+    running.take(1).chain(skipped).chain(failed.take(5)).collect()
 }

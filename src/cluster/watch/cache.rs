@@ -127,7 +127,7 @@ impl Cache {
         let subscribers = {
             let mut contents = self.contents.lock();
             apply(&mut contents, &mut events);
-            if !events.is_empty() {
+            if events.iter().any(|event| !matches!(event, WatchEvent::Synced)) {
                 contents.last_event = Some(observed.at);
             }
             contents.subscribers.retain(|subscriber| !subscriber.is_closed());

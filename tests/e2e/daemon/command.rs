@@ -93,3 +93,22 @@ fn a_one_off_script_is_read_only_unless_told_otherwise() {
     project.cli(&["run", "-e", &delete, "--write"]).success().says("1 deleted");
     assert_eq!(maps.names(), [""; 0]);
 }
+
+#[test]
+fn status_names_an_object_that_keeps_failing_and_a_watch_that_sees_nothing() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(named("bad"));
+    project.chore("picky", &watching(""), r#"if event.object.metadata.name == "bad" { throw "no"; }"#);
+    let daemon = project.chore("blind", "triggers: [{watch: configmaps, namespace: $NS-typo}]", "1").serve(&[]);
+    daemon.await_run("picky", |run| run["status"] == "failed");
+    maps.create(named("good"));
+    daemon.await_run("picky", |run| run["status"] == "succeeded");
+    await_active(&daemon, "blind");
+    let status =
+        |chore| project.cli(&["status", chore, "--server", &daemon.api.url, "--token-file", "token"]).success();
+    status("picky").says("for `bad` failed");
+    status("blind").says("sees no object");
+    project.cli(&["run", "picky"]).exits(1).says("run --object");
+}
