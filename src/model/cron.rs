@@ -123,9 +123,18 @@ fn whole_seconds(time: Timestamp) -> i64 {
     time.as_second() - i64::from(time.subsec_nanosecond() < 0)
 }
 
+/// A CronJob also takes `.5h`, and units in any order.
+fn go_duration(text: &str) -> Option<SignedDuration> {
+    let letters: Vec<char> = text.chars().collect();
+    let mut parts = letters.chunk_by(|left, right| !left.is_alphabetic() || right.is_alphabetic());
+    let parse = |part: &[char]| duration::parse_signed(&format!("0{}", String::from_iter(part))).ok();
+    let first = parse(parts.next()?)?;
+    parts.try_fold(first, |sum, part| sum.checked_add(parse(part)?))
+}
+
 fn parse_rule(expression: &str) -> Result<Rule, String> {
     if let Some(interval) = expression.strip_prefix("@every") {
-        let interval = duration::parse_signed(interval)?;
+        let interval = duration::parse_signed(interval).or_else(|error| go_duration(interval.trim()).ok_or(error))?;
         if !interval.is_positive() {
             return Err("the interval must be positive".into());
         }

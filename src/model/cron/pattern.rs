@@ -141,7 +141,8 @@ impl Unit {
 
     fn term(&self, item: &str) -> Result<Term, String> {
         let (range, step) = item.split_once('/').map_or((item, None), |(range, step)| (range, Some(step)));
-        let star = matches!(range, "*" | "?");
+        // A CronJob reads `*-5` as `*`.
+        let star = matches!(range.split('-').next(), Some("*" | "?"));
         let (first, last) = match range.split_once('-') {
             _ if star => (self.min, self.end),
             Some((first, last)) => match (self.number(first)?, self.number(last)?) {

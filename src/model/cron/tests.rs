@@ -54,6 +54,14 @@ fn every_fires_on_multiples_since_the_epoch() {
 }
 
 #[test]
+fn the_odd_spellings_that_a_cronjob_takes_are_taken() {
+    for expression in ["@every .5h", "@every 20m10m", "0,,30 ? ? ? ?", "*-5/30 * * * *", "+0,030 * * JAN-mar/2 sun-sat"]
+    {
+        assert_slots(expression, "UTC", "2025-01-01T00:00Z", &["2025-01-01T00:30Z", "2025-01-01T01:00Z"]);
+    }
+}
+
+#[test]
 fn a_fixed_time_fires_once_when_the_clock_repeats_or_skips_it() {
     let zone = "America/New_York";
     assert_slots("30 1 * * *", zone, "2025-11-02T00:00-04:00", &["2025-11-02T01:30-04:00", "2025-11-03T01:30-05:00"]);

@@ -160,7 +160,10 @@ fn exercise_clusterset_chores(kube: &Kube, work: &str) {
 
 fn assert_refused_for_quota(kube: &Kube, work: &str) {
     let path = format!("{}?dryRun=All", kube.api("clusters.k3k.io", work).path);
-    eventually("a refusal", || kube.client.post(&path, k3k::cluster("more", json!({}))).body.contains("cpu"));
+    eventually("a refusal", || {
+        let answer = kube.client.post(&path, k3k::cluster("more", json!({})));
+        answer.status != 201 && answer.body.contains("denied the request") && answer.body.contains("cpu")
+    });
 }
 
 #[test]

@@ -183,7 +183,7 @@ fn files_as_people_save_them_load_and_broken_ones_stop_no_other_chore_at_start_u
     project.chore("bomb", &format!("l0: &l0 [x]\n{}", (1..12).map(level).collect::<String>()), "1");
     project.chore("unquoted", "triggers:\n- cron: */5 * * * *", "1");
     project.chore("huge", "", &"// padding\n".repeat(100_000));
-    project.write("schedules/Bad_Name.yaml", "");
+    project.write("schedules/Bad_Name.yaml", "").write("schedules/saved.yml", "suspend: [");
     let daemon = project.serve(&[]);
 
     assert_eq!(daemon.run("saved", "").ok()["result"], json!([true, "a\nb"]));
@@ -192,4 +192,5 @@ fn files_as_people_save_them_load_and_broken_ones_stop_no_other_chore_at_start_u
         assert_eq!(daemon.chore(chore)["state"], "invalid");
     }
     daemon.await_log("`Bad_Name` can't be the name of a chore");
+    daemon.await_log("saved.yaml wins");
 }
