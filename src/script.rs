@@ -24,7 +24,7 @@ pub use api::FunctionDoc;
 pub use compile::compile;
 pub use engine::{definitions, reference};
 pub use limits::thread;
-pub use run::{Outcome, run};
+pub use run::run;
 
 /// A script and the libraries it imports, compiled and checked.
 #[derive(Clone)]

@@ -18,7 +18,7 @@ use crate::model::resource::ResourceName;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Write the script, the chore file and a passing test for a new chore
-    New(New),
+    New(Box<New>),
     /// Find mistakes in scripts and chore files, with no cluster
     Check {
         /// Only these chores
@@ -69,7 +69,7 @@ fn resource(text: &str) -> Result<ResourceName, String> {
 
 pub fn run(command: Command, global: &Global) -> anyhow::Result<ExitCode> {
     match command {
-        Command::New(options) => new(options, global)?,
+        Command::New(options) => new(*options, global)?,
         Command::Check { names, live, allow_warnings } => return check(&names, live, allow_warnings, global),
         Command::Definitions { folder } => print_paths(&definitions::write(&folder)?, global),
         Command::Completions { shell } => {

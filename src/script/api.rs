@@ -69,7 +69,8 @@ impl Api {
         // Left lazy, each lookup would hash the whole library again, and every run starts with a cold cache.
         global.register_lazy_functions();
         let mut api = Self { global, namespaces: BTreeMap::new(), docs: Vec::new(), section: "", annotated };
-        let sections: [(&str, fn(&mut Self)); 11] = [
+        type Declare = fn(&mut Api);
+        let sections: [(&str, Declare); 11] = [
             ("Kubernetes objects", kube::declare),
             ("State", state::declare),
             ("HTTP", http::declare),

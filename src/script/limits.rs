@@ -60,7 +60,7 @@ pub fn memory() -> usize {
 }
 
 pub fn out_of_memory() -> Fault {
-    let (amount, unit) = if memory() % (1 << 20) == 0 { (memory() >> 20, "Mi") } else { (memory(), " bytes") };
+    let (amount, unit) = if memory().is_multiple_of(1 << 20) { (memory() >> 20, "Mi") } else { (memory(), " bytes") };
     let advice = "go through large lists with `scan`, or raise `limits.memory`";
     Fault::new(ErrorKind::MemoryLimit, format!("the script needs more than its {amount}{unit} of memory: {advice}"))
 }

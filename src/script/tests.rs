@@ -6,7 +6,8 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::{Outcome, compile, run, thread};
+use super::run::Outcome;
+use super::{compile, run, thread};
 use crate::cluster::embedded::Embedded;
 use crate::cluster::{Cluster, Clusters};
 use crate::guard::{Guard, HttpRequest, HttpResponse, Report, Services, Terms, Transport};

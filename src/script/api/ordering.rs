@@ -67,7 +67,8 @@ pub(super) fn bind_ordered<T: Variant + Clone + Ord>(
     text: fn(&T) -> String,
 ) -> Declaration<'_> {
     let mut declaration = declaration;
-    let orders: [(&str, fn(Ordering) -> bool); 4] =
+    type Holds = fn(Ordering) -> bool;
+    let orders: [(&str, Holds); 4] =
         [("<", Ordering::is_lt), ("<=", Ordering::is_le), (">", Ordering::is_gt), (">=", Ordering::is_ge)];
     for (name, holds) in orders {
         // Rhai would answer false, and so let a missing timestamp pass for "not too young".

@@ -155,7 +155,8 @@ fn declare_times(api: &mut Api) {
             "`year`, `month`, `day`, `hour`, `minute`, `second`, `weekday` (`Mon` to `Sun`) and `unix` (seconds).",
         )
         .example("[now().year, now().hour, now().weekday, now().unix]", r#"[2026, 9, "Mon", 1772443800]"#);
-    let numbers: [(&str, fn(&Zoned) -> i64); 7] = [
+    type Part = fn(&Zoned) -> i64;
+    let numbers: [(&str, Part); 7] = [
         ("get$year", |time| time.year().into()),
         ("get$month", |time| time.month().into()),
         ("get$day", |time| time.day().into()),
