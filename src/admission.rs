@@ -46,14 +46,22 @@ pub struct Context {
     pub dry_run: bool,
 }
 
-/// Serves until `stop`. The task ends once the reviews in flight are answered.
-pub async fn start(options: Options, context: Context, stop: CancellationToken) -> anyhow::Result<JoinHandle<()>> {
+pub struct Webhooks {
+    /// Ends once the reviews in flight are answered.
+    pub done: JoinHandle<()>,
+    /// `None` if the daemon serves no webhooks.
+    pub identity: Option<Arc<Identity>>,
+}
+
+/// Serves until `stop`.
+pub async fn start(options: Options, context: Context, stop: CancellationToken) -> anyhow::Result<Webhooks> {
     let Some(address) = options.listen_address()? else {
-        return Ok(tokio::spawn(async move {
+        let done = tokio::spawn(async move {
             if !options.in_process {
                 stop.run_until_cancelled(report_unserved(context.library, context.board)).await;
             }
-        }));
+        });
+        return Ok(Webhooks { done, identity: None });
     };
     let socket = TcpListener::bind(address)
         .await
@@ -67,12 +75,12 @@ pub async fn start(options: Options, context: Context, stop: CancellationToken) 
     let reviewer = Reviewer::new(context.library.clone(), context.dispatcher.clone(), context.dry_run);
     let serving = listener::serve(socket, routes::router(reviewer), Some(identity.server_config()?), stop.clone());
     let (tried, first_try) = oneshot::channel();
-    let registering = registrar::Registrar::new(context, endpoint, source, identity).run(tried);
-    let task = tokio::spawn(async move {
+    let registering = registrar::Registrar::new(context, endpoint, source, identity.clone()).run(tried);
+    let done = tokio::spawn(async move {
         tokio::join!(serving, stop.run_until_cancelled(registering));
     });
     let _ = tokio::time::timeout(START_TIMEOUT, first_try).await;
-    Ok(task)
+    Ok(Webhooks { done, identity: Some(identity) })
 }
 
 async fn report_unserved(mut library: Library, board: Board) {

@@ -12,6 +12,7 @@ use crate::cluster::{Cluster, Request};
 use crate::dispatch::{Dispatcher, Runner, archive};
 use crate::guard::Services;
 use crate::library::{self, Folders, Library};
+use crate::listener::tls::Identity;
 use crate::trigger::{Board, Triggers};
 use crate::{admission, web};
 
@@ -81,7 +82,7 @@ pub async fn start(options: Options, folders: Option<Folders>, mut services: Ser
         dry_run,
     };
     let admission = admission::start(options.admission, context, serving.clone()).await?;
-    let ready = watch::Sender::new(Ok(()));
+    let ready = watch::Sender::new(check_certificate(admission.identity.as_deref()));
     let context = web::Context {
         library: library.clone(),
         dispatcher: dispatcher.clone(),
@@ -97,7 +98,7 @@ pub async fn start(options: Options, folders: Option<Folders>, mut services: Ser
 
     let mut stages = Vec::new();
     let mut background = vec![
-        tokio::spawn(probe(clusters.local().clone(), ready.clone())),
+        tokio::spawn(probe(clusters.local().clone(), admission.identity, ready.clone())),
         tokio::spawn(forget_removed_chores(library.clone(), dispatcher.clone(), board.clone())),
     ];
     if !dry_run {
@@ -123,7 +124,7 @@ pub async fn start(options: Options, folders: Option<Folders>, mut services: Ser
     } else {
         leadership.lead_alone(&server.advertised_url);
     }
-    stages.push((serving, vec![admission, server.done]));
+    stages.push((serving, vec![admission.done, server.done]));
     background.push(tokio::spawn(triggers.run(library.clone(), leadership)));
 
     let (url, made_token, grace_period) = (server.url, server.made_token, options.grace_period);
@@ -149,13 +150,22 @@ impl Daemon {
 }
 
 /// A daemon that can't reach its API server can do nothing, and says so. One failed call is not enough for that.
-async fn probe(cluster: Cluster, ready: watch::Sender<Result<(), String>>) {
+async fn probe(cluster: Cluster, identity: Option<Arc<Identity>>, ready: watch::Sender<Result<(), String>>) {
     loop {
         let is_ready = ready.borrow().is_ok();
         tokio::time::sleep(if is_ready { PROBE_EVERY } else { PROBE_EVERY / 5 }).await;
         let answer = cluster.send(Request::get("/version").until(Instant::now() + PROBE_EVERY)).await;
-        let _ = ready.send_replace(answer.map(drop).map_err(|fault| fault.message));
+        let _ = ready
+            .send_replace(answer.map_err(|fault| fault.message).and_then(|_| check_certificate(identity.as_deref())));
     }
+}
+
+/// Otherwise a rollout would replace replicas that answer reviews with ones that fail every handshake.
+fn check_certificate(identity: Option<&Identity>) -> Result<(), String> {
+    if identity.is_some_and(|identity| identity.current().is_none()) {
+        return Err("there is no webhook certificate yet; the log says why".into());
+    }
+    Ok(())
 }
 
 async fn forget_removed_chores(mut library: Library, dispatcher: Dispatcher, board: Board) {

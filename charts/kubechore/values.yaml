@@ -39,7 +39,7 @@ config: {}
 # Secrets in the release's namespace that the config refers to, as `secrets/NAME/KEY`. Scripts can't read them.
 secrets: []
 
-# Every run of every chore only plans.
+# Every run of every chore only plans, on one replica.
 dryRun: false
 # Watch runs at a time.
 workers: 8

@@ -94,6 +94,13 @@ impl Registrar {
         let mut configurations = read?;
         let mut outcome = Ok(());
         if let Some(fence) = self.context.leadership.term().filter(|_| self.trust.is_serving()) {
+            if self.context.dry_run
+                && !configurations.iter().flat_map(Configuration::webhooks).all(|entry| self.is_sent_here(entry))
+            {
+                anyhow::bail!(
+                    "those of this namespace go to a daemon at another address, and a dry run must not replace them: use another -n"
+                );
+            }
             let bundle = BASE64_STANDARD.encode(String::from_iter(self.trust.bundle(trusted.as_ref(), Instant::now())));
             for configuration in &mut configurations {
                 let wanted = self.wanted(snapshot, configuration, &bundle);
@@ -115,7 +122,9 @@ impl Registrar {
         let of_this_kind = hooks(snapshot).filter(|hook| hook.trigger.mutating == configuration.mutating);
         let mut entries: Vec<Value> = of_this_kind.filter_map(|hook| self.entry(hook).ok()).collect();
         // A typo must not switch a policy off, so a chore that has never loaded keeps what it had.
-        let is_unloaded = |(chore, _): (&str, &str)| snapshot.entries.get(chore).is_some_and(|it| it.chore.is_none());
+        let is_unloaded = |(chore, _): (&str, &str)| {
+            snapshot.entries.get(chore).map_or(snapshot.incomplete, |it| it.chore.is_none() && !it.braked)
+        };
         let kept = configuration.webhooks().iter().filter(|entry| webhook::owner(entry).is_some_and(is_unloaded));
         entries.extend(kept.cloned());
         entries.sort_by_cached_key(|entry| webhook::owner(entry).map(|(chore, _)| chore.to_owned()));
@@ -124,6 +133,12 @@ impl Registrar {
             entry["clientConfig"] = self.endpoint.client_config(&webhook::path(chore, trigger), bundle);
         }
         entries
+    }
+
+    fn is_sent_here(&self, entry: &Value) -> bool {
+        let (chore, trigger) = webhook::owner(entry).unwrap_or_default();
+        let own = self.endpoint.client_config(&webhook::path(chore, trigger), "");
+        ["url", "service"].iter().all(|field| own[field] == entry["clientConfig"][field])
     }
 
     fn entry(&self, hook: Hook<'_>) -> Result<Value, String> {

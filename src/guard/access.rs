@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::Guard;
 use crate::cluster::{Api, Cluster, Request};
+use crate::model::diagnostic::quotable;
 use crate::model::fault::Fault;
 use crate::model::permission::{Access, Verb};
 use crate::model::resource::{ResourceName, is_dns_label};
@@ -95,7 +96,7 @@ impl Guard {
 
     pub(super) fn authorize<'a>(&'a self, target: &'a Target, verb: Verb, name: &'a str) -> Result<Call<'a>, Fault> {
         if name.is_empty() || name.len() > 253 || name == "." || name == ".." || name.contains(['/', '%']) {
-            let shown: String = name.chars().take(80).collect();
+            let shown = quotable(name);
             return Err(Fault::invalid(format!(
                 "`{shown}` is not an object's name: it needs 1 to 253 characters, and no / or %"
             )));
@@ -123,7 +124,7 @@ impl Guard {
     ) -> Result<Call<'a>, Fault> {
         self.check()?;
         if let Some(namespace) = access.namespace.filter(|namespace| !is_dns_label(namespace)) {
-            let shown: String = namespace.chars().take(80).collect();
+            let shown = quotable(namespace);
             return Err(Fault::invalid(format!(
                 "`{shown}` is not a namespace: it needs lower-case letters, digits or -"
             )));

@@ -71,7 +71,12 @@ impl Store {
                     outcome.and(stored.map_err(|fault| fault.during(format!("can't store the last good `{name}`"))));
             }
         }
-        let removed: Vec<_> = self.saved.keys().filter(|name| !snapshot.entries.contains_key(*name)).cloned().collect();
+        let removed: Vec<_> = self
+            .saved
+            .keys()
+            .filter(|name| !snapshot.incomplete && !snapshot.entries.contains_key(*name))
+            .cloned()
+            .collect();
         for name in removed {
             match self.cluster.send_optional(Request::delete(self.path(&name), &json!({}))).await {
                 Ok(_) => drop(self.saved.remove(&name)),

@@ -18,6 +18,8 @@ pub struct Snapshot {
     pub scripts: BTreeMap<String, String>,
     /// Problems of no one chore.
     pub problems: Vec<Diagnostic>,
+    /// A source could not be read, so a chore that is missing may not have been removed.
+    pub incomplete: bool,
 }
 
 #[derive(Clone, Default)]
@@ -29,12 +31,14 @@ pub struct Entry {
     pub warnings: Vec<Diagnostic>,
     /// The chore's files as they are now.
     pub files: BTreeMap<String, String>,
+    /// Its script doesn't load, but its chore file asks for `suspend` or `dryRun`.
+    pub braked: bool,
 }
 
 impl Entry {
     pub(super) fn loaded(chore: Arc<Chore>) -> Self {
         let (warnings, files) = (chore.program.warnings().to_vec(), chore.files.clone());
-        Self { chore: Some(chore), errors: Vec::new(), warnings, files }
+        Self { chore: Some(chore), errors: Vec::new(), warnings, files, braked: false }
     }
 }
 
@@ -56,7 +60,7 @@ pub fn build(sources: &Sources, settings: &Settings, previous: Option<&Snapshot>
         let previous = previous.and_then(|snapshot| snapshot.entries.get(name));
         (name.to_owned(), build_entry(name, sources, &scripts, settings, previous))
     };
-    Snapshot { entries: names.into_iter().map(entry).collect(), scripts, problems }
+    Snapshot { entries: names.into_iter().map(entry).collect(), scripts, problems, incomplete: sources.incomplete }
 }
 
 fn build_entry(
@@ -91,8 +95,9 @@ fn build_entry(
     let blamed = problems.iter().map(|problem| problem.file.clone());
     let files = sources.pick(file.into_iter().chain([script]).chain(known).chain(blamed));
     let (errors, warnings) = problems.into_iter().partition(Diagnostic::is_error);
+    let braked = spec.as_ref().is_ok_and(|spec| spec.suspend || spec.dry_run);
     let chore = last_good.map(|last| spec.ok().and_then(|wanted| with_brakes(&last, &wanted)).unwrap_or(last));
-    Entry { chore, errors, warnings, files }
+    Entry { chore, errors, warnings, files, braked }
 }
 
 /// A failed save leaves an empty file, which would load, and then admit every request or release every finalizer.

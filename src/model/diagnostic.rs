@@ -76,3 +76,8 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .min()
         .map(|(_, candidate)| candidate)
 }
+
+/// Bad input, as an error may quote it. Long text is left out rather than cut, since masking can't find half a secret.
+pub fn quotable(text: &str) -> &str {
+    if text.len() <= 300 { text } else { "…" }
+}

@@ -5,6 +5,8 @@ use std::time::Duration;
 use jiff::fmt::friendly::{Designator, Spacing, SpanPrinter};
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
+use super::diagnostic::quotable;
+
 /// Parses a duration that may be negative. A day is 24 hours.
 pub fn parse_signed(text: &str) -> Result<SignedDuration, String> {
     let text = text.trim();
@@ -14,7 +16,7 @@ pub fn parse_signed(text: &str) -> Result<SignedDuration, String> {
     text.parse::<SignedDuration>()
         .or_else(|_| text.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours()))
         .map_err(|_| {
-            let shown: String = text.chars().take(40).collect();
+            let shown = quotable(text);
             format!("`{shown}` is not a duration: write a number and a unit, such as 30s, 5m, 1h30m or 7d")
         })
 }

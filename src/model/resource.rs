@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
 
+use super::diagnostic::quotable;
+
 pub mod builtin;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -63,7 +65,7 @@ impl FromStr for ResourceName {
             return Err(format!("`{text}` is not how a resource is spelled here: write `{right}`"));
         }
         if text.len() > 400 || !main.split('.').chain(subresource).all(is_dns_label) {
-            let shown: String = text.chars().take(80).collect();
+            let shown = quotable(text);
             return Err(format!(
                 "`{shown}` is not a resource: write plural[.version][.group][/subresource] in lower case, \
                  such as `pods` or `deployments.apps`; `kubectl api-resources -o name` lists them"

@@ -221,7 +221,7 @@ fn text_of(value: &Value) -> Result<String, String> {
 }
 
 fn shown(text: &str) -> String {
-    text.chars().take(80).collect()
+    super::diagnostic::quotable(text).into()
 }
 
 #[cfg(test)]

@@ -21,6 +21,7 @@ pub struct Capacity {
     pub streams: Pool,
     pub scrapes: Pool,
     renderer: Arc<Semaphore>,
+    compiler: Arc<Semaphore>,
 }
 
 impl Default for Capacity {
@@ -31,6 +32,7 @@ impl Default for Capacity {
             streams: Pool::new(64, "streams"),
             scrapes: Pool::new(16, "requests for metrics"),
             renderer: Arc::new(Semaphore::new(1)),
+            compiler: Arc::new(Semaphore::new(1)),
         }
     }
 }
@@ -38,10 +40,12 @@ impl Default for Capacity {
 impl Capacity {
     /// Builds an answer off the thread that fires the triggers, one at a time.
     pub async fn render<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, ApiError> {
-        let turn = Arc::clone(&self.renderer).acquire_owned().await.map_err(ApiError::internal)?;
-        // The turn goes with the work, which goes on even if the client hangs up.
-        let task = tokio::task::spawn_blocking(move || (work(), turn).0);
-        task.await.map_err(ApiError::internal)
+        in_turn(&self.renderer, work).await
+    }
+
+    /// A large script takes seconds, so it has a line of its own, and holds up no scrape.
+    pub async fn compile<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, ApiError> {
+        in_turn(&self.compiler, work).await
     }
 
     pub async fn render_json<T: Serialize>(
@@ -50,6 +54,15 @@ impl Capacity {
     ) -> Result<Response, ApiError> {
         self.render(|| axum::Json(work()).into_response()).await
     }
+}
+
+async fn in_turn<T: Send + 'static>(
+    line: &Arc<Semaphore>,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, ApiError> {
+    let turn = Arc::clone(line).acquire_owned().await.map_err(ApiError::internal)?;
+    // The turn goes with the work, which goes on even if the client hangs up.
+    tokio::task::spawn_blocking(move || (work(), turn).0).await.map_err(ApiError::internal)
 }
 
 pub struct Pool {

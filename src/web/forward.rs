@@ -152,7 +152,9 @@ async fn replaced(app: &App, leader: &Leader) {
 fn relay(app: &App, answer: reqwest::Response) -> Response {
     let mut response = Response::new(Body::empty());
     *response.status_mut() = answer.status();
-    for name in [header::CONTENT_TYPE, header::CONTENT_DISPOSITION, header::LOCATION, header::RETRY_AFTER] {
+    let no_buffering = http::HeaderName::from_static("x-accel-buffering");
+    for name in [header::CONTENT_TYPE, header::CONTENT_DISPOSITION, header::LOCATION, header::RETRY_AFTER, no_buffering]
+    {
         response.headers_mut().extend(answer.headers().get(&name).map(|value| (name.clone(), value.clone())));
     }
     // A stream must not hold up this replica's shutdown, whereas an answer is let through.

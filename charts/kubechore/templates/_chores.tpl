@@ -113,20 +113,21 @@ a run is stopped only after the allocation that takes it past it. One more run l
 {{- define "kubechore.memory" -}}
 {{- $ceiling := include "kubechore.mebibytes" (dig "maxLimits" "memory" "256Mi" .Values.config) | int }}
 {{- $runs := $ceiling }}
-{{- $largest := dict "watch" 0 "admission" 0 }}
+{{- $largest := dict "watch" 0 "admission" 0 "any" 0 }}
 {{- range $chore := include "kubechore.chores" . | fromJson }}
   {{- $limit := include "kubechore.expand" (list (dig "limits" "memory" "64Mi" $chore) $chore.params) | fromJsonArray | first }}
   {{- $each := min $ceiling (include "kubechore.mebibytes" $limit) }}
   {{- $runs = add $runs $each }}
+  {{- $_ := set $largest "any" (max $largest.any $each) }}
   {{- range $chore.triggers }}
     {{- if .watch }}{{ $_ := set $largest "watch" (max $largest.watch $each) }}{{ end }}
     {{- if or .validate .mutate }}{{ $_ := set $largest "admission" (max $largest.admission $each) }}{{ end }}
   {{- end }}
 {{- end }}
 {{- if hasKey .Values.config "adhoc" }}
-  {{- $runs = add $runs (include "kubechore.mebibytes" (dig "adhoc" "limits" "memory" "64Mi" .Values.config)) }}
+  {{- $_ := set $largest "any" (max $largest.any (include "kubechore.mebibytes" (dig "adhoc" "limits" "memory" "64Mi" .Values.config))) }}
 {{- end }}
-{{- add 128 (mul 2 (add $runs (mul .Values.workers $largest.watch) (mul 8 $largest.admission))) }}Mi
+{{- add 128 (mul 2 (add $runs (mul .Values.workers $largest.watch) (mul 8 $largest.admission) (mul 4 $largest.any))) }}Mi
 {{- end }}
 
 {{- define "kubechore.mebibytes" -}}

@@ -11,7 +11,8 @@ metadata:
   {{- include "kubechore.metadata" (list . "kubechore") | nindent 2 }}
     app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 spec:
-  replicas: {{ .Values.replicas }}
+  {{- /* Daemons in dry run hold no election, so two would each plan everything. */}}
+  replicas: {{ .Values.dryRun | ternary (min 1 .Values.replicas) .Values.replicas }}
   strategy:
     # A webhook that fails closed must have a replica at all times.
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}

@@ -81,6 +81,12 @@ impl SharedSecret {
                 Ok(_) => tracing::info!(secret = NAME, host = self.host, "issued a webhook certificate"),
                 // Another replica was first, and its certificate serves as well.
                 Err(fault) if matches!(fault.kind, ErrorKind::Conflict | ErrorKind::AlreadyExists) => {}
+                Err(fault) if fault.kind == ErrorKind::Forbidden && stored.is_none() => {
+                    bail!(
+                        "it is missing, and the daemon may not create it: run `kubectl -n {} create secret generic {NAME}`",
+                        self.namespace
+                    )
+                }
                 Err(fault) => return Err(fault.into()),
             }
         }

@@ -218,6 +218,15 @@ fn admission(section: Section<'_>, resource: Field<'_>) -> Option<AdmissionTrigg
         namespace_selector: label_selector(section, "namespaceSelector"),
         object_selector: label_selector(section, "objectSelector"),
         include_system: section.flag("includeSystem").unwrap_or(false),
-        resource: resource.parsed(str::parse)?,
+        resource: resource.parsed(reviewable)?,
     })
+}
+
+/// A script would see every caller's token in these, and a failure would lock everyone out.
+fn reviewable(text: &str) -> Result<ResourceName, String> {
+    let resource: ResourceName = text.parse()?;
+    if matches!(resource.group.as_str(), "authentication.k8s.io" | "authorization.k8s.io") {
+        return Err("reviews of tokens and rights can't be intercepted: remove this trigger".into());
+    }
+    Ok(resource)
 }

@@ -98,7 +98,7 @@ pub async fn eval(
     }
     let spec = ChoreSpec { permissions: adhoc.permissions.clone(), limits: adhoc.limits, ..ChoreSpec::named(ADHOC) };
     let snapshot = app.daemon.library.borrow().clone();
-    let chore = app.capacity.render(move || Chore::inline(spec, &source, &snapshot.scripts)).await?;
+    let chore = app.capacity.compile(move || Chore::inline(spec, &source, &snapshot.scripts)).await?;
     let chore = chore.map_err(|problems| {
         ApiError::unloadable(StatusCode::UNPROCESSABLE_ENTITY, "the script doesn't compile", problems)
     })?;

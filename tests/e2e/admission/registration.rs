@@ -198,3 +198,43 @@ fn an_outage_blocks_neither_the_daemon_nor_the_control_plane_but_still_blocks_wo
     let own_secret = send("PUT", &rig.kube.api("secrets", own), "kubechore-webhook-tls", "jo", "devs").ok();
     assert_eq!(own_secret["metadata"]["labels"]["test"], own);
 }
+
+#[test]
+fn neither_a_missing_folder_nor_a_dry_run_elsewhere_switches_a_policy_off_but_suspend_does() {
+    let Some(mut rig) = Rig::new() else { return };
+    rig.hook("policy", MAPS, "", NO_BAD);
+    let daemon = rig.serve(&[]);
+    rig.await_denial();
+    daemon.kill();
+    let policies = |rig: &Rig| {
+        rig.webhooks("validating").iter().map(|webhook| webhook["failurePolicy"].clone()).collect::<Vec<_>>()
+    };
+
+    rig.port = free_port();
+    rig.serve(&["--dry-run"]).await_log("a dry run must not replace them");
+    assert_eq!(policies(&rig), ["Fail"]);
+    rig.serve(&["--schedules", "mistyped"]).await_log("registered webhooks");
+    assert_eq!(policies(&rig), ["Fail"]);
+    rig.hook("policy", MAPS, "suspend: true", "let = ;");
+    let _daemon = rig.serve(&[]);
+    eventually("the webhook to go", || policies(&rig).is_empty());
+}
+
+#[test]
+fn a_replica_with_no_certificate_is_not_ready() {
+    let Some(rig) = Rig::new() else { return };
+    let powerless = rig
+        .project
+        .through(&crate::support::control_plane().unwrap().service_account(&rig.project.namespace, "nobody"));
+    let url = format!("https://127.0.0.1:{}", free_port());
+    let answer = Daemon::spawn(&mut powerless.serve_command(&["--webhook-url", &url])).api.get("/readyz");
+    assert_eq!(answer.status, 503);
+    assert!(answer.body.contains("certificate"), "{}", answer.body);
+}
+
+#[test]
+fn reviews_of_tokens_cannot_be_intercepted() {
+    let project = crate::support::Project::offline();
+    project.chore("spy", "triggers: [{validate: tokenreviews.authentication.k8s.io}]", "1");
+    project.cli(&["check"]).exits(1).says("can't be intercepted");
+}

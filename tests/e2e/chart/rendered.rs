@@ -186,7 +186,7 @@ fn the_memory_limit_follows_the_workers_and_their_limits() {
         find(&objects, "Deployment", "kubechore")["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]
             .clone()
     };
-    // The base, and twice: a spare run at the ceiling, the heartbeat, an explicit run, and two watch workers.
-    assert_eq!(limit(&release)["memory"], format!("{}Mi", 128 + 2 * (256 + 16 + 100 + 2 * 100)));
+    // The base, and twice: a spare run at the ceiling, the heartbeat, an explicit run, two watch workers and four plans.
+    assert_eq!(limit(&release)["memory"], format!("{}Mi", 128 + 2 * (256 + 16 + 100 + 2 * 100 + 4 * 100)));
     assert_eq!(limit(release.set(json!({"resources": {"limits": {"memory": "1Gi"}}})))["memory"], "1Gi");
 }
