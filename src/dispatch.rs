@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::registry::Registry;
+use serde_json::Value;
 use tokio::sync::{OwnedMutexGuard, Semaphore, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -48,6 +49,14 @@ pub enum Busy {
     TooMany,
     #[error("this replica is stopping or is not the leader: try again")]
     NotLeading,
+}
+
+/// A run that is in the history.
+pub struct Ended {
+    /// The whole record, however large.
+    pub record: Arc<RunRecord>,
+    /// What an admission script returned, with no secret masked.
+    pub value: Value,
 }
 
 pub struct Ticket {
@@ -159,13 +168,13 @@ impl Dispatcher {
                 }
             };
             drop((place, unfinished));
-            let _ = sender.send(Arc::new(record));
+            let _ = sender.send(record);
         });
         Ok(Ticket { record, done })
     }
 
     /// Runs an admission review, past every queue.
-    pub async fn review(&self, job: Job) -> Result<Finished, Busy> {
+    pub async fn review(&self, job: Job) -> Result<Ended, Busy> {
         let _place = self.0.reviews.try_acquire().map_err(|_| Busy::TooMany)?;
         Ok(self.run_on(&self.0.admission, job).await)
     }
@@ -178,11 +187,11 @@ impl Dispatcher {
         Some(Turn { _held: self.desk(chore).turn.try_lock_owned().ok()? })
     }
 
-    pub async fn run_in_turn(&self, job: Job, _turn: &Turn) -> RunRecord {
+    pub async fn run_in_turn(&self, job: Job, _turn: &Turn) -> Arc<RunRecord> {
         self.run_on(&self.0.serial, job).await.record
     }
 
-    async fn run_on(&self, workers: &Workers<Task>, job: Job) -> Finished {
+    async fn run_on(&self, workers: &Workers<Task>, job: Job) -> Ended {
         let (this, unstarted) = (self.clone(), job.clone());
         let (sender, done) = oneshot::channel();
         let task = Task::new(move || _ = sender.send(this.run_here(&job)));
@@ -191,30 +200,28 @@ impl Dispatcher {
     }
 
     /// Runs on the calling thread, which must be a worker, and keeps the record.
-    pub fn run_here(&self, job: &Job) -> Finished {
+    pub fn run_here(&self, job: &Job) -> Ended {
         let _unfinished = self.unfinished();
         if !job.event.kind.is_admission() && (self.0.stopping.is_cancelled() || !job.fence.is_open()) {
             return self.skip(job, "the daemon stopped or lost leadership before the run's turn came");
         }
         self.0.history.begin(self.0.runner.blank_record(job), Some(Instant::now() + job.chore.spec.limits.timeout));
-        let mut finished = self.0.runner.run(job);
-        finished.record.has_recording = finished.recording.is_some();
-        self.keep(&finished.record, finished.recording.take());
-        finished
+        self.keep(self.0.runner.run(job))
     }
 
     /// Records that a run did not happen.
-    pub fn skip(&self, job: &Job, reason: &str) -> Finished {
+    pub fn skip(&self, job: &Job, reason: &str) -> Ended {
         let record =
             RunRecord { status: RunStatus::Skipped, reason: Some(reason.into()), ..self.0.runner.blank_record(job) };
-        self.keep(&record, None);
-        Finished { record, value: serde_json::Value::Null, recording: None }
+        self.keep(Finished { record, value: Value::Null, recording: None })
     }
 
-    fn keep(&self, record: &RunRecord, recording: Option<crate::model::recording::Recording>) {
-        stats::log(record);
-        self.0.stats.count(record);
-        self.0.history.finish(record, recording);
+    fn keep(&self, Finished { record, value, recording }: Finished) -> Ended {
+        let record = Arc::new(RunRecord { has_recording: recording.is_some(), ..record });
+        stats::log(&record);
+        self.0.stats.count(&record);
+        self.0.history.finish(&record, recording);
+        Ended { record, value }
     }
 
     fn desk(&self, chore: &str) -> Desk {

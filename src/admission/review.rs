@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::webhook::{Hook, hooks_of};
 use crate::cluster::Object;
-use crate::dispatch::{Dispatcher, Finished, Job};
+use crate::dispatch::{Dispatcher, Ended, Job};
 use crate::library::Library;
 use crate::model::chore::FailurePolicy;
 use crate::model::duration;
@@ -166,11 +166,7 @@ impl Request<'_> {
     }
 }
 
-fn decide(
-    Finished { record, value, .. }: Finished,
-    mutating: bool,
-    object: Option<&RawValue>,
-) -> (Decision, Vec<String>) {
+fn decide(Ended { record, value }: Ended, mutating: bool, object: Option<&RawValue>) -> (Decision, Vec<String>) {
     let (verdict, error) = match (record.verdict.as_ref(), &record.error) {
         (Some(verdict), _) if !verdict.allowed => {
             return (Decision::Deny(verdict.message.clone().unwrap_or_default()), verdict.warnings.clone());

@@ -111,8 +111,9 @@ impl History {
         record
     }
 
-    pub(super) fn finish(&self, record: &RunRecord, recording: Option<Recording>) {
-        let record = Arc::new(record.cut_to(MAX_RECORD_BYTES));
+    pub(super) fn finish(&self, record: &Arc<RunRecord>, recording: Option<Recording>) {
+        let record =
+            if record.size() > MAX_RECORD_BYTES { Arc::new(record.cut_to(MAX_RECORD_BYTES)) } else { record.clone() };
         let mut runs = self.runs.lock();
         runs.running.remove(&record.id);
         if Shelf::of(&record) != Shelf::Frequent {
