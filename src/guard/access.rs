@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::Guard;
 use crate::cluster::{Api, Cluster, Request};
 use crate::model::diagnostic::quotable;
-use crate::model::fault::Fault;
+use crate::model::fault::{ErrorKind, Fault};
 use crate::model::permission::{Access, Verb};
 use crate::model::resource::{ResourceName, is_dns_label};
 use crate::model::run::ObjectRef;
@@ -175,4 +175,8 @@ impl Guard {
 
 pub(super) fn own_object(access: &Access<'_>) -> Fault {
     Fault::denied(format!("scripts may not {access}, whatever their permissions: it is reserved for the daemon itself"))
+}
+
+pub(super) fn not_found(target: &Target, name: &str) -> Fault {
+    Fault { kind: ErrorKind::NotFound, message: format!("{} `{name}` was not found", target.resource), code: Some(404) }
 }

@@ -7,11 +7,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::access::{Call, own_object};
+use super::access::{Call, not_found, own_object};
 use super::held::key;
 use super::ledger::Claim;
 use super::{Guard, Target, Write};
-use crate::cluster::{Object, PatchKind, Request, decode};
+use crate::cluster::{ListOptions, Object, PatchKind, Request, decode};
 use crate::model::diff;
 use crate::model::fault::Fault;
 use crate::model::permission::Verb;
@@ -95,9 +95,17 @@ impl Guard {
             } else if call.verb == Verb::Patch {
                 Request::patch(call.path(), PatchKind::Merge, &json!({})).query("dryRun", "All")
             } else {
-                return None;
+                return (must_be_fresh && self.allows(&whole, Verb::List, call.name)).then(|| self.list_one(call));
             };
         Some(self.wait(call.cluster.send(request)))
+    }
+
+    /// The object's metadata, for a chore that may list it but not get it.
+    fn list_one(&self, call: &Call<'_>) -> Result<Bytes, Fault> {
+        let options = ListOptions { metadata_only: true, ..Default::default() }.named(call.name);
+        let mut found = None;
+        self.wait(call.cluster.list_each(&call.api, call.namespace(), &options, |object| found = Some(object.json)))?;
+        found.ok_or_else(|| not_found(call.target, call.name))
     }
 
     /// The write's diff, and how sure it is that the returned version is its work.

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::access::{Call, own_object};
+use super::access::{Call, not_found, own_object};
 use super::before::{Before, decode_lean, scale_of};
 use super::held::key;
 use super::{Guard, Target, Write, WriteOptions};
@@ -261,8 +261,4 @@ fn plan_offline(call: &Call<'_>, write: &Write, planned: &Value) -> Result<Bytes
             Ok(after.to_string().into())
         }
     }
-}
-
-fn not_found(target: &Target, name: &str) -> Fault {
-    Fault { kind: ErrorKind::NotFound, message: format!("{} `{name}` was not found", target.resource), code: Some(404) }
 }

@@ -112,7 +112,7 @@ fn text(data: &Value, key: &str) -> Option<String> {
 fn read_all(data: &Value, now: Timestamp) -> anyhow::Result<Vec<Issued>> {
     ensure!(
         data.as_object().is_none_or(|data| data.is_empty()) || text(data, "format").as_deref() == Some(FORMAT),
-        "it is not in the format that this release writes: delete it, or mount it and give --webhook-cert-dir"
+        "it is not in the format that this release writes: empty it, or mount it and give --webhook-cert-dir"
     );
     let issued = ["", PREVIOUS].into_iter().filter_map(|prefix| Issued::read(data, prefix));
     Ok(issued.filter(|issued| now < issued.about.expires_at && issued.credential().is_ok()).collect())

@@ -5,7 +5,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use serde_json::{Value, json};
 
 use super::rig::{Answer, NO_BAD, Rig};
-use crate::support::{Client, eventually};
+use crate::support::{Client, Daemon, eventually};
 
 const MAPS: &str = "validate: configmaps, timeout: 30s";
 const SECRET: &str = "kubechore-webhook-tls";
@@ -91,8 +91,9 @@ fn a_secret_of_that_name_that_something_else_made_is_left_alone() {
     rig.hook("policy", MAPS, "", NO_BAD);
     let secrets = rig.kube.api("secrets", &rig.project.namespace);
     let theirs = secrets.create(json!({"metadata": {"name": SECRET}, "stringData": {"tls.crt": "theirs"}}));
-    let daemon = rig.serve(&[]);
+    let daemon = Daemon::spawn(&mut rig.project.serve_command(&["--webhook-url", &rig.url()]));
     daemon.await_log("--webhook-cert-dir");
+    assert_eq!(daemon.api.get("/readyz").status, 503);
     assert_eq!(daemon.chore("policy")["state"], "waiting");
     assert_eq!((secrets.get(SECRET), rig.webhooks("validating")), (Some(theirs), Vec::new()));
 }

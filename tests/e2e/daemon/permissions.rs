@@ -196,3 +196,19 @@ fn update_retries_on_conflict_skips_a_write_that_changes_nothing_and_lets_its_cl
     assert_eq!(maps.get("a").unwrap()["data"]["n"], "0!");
     assert_eq!(proxy.count(|request| request.method == "PUT"), 3);
 }
+
+#[test]
+fn a_token_secret_of_the_daemons_namespace_is_safe_from_a_chore_that_may_not_get_it() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let secrets = kube.api("secrets", &project.namespace);
+    let annotations = json!({"kubernetes.io/service-account.name": "daemon"});
+    secrets.create(json!({"metadata": {"name": "token", "annotations": annotations}, "type": "kubernetes.io/service-account-token"}));
+    secrets.create(json!({"metadata": {"name": "plain"}}));
+    let script = kinds_of(&[r#"kube("secrets", "$NS").delete("token")"#, r#"kube("secrets", "$NS").delete("plain")"#]);
+    for (verbs, expected) in [("delete", ["Denied", "Denied"]), ("list, delete", ["Denied", "ok"])] {
+        let yaml = format!("permissions: [{{resource: secrets, verbs: [{verbs}]}}]");
+        assert_eq!(result(run(&project, &yaml, &script, &[])), json!(expected));
+    }
+    assert_eq!(secrets.names(), ["token"]);
+}
