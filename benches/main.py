@@ -19,7 +19,7 @@ from programs import Bench
 ALL: list[Callable[[Bench], peers.Results]] = [
     *(peers.idle, peers.burst, peers.hold, peers.latency),
     *(scale.objects, scale.chores, scale.billing, scale.cleanup),
-    *(response.reload, response.cron, response.admission, response.slow_api, response.endurance),
+    *(response.reload, response.cron, response.admission, response.slow_api, response.endurance, response.takeover),
 ]
 WORKLOADS = {workload.__name__: workload for workload in ALL}
 LONGEST_WORKLOAD_SECONDS = 1200

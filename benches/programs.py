@@ -36,10 +36,13 @@ class Program:
     def age(self) -> float:
         return time.perf_counter() - self.started
 
-    def usage(self) -> Figures:
-        """CPU time since its start, and resident memory now and at its peak."""
+    def check_alive(self) -> None:
         if self.process.poll() is not None:
             raise RuntimeError(f"the program has exited:\n{self.log.read_text()[-2000:]}")
+
+    def usage(self) -> Figures:
+        """CPU time since its start, and resident memory now and at its peak."""
+        self.check_alive()
         proc = Path(f"/proc/{self.process.pid}")
         ticks = sum(map(int, (proc / "stat").read_text().rpartition(")")[2].split()[11:13]))
         kib = dict(re.findall(r"(Vm\w+):\s+(\d+)", (proc / "status").read_text()))
@@ -75,6 +78,7 @@ class Kubechore:
     def __init__(self, bench: Bench, namespace: str) -> None:
         self.bench, self.namespace, self.port = bench, namespace, free_port()
         self.folder = Path(mkdtemp(dir=bench.cluster.folder))
+        self.program: Program | None = None
         (self.folder / "chores").mkdir()
         (self.folder / "token").write_text("token-of-the-benchmark")
 
@@ -99,8 +103,8 @@ class Kubechore:
     def serve(self, *flags: str, through: str | None = None) -> Iterator[Program]:
         command = [str(self.bench.binary), "serve", "-n", self.namespace, "--scripts=chores", "--schedules=chores"]
         command += [f"--listen=127.0.0.1:{self.port}", "--token-file=token", *flags]
-        with launch(command, self.folder, {"KUBECONFIG": str(self.bench.cluster.kubeconfig(through))}) as program:
-            yield program
+        with launch(command, self.folder, {"KUBECONFIG": str(self.bench.cluster.kubeconfig(through))}) as self.program:
+            yield self.program
 
     async def text(self, method: str, path: str) -> str:
         """Empty while the daemon doesn't listen."""
@@ -108,6 +112,8 @@ class Kubechore:
         with suppress(aiohttp.ClientConnectorError):
             async with self.bench.http.request(method, url, headers=headers) as response:
                 return await response.text()
+        if self.program:
+            self.program.check_alive()
         return ""
 
     async def api(self, method: str, path: str) -> Json:

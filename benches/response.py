@@ -3,7 +3,9 @@
 import asyncio
 import base64
 import json
+import random
 import re
+import signal
 import ssl
 import time
 from collections.abc import AsyncIterator
@@ -109,7 +111,7 @@ async def slow_proxy(bench: Bench, in_flight: list[int]) -> AsyncIterator[str]:
         await asyncio.sleep(0.02)
         with suppress(aiohttp.ClientError, ConnectionError):
             call = bench.cluster.http.request(
-                request.method, request.path_qs, headers=headers, data=body, raise_for_status=False
+                request.method, request.path_qs, headers=headers, data=body or None, raise_for_status=False
             )
             async with call as upstream:
                 response.set_status(upstream.status)
@@ -144,3 +146,23 @@ async def endurance(bench: Bench) -> Results:
             await daemon.await_runs(100_000 * step, 'chore="busy"')
             if step in (1, 2, 5, 10):
                 yield f"{100 * step} reloads", {"runs": await daemon.runs('chore="busy"'), **program.usage()}
+
+
+async def takeover(bench: Bench) -> Results:
+    """From the signal to the leader until the other replica has run its startup chore."""
+    for name, number in (("SIGTERM", signal.SIGTERM), ("SIGKILL", signal.SIGKILL)):
+        times = []
+        for _ in range(3):
+            namespace = await bench.cluster.namespace()
+            first, second = (
+                Kubechore(bench, namespace).chore("boot", "triggers: [{startup: true}]", "1") for _ in "12"
+            )
+            with first.serve("--leader-elect") as leader:
+                await first.await_runs(1)
+                with second.serve("--leader-elect"):
+                    await asyncio.sleep(2 + 2 * random.random())
+                    started = time.perf_counter()
+                    leader.process.send_signal(number)
+                    await second.await_runs(1)
+                    times.append(time.perf_counter() - started)
+        yield name, {"shortest_s": min(times), "longest_s": max(times)}

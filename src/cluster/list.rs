@@ -7,7 +7,10 @@ use super::{Api, Cluster, Object, Request, decode};
 use crate::model::chore::WatchScope;
 use crate::model::fault::Fault;
 
-const PAGE_SIZE: &str = "250";
+const PAGE_SIZE: usize = 250;
+/// The server's cost for a page grows with the whole collection, so a long list of small objects takes larger ones.
+const LARGEST_PAGE_SIZE: usize = 5000;
+const PAGE_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, Default)]
 pub struct ListOptions {
@@ -87,7 +90,18 @@ impl Cluster {
         options: &ListOptions,
         token: &str,
     ) -> Result<Page, Fault> {
-        let request = options.request(api, namespace).query("limit", PAGE_SIZE).query("continue", token);
+        self.page_of(PAGE_SIZE, api, namespace, options, token).await
+    }
+
+    async fn page_of(
+        &self,
+        size: usize,
+        api: &Api,
+        namespace: Option<&str>,
+        options: &ListOptions,
+        token: &str,
+    ) -> Result<Page, Fault> {
+        let request = options.request(api, namespace).query("limit", &size.to_string()).query("continue", token);
         let body = self.send(if options.metadata_only { request.metadata_list_only() } else { request }).await?;
         let list: List<'_> = decode(&body)?;
         let items =
@@ -107,9 +121,11 @@ impl Cluster {
         options: &ListOptions,
         mut visit: impl FnMut(Object),
     ) -> Result<String, Fault> {
-        let mut token = String::new();
+        let (mut token, mut size) = (String::new(), PAGE_SIZE);
         loop {
-            let page = self.list_page(api, namespace, options, &token).await?;
+            let page = self.page_of(size, api, namespace, options, &token).await?;
+            let largest = page.items.iter().map(|object| object.json.len()).max().unwrap_or(PAGE_BYTES);
+            size = (PAGE_BYTES / largest.max(1)).clamp(PAGE_SIZE, LARGEST_PAGE_SIZE);
             page.items.into_iter().for_each(&mut visit);
             match page.next {
                 Some(next) => token = next,
