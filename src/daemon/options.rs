@@ -22,7 +22,7 @@ pub struct Options {
     #[arg(long, env = "KUBECHORE_IDENTITY", value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     identity: Option<String>,
     /// How many watch runs may go at once, and again how many cron and HTTP runs
-    #[arg(long, env = "KUBECHORE_WORKERS", default_value_t = 20, value_name = "N", value_parser = clap::value_parser!(u16).range(2..=512))]
+    #[arg(long, env = "KUBECHORE_WORKERS", default_value_t = 25, value_name = "N", value_parser = clap::value_parser!(u16).range(2..=512))]
     pub workers: u16,
     /// How long running scripts may go on after SIGTERM
     #[arg(long, env = "KUBECHORE_GRACE_PERIOD", default_value = "25s", value_name = "DURATION", value_parser = up_to_a_day)]

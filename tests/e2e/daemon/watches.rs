@@ -154,11 +154,11 @@ fn a_chore_that_fills_its_workers_holds_up_no_other() {
     (0..40).for_each(|n| drop(maps.create(named(&format!("m{n}")))));
     project.chore("slow", &(watching("") + &gate.terms()), &gate.wait());
     let daemon = project.serve(&[]);
-    gate.await_arrivals(16);
+    gate.await_arrivals(20);
     project.chore("tick", "triggers: [{cron: '@every 1s'}]", "1").chore("quick", &watching(""), "1");
     daemon.await_run("tick", |run| run["status"] == "succeeded");
     eventually_eq("every object to be seen", 40, || results(&daemon, "quick").len());
-    assert_eq!(gate.server.requests().len(), 16);
+    assert_eq!(gate.server.requests().len(), 20);
     gate.open();
     eventually_eq("the slow chore to catch up", 40, || results(&daemon, "slow").len());
 }
