@@ -17,6 +17,7 @@ use fastrand::Rng;
 
 use self::fault::Fault;
 use self::suite::Suite;
+use self::workload::Subject;
 use crate::support::{PATIENCE, private_control_plane};
 
 #[test]
@@ -36,7 +37,7 @@ fn endure(seed: u64, length: Duration) {
     let Some(plane) = private_control_plane() else { return };
     println!("FAULTS_SEED={seed}");
     let mut rng = Rng::with_seed(seed);
-    let mut suite = Suite::new(plane, rng.fork());
+    let mut suite = Suite::new(plane, &Subject::ALL, rng.fork());
     suite.start();
     let started = Instant::now();
     let mut faults = Fault::ALL;

@@ -1,6 +1,7 @@
 //! The faults. Each lasts until it has been felt, and is mended before `strike` returns.
 
 use std::fs;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::sleep;
 use std::time::Duration;
@@ -78,7 +79,9 @@ impl Fault {
                 stage.wires.iter().for_each(|wire| wire.proxy.stall());
                 sleep(2 * length);
             }
-            Self::FailKebAndTheSink => fail_outside(stage),
+            Self::FailKebAndTheSink => {
+                fail_outside(stage, &[&stage.outside.keb_failures, &stage.outside.sink_failures])
+            }
             Self::RestartTheApiServer => restart_api_server(stage),
             Self::ReloadScripts => reload_scripts(stage, rng),
             Self::TerminateTheLeader | Self::KillTheLeader => {
@@ -160,12 +163,12 @@ fn spoil_requests(
     });
 }
 
-pub fn fail_outside(stage: &Stage) {
-    let counts = [&stage.outside.keb_failures, &stage.outside.sink_failures];
-    let before = counts.map(|count| count.load(SeqCst));
+/// Makes KEB and the sink fail, until each of `counts` shows a failure of every kind.
+pub fn fail_outside(stage: &Stage, counts: &[&AtomicUsize]) {
+    let before: Vec<_> = counts.iter().map(|count| count.load(SeqCst)).collect();
     stage.outside.is_failing.store(true, SeqCst);
     eventually("KEB and the sink to fail in each way", || {
-        counts.iter().zip(before).all(|(count, before)| count.load(SeqCst) >= before + 3)
+        counts.iter().zip(&before).all(|(count, before)| count.load(SeqCst) >= before + 3)
     });
 }
 

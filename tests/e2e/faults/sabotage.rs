@@ -1,77 +1,129 @@
-//! Shows that the suite can fail. The binary is as shipped: its scripts, its wires and its store are tampered with.
+//! Shows that the suite can fail, by breaking one guarantee at a time.
+//!
+//! The binary is as shipped: its scripts, its wires and its store are tampered with.
 
 use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::fault::{await_successor, fail_outside};
+use super::fault::{Fault, await_successor, fail_outside};
 use super::stage::Stage;
 use super::suite::Suite;
 use super::wire::is_about_the_lease;
-use crate::support::{Mishap, eventually, private_control_plane};
+use super::workload::Subject;
+use crate::support::{Mishap, PATIENCE, eventually, eventually_eq, private_control_plane};
 
 /// Nothing will mend these complaints, so there is no use in waiting long.
-const PATIENCE: Duration = Duration::from_secs(5);
-
-/// A script, a part of it, and what takes its place.
-const EDITS: [(&str, &str, &str); 8] = [
-    ("stamp", "item.metadata.annotations?.seen != item.data.n", r#"event.type == "added""#),
-    ("hold", r#"event.type == "finalize""#, r#"event.type == "unmatched""#),
-    ("billing", "let ready = ", "let ready = true || "),
-    ("billing", "reply.status !in 200..300", "reply.status == 404"),
-    ("cleanup", r#"shoot.label("owner.do-not-delete")"#, r#"shoot.label("do-not-delete")"#),
-    ("cleanup", "let live = instances.filter(", "let live = instances.extract(1).filter("),
-    ("migrate", "for object in kube(global::NEW).scan()", "for object in []"),
-    ("clusterset", "if !excess.is_empty()", "if excess.len() > 1"),
-];
-
-const COMPLAINTS: [&str; 12] = [
-    "has not converged",
-    "had no finalize run",
-    "is billed, but was never Ready",
-    "the sink and the ledger differ",
-    "cleanup removed a Protected",
-    "cleanup removed a Known",
-    "the migration lost the Secret",
-    "the quota of 6 was passed",
-    "was missed",
-    "of anchor ran again",
-    "too long after its last renewal",
-    "when the other had taken over",
-];
+const SHORT_PATIENCE: Duration = Duration::from_secs(3);
+/// Chance decides which objects meet the sabotage, so it may take more than one round.
+const MOST_ROUNDS: usize = 15;
 
 #[test]
-fn each_check_complains_when_its_guarantee_is_broken() {
-    let Some(plane) = private_control_plane() else { return };
-    let mut suite = Suite::new(plane, Rng::with_seed(1));
-    for (script, part, replacement) in EDITS {
-        let path = format!("scripts/{script}.rhai");
-        let source = suite.stage.project.read(&path);
-        assert!(source.contains(part), "{path} no longer has `{part}`: sabotage it in another way");
-        suite.stage.project.write(&path, &source.replace(part, replacement));
-    }
-    suite.start();
+fn an_object_that_does_not_converge_is_noticed() {
+    let only_once = edit("stamp", "item.metadata.annotations?.seen != item.data.n", r#"event.type == "added""#);
+    notices(Subject::Items, &["has not converged"], only_once);
+}
 
-    let mut complaints = suite.round(PATIENCE, |stage, _| {
+#[test]
+fn a_missed_delete_is_noticed() {
+    notices(Subject::Items, &["was missed"], swallow_deletes);
+}
+
+#[test]
+fn a_skipped_finalize_run_is_noticed() {
+    let never = edit("hold", r#"event.type == "finalize""#, r#"event.type == "unmatched""#);
+    notices(Subject::Items, &["had no finalize run"], never);
+}
+
+#[test]
+fn a_finished_slot_that_runs_again_is_noticed() {
+    notices(Subject::Slots, &["of anchor ran again"], |stage| {
         rewind_stored_slots(stage);
-        forge_renewals(stage);
+        Fault::TerminateTheLeader.strike(stage, &mut Rng::with_seed(1), false);
     });
-    // Chance decides which objects meet a sabotaged script, so it may take more than one round.
-    let unheard = |complaints: &[String]| -> Vec<_> {
-        COMPLAINTS.into_iter().filter(|part| !complaints.iter().any(|complaint| complaint.contains(part))).collect()
-    };
-    for round in 0..6 {
-        if round == 0 || !unheard(&complaints).is_empty() {
-            complaints.extend(suite.round(PATIENCE, |stage, _| {
-                swallow_deletes(stage);
-                fail_outside(stage);
-            }));
+}
+
+#[test]
+fn a_write_by_a_deposed_leader_is_noticed() {
+    notices(Subject::Fence, &["too long after its last renewal", "when the other had taken over"], forge_renewals);
+}
+
+#[test]
+fn a_bill_for_a_runtime_that_was_never_ready_is_noticed() {
+    let always_ready = edit("billing", "let ready = ", "let ready = true || ");
+    notices(Subject::Billing, &["is billed, but was never Ready"], always_ready);
+}
+
+#[test]
+fn a_brief_ready_spell_with_no_bill_is_noticed() {
+    let sweeps_only = edit("billing", "return on_watch_event(event.object);", "return;");
+    notices(Subject::Billing, &["is not billed"], sweeps_only);
+}
+
+#[test]
+fn an_event_that_the_sink_never_got_is_noticed() {
+    notices(Subject::Billing, &["the sink and the ledger differ"], |stage| {
+        edit("billing", "reply.status !in 200..300", "reply.status == 404")(stage);
+        fail_outside(stage, &[&stage.outside.sink_failures]);
+    });
+}
+
+#[test]
+fn the_delete_of_a_protected_shoot_is_noticed() {
+    let other_label = edit("cleanup", r#"shoot.label("owner.do-not-delete")"#, r#"shoot.label("do-not-delete")"#);
+    notices(Subject::Cleanup, &["cleanup removed a Protected"], other_label);
+}
+
+#[test]
+fn the_delete_of_a_shoot_that_keb_knows_is_noticed() {
+    let skips_one = edit("cleanup", "let live = instances.filter(", "let live = instances.extract(1).filter(");
+    notices(Subject::Cleanup, &["cleanup removed a Known"], skips_one);
+}
+
+#[test]
+fn a_secret_that_the_migration_lost_is_noticed() {
+    let all_orphans = edit("migrate", "for object in kube(global::NEW).scan()", "for object in []");
+    notices(Subject::Migration, &["the migration lost the Secret"], all_orphans);
+}
+
+#[test]
+fn a_passed_quota_is_noticed() {
+    let lenient = edit("clusterset", "if !excess.is_empty()", "if excess.len() > 1");
+    notices(Subject::Quota, &["the quota of 6 was passed"], lenient);
+}
+
+/// A round with no sabotage must draw no complaint, and those with it must draw each of `expected`.
+fn notices(subject: Subject, expected: &[&str], sabotage: impl Fn(&Stage)) {
+    let Some(plane) = private_control_plane() else { return };
+    let mut suite = Suite::new(plane, &[subject], Rng::with_seed(1));
+    suite.start();
+    assert_eq!(suite.round(PATIENCE, |_, _| {}), [""; 0], "there are complaints before the sabotage");
+
+    let mut complaints = Vec::new();
+    for _ in 0..MOST_ROUNDS {
+        complaints.extend(suite.round(SHORT_PATIENCE, |stage, _| sabotage(stage)));
+        if expected.iter().all(|part| complaints.iter().any(|complaint| complaint.contains(part))) {
+            return;
         }
     }
-    assert_eq!(unheard(&complaints), [""; 0], "no check made these complaints, among {complaints:#?}");
-    for part in COMPLAINTS {
-        println!("{}", complaints.iter().find(|complaint| complaint.contains(part)).unwrap());
+    panic!("no check complained with {expected:?}, among {complaints:#?}");
+}
+
+/// Replaces a part of a chore's script, and waits until both replicas have loaded that.
+fn edit(chore: &str, part: &str, replacement: &str) -> impl Fn(&Stage) {
+    const MARK: &str = "// Sabotaged.\n";
+    move |stage| {
+        let path = format!("scripts/{chore}.rhai");
+        let source = stage.project.read(&path);
+        if source.starts_with(MARK) {
+            return;
+        }
+        assert!(source.contains(part), "{path} no longer has `{part}`: sabotage it in another way");
+        let version = |replica| stage.daemon(replica).api.get(&format!("/v1/chores/{chore}")).ok()["version"].take();
+        let before = version(0);
+        stage.project.write(&path, &format!("{MARK}{}", source.replace(part, replacement)));
+        eventually_eq("the replicas with the old script", 0, || (0..2).filter(|it| version(*it) == before).count());
     }
 }
 

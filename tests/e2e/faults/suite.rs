@@ -9,8 +9,8 @@ use fastrand::Rng;
 use jiff::Timestamp;
 
 use super::stage::Stage;
-use super::workload::{self, Round, Workload};
-use crate::support::{ControlPlane, eventually, eventually_eq};
+use super::workload::{Round, Subject, Workload};
+use crate::support::{ControlPlane, eventually_eq};
 
 /// How long objects churn before a fault, and again after it.
 const MARGIN: Duration = Duration::from_millis(500);
@@ -34,9 +34,9 @@ impl Drop for Stop<'_> {
 
 impl Suite {
     /// Installs the chores, and starts no replica yet.
-    pub fn new(plane: ControlPlane, mut rng: Rng) -> Self {
+    pub fn new(plane: ControlPlane, subjects: &[Subject], mut rng: Rng) -> Self {
         let stage = Stage::new(plane);
-        let workloads = workload::all(&stage).into_iter().map(|workload| (workload, rng.fork())).collect();
+        let workloads = subjects.iter().map(|subject| (subject.workload(&stage), rng.fork())).collect();
         Self { stage, workloads, rng, rounds: 0 }
     }
 
@@ -67,11 +67,6 @@ impl Suite {
                     }
                 });
             }
-            eventually("the leader's scribe to be in mid-run", || {
-                let journal = stage.journal();
-                let number = round.number.to_string();
-                journal.notes("scribing").iter().any(|note| Some(note.term) == journal.term() && note.text == number)
-            });
             sleep(MARGIN);
             strike(stage, rng);
             sleep(MARGIN);

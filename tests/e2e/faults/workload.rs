@@ -45,16 +45,34 @@ pub trait Workload: Send {
     fn tally(&self, stage: &Stage) -> Vec<(&'static str, usize)>;
 }
 
-pub fn all(stage: &Stage) -> Vec<Box<dyn Workload>> {
-    vec![
-        Box::new(items::Items::new(stage)),
-        Box::new(slots::Slots::new(stage)),
-        Box::new(fence::Fence::new(stage)),
-        Box::new(billing::Billing::new(stage)),
-        Box::new(cleanup::Cleanup::new(stage)),
-        Box::new(migration::Migration::new(stage)),
-        Box::new(quota::Quota::new(stage)),
-    ]
+/// What a workload is about.
+#[derive(Clone, Copy)]
+pub enum Subject {
+    Items,
+    Slots,
+    Fence,
+    Billing,
+    Cleanup,
+    Migration,
+    Quota,
+}
+
+impl Subject {
+    pub const ALL: [Self; 7] =
+        [Self::Items, Self::Slots, Self::Fence, Self::Billing, Self::Cleanup, Self::Migration, Self::Quota];
+
+    /// Installs its chores.
+    pub fn workload(self, stage: &Stage) -> Box<dyn Workload> {
+        match self {
+            Self::Items => Box::new(items::Items::new(stage)),
+            Self::Slots => Box::new(slots::Slots::new(stage)),
+            Self::Fence => Box::new(fence::Fence::new(stage)),
+            Self::Billing => Box::new(billing::Billing::new(stage)),
+            Self::Cleanup => Box::new(cleanup::Cleanup::new(stage)),
+            Self::Migration => Box::new(migration::Migration::new(stage)),
+            Self::Quota => Box::new(quota::Quota::new(stage)),
+        }
+    }
 }
 
 /// Writes a chore file for one of the scripts in `chores/`.

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::{Round, Workload, install_own};
 use crate::faults::stage::Stage;
-use crate::support::{Api, Mock, Reply};
+use crate::support::{Api, Mock, Reply, eventually};
 
 const WINDOW: SignedDuration = SignedDuration::from_secs(10);
 /// The daemon measures the window on the monotonic clock, and these times are from the wall clock.
@@ -55,9 +55,14 @@ impl Fence {
 }
 
 impl Workload for Fence {
-    fn begin(&mut self, _: &Stage, round: &Round) {
+    fn begin(&mut self, stage: &Stage, round: &Round) {
         self.open_round.store(round.number, Ordering::SeqCst);
-        self.maps.apply(json!({"metadata": {"name": "round"}, "data": {"round": round.number.to_string()}}));
+        let number = round.number.to_string();
+        self.maps.apply(json!({"metadata": {"name": "round"}, "data": {"round": number}}));
+        eventually("the leader's scribe to be in mid-run", || {
+            let journal = stage.journal();
+            journal.notes("scribing").iter().any(|note| Some(note.term) == journal.term() && note.text == number)
+        });
     }
 
     fn audit(&mut self, stage: &Stage, _: &Round) -> Vec<String> {
