@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-const PACKAGES: [&str; 4] = ["kubernetes-server", "kubernetes-client", "kubernetes-helm", "etcd"];
+const PACKAGES: &str = include_str!("conda-packages.txt");
 
 /// The path of one of the four tools, or `None` after a loud skip.
 pub fn tool(name: &str) -> Option<PathBuf> {
@@ -53,12 +53,12 @@ fn install() -> Result<PathBuf, String> {
 
     let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path);
     let installer = installer.ok_or("there is no micromamba, mamba or conda to install it with")?;
-    announce(&format!("installing {} into {}", PACKAGES.join(", "), prefix.display()));
+    announce(&format!("installing {} into {}", PACKAGES.trim().replace('\n', ", "), prefix.display()));
     let _ = fs::remove_dir_all(&prefix);
     let output = Command::new(&installer)
         .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
         .arg(&prefix)
-        .args(PACKAGES)
+        .args(PACKAGES.lines())
         .output()
         .map_err(|error| format!("{} did not start: {error}", installer.display()))?;
     if !output.status.success() {
