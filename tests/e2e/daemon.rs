@@ -46,6 +46,12 @@ fn kinds_of(calls: &[&str]) -> String {
     format!("let kinds = [];\n{}kinds", tried.collect::<String>())
 }
 
+/// The field of a ConfigMap that holds `key` in format 1.
+fn stored_field(key: &str) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, key.as_bytes());
+    digest.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 fn named(name: &str) -> Value {
     json!({"metadata": {"name": name, "labels": {"app": "web"}}, "data": {"n": "0"}})
 }

@@ -11,8 +11,7 @@ const SLOT: &str = "event.scheduledAt.unix";
 fn store_old_slot(maps: &Api, chore: &str) {
     let finished = Timestamp::now() - jiff::SignedDuration::from_hours(48);
     let entry = json!({"key": "cron", "value": {"finished": finished, "schedule": "@every 24h UTC"}});
-    let digest = ring::digest::digest(&ring::digest::SHA256, b"cron");
-    let field: String = digest.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+    let field = stored_field("cron");
     maps.create(json!({"metadata": {"name": format!("kubechore-slots-{chore}")}, "data": {"format": "1", field: entry.to_string()}}));
 }
 

@@ -33,8 +33,7 @@ fn updates_from_several_processes_lose_no_increment() {
 fn shards(store: &str, entries: impl Iterator<Item = (String, Value)>) -> Vec<Value> {
     let mut shards = std::collections::BTreeMap::new();
     for (key, value) in entries {
-        let digest = ring::digest::digest(&ring::digest::SHA256, key.as_bytes());
-        let hash: String = digest.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+        let hash = stored_field(&key);
         let name = format!("kubechore-state-{store}-{}", &hash[..2]);
         let empty =
             || json!({"metadata": {"name": name, "labels": {"kubechore.dev/state": store}}, "data": {"format": "1"}});
