@@ -21,7 +21,9 @@ const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
     reason = "ring lacks post-quantum key exchange, but the other provider needs a far larger C build"
 )]
 pub fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    use rustls::crypto::ring::{default_provider, kx_group};
+    // A client offers its first group, and the default, P-384, costs many times as much as X25519.
+    CryptoProvider { kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1], ..default_provider() }
 }
 
 /// The certificate that new connections get. Handshakes fail until one is set.
