@@ -10,4 +10,6 @@ pub mod test_file;
 pub mod text_file;
 pub mod yaml;
 
+#[cfg(any(test, fuzzing))]
+pub use settings_file::parse as parse_settings;
 pub use settings_file::{load_settings, settings_schema};

@@ -1,6 +1,7 @@
 //! kubechore automates Kubernetes with small, sandboxed Rhai scripts.
 //!
-//! The product is the `kubechore` binary, and [`main`] is this library's whole public surface.
+//! The product is the `kubechore` binary, and [`main`] is this library's whole public surface, unless it is
+//! built for fuzzing.
 //! `docs/architecture.md` explains the modules and the direction of their imports.
 
 mod admission;
@@ -11,6 +12,10 @@ mod config;
 mod daemon;
 mod demo;
 mod dispatch;
+#[cfg(fuzzing)]
+pub mod fuzz;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzz;
 mod guard;
 mod library;
 mod listener;

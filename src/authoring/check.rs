@@ -9,7 +9,7 @@ use crate::model::diagnostic::Diagnostic;
 use crate::model::settings::Settings;
 use crate::script;
 
-mod excerpt;
+pub mod excerpt;
 
 pub struct Check {
     folders: Folders,

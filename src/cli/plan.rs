@@ -59,9 +59,9 @@ impl fmt::Display for Plan<'_> {
         if record.truncated {
             writeln!(f, "{DIM}This record was cut to size, so some details are missing.{DIM:#}")?;
         }
-        match &record.result {
+        match record.result.value() {
             Value::Null => Ok(()),
-            Value::String(text) => writeln!(f, "{}", printable(text)),
+            Value::String(text) => writeln!(f, "{}", printable(&text)),
             result => writeln!(f, "{result:#}"),
         }
     }

@@ -9,11 +9,11 @@ use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 
 use super::object::decode;
-use super::request::push_encoded;
 use super::{Cluster, Request};
 use crate::model::diagnostic::closest;
 use crate::model::fault::{ErrorKind, Fault};
 use crate::model::resource::ResourceName;
+use crate::model::url_text;
 
 /// A resource as the server serves it. URLs are built from this and never from a script's text.
 #[derive(Debug)]
@@ -35,7 +35,7 @@ impl Api {
         path.push_str(&self.root);
         if let Some(namespace) = namespace.filter(|_| self.namespaced) {
             path.push_str("/namespaces/");
-            push_encoded(&mut path, namespace);
+            path.extend(url_text::encode(namespace));
         }
         path.push('/');
         path.push_str(&self.resource.plural);
@@ -46,7 +46,7 @@ impl Api {
         let mut path = self.collection(namespace);
         for segment in std::iter::once(name).chain(subresource) {
             path.push('/');
-            push_encoded(&mut path, segment);
+            path.extend(url_text::encode(segment));
         }
         path
     }

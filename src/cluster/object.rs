@@ -10,6 +10,7 @@ use super::Api;
 use crate::model::chore::WatchScope;
 use crate::model::event::Subject;
 use crate::model::fault::Fault;
+use crate::model::json_text;
 
 #[derive(Debug, Clone)]
 pub struct Object {
@@ -108,7 +109,7 @@ impl Object {
 
 /// Parses an answer. The error leaves out serde's message, which can quote a Secret.
 pub fn decode<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Fault> {
-    serde_json::from_slice(json).map_err(|error| {
+    json_text::parse(json).map_err(|error| {
         Fault::unavailable(format!("the API server's answer is not the expected JSON (column {})", error.column()))
     })
 }

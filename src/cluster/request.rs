@@ -5,20 +5,15 @@ use std::time::Instant;
 use bytes::Bytes;
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::lease::Fence;
 use crate::model::fault::Fault;
+use crate::model::url_text;
 
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-
-pub(super) fn push_encoded(url: &mut String, text: &str) {
-    url.extend(utf8_percent_encode(text, RESERVED));
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum PatchKind {
@@ -86,7 +81,7 @@ impl Request {
             self.url.push(if self.url.contains('?') { '&' } else { '?' });
             self.url.push_str(key);
             self.url.push('=');
-            push_encoded(&mut self.url, value);
+            self.url.extend(url_text::encode(value));
         }
         self
     }

@@ -24,7 +24,7 @@ pub fn settings_schema() -> serde_json::Value {
     keys::schema("kubechore config", keys::SETTINGS)
 }
 
-pub(super) fn parse(file: &str, text: &str, folder: &Path) -> Result<Settings, Vec<Diagnostic>> {
+pub fn parse(file: &str, text: &str, folder: &Path) -> Result<Settings, Vec<Diagnostic>> {
     let root = yaml::tree::parse(file, text).map_err(|problem| vec![problem])?;
     let reader = Reader::new(file);
     let settings = reader.field(file, &root).section(keys::SETTINGS).map(|section| read(section, folder));

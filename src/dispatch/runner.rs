@@ -13,6 +13,7 @@ use crate::guard::{Guard, Services, Terms};
 use crate::model::diff;
 use crate::model::event::EventType;
 use crate::model::fault::{Fault, RunError};
+use crate::model::json_text::JsonText;
 use crate::model::recording::Recording;
 use crate::model::run::{ObjectRef, RunRecord, RunStatus, Verdict};
 use crate::script;
@@ -90,7 +91,7 @@ impl Runner {
             Ok(outcome) => {
                 let mut error = report.failure;
                 if job.event.kind.is_admission() {
-                    value = outcome.value.clone();
+                    value = outcome.result.value();
                     match verdict(&guard, job, &value, outcome.denial, report.warnings) {
                         Ok(verdict) => {
                             record.verdict = Some(verdict).filter(|verdict| error.is_none() || !verdict.allowed)
@@ -98,8 +99,7 @@ impl Runner {
                         Err(fault) => error = Some(fault.into()),
                     }
                 }
-                record.result = outcome.value;
-                guard.mask_value(&mut record.result);
+                record.result = guard.mask_json(outcome.result);
                 error
             }
             Err(error) => Some(error),
@@ -146,7 +146,7 @@ impl Runner {
             dry_run: self.dry_run || job.dry_run || job.chore.spec.dry_run,
             started_at: self.services.clock.now(),
             duration_ms: 0,
-            result: Value::Null,
+            result: JsonText::default(),
             error: None,
             logs: Vec::new(),
             changes: Vec::new(),

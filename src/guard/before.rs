@@ -1,14 +1,13 @@
 //! Finds out what an object was ahead of a write, and so what the write did.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::access::{Call, not_found, own_object};
 use super::held::key;
+use super::lean::{decode_lean, managed_fields};
 use super::ledger::Claim;
 use super::{Guard, Target, Write};
 use crate::cluster::{ListOptions, Object, PatchKind, Request, decode};
@@ -139,7 +138,7 @@ impl Guard {
         if before.is_null() || version(before) == version(after) {
             return (changes, before.is_null().then_some(Claim::Certain));
         }
-        if version(write.body()) == version(before) {
+        if version(write.body()) == version(before) || is_spelled_out(&changes, write) {
             return (changes, Some(Claim::Certain));
         }
         let manager = self.field_manager();
@@ -163,6 +162,13 @@ impl Guard {
     }
 }
 
+/// Whether a merge patch holds each of the changes as it is. That is usual, and spares predicting the whole object.
+fn is_spelled_out(changes: &[FieldChange], write: &Write) -> bool {
+    let Write::Merge { patch, .. } = write else { return false };
+    let set: HashMap<_, _> = diff::objects(&Value::Null, patch).into_iter().map(|set| (set.path, set.new)).collect();
+    !changes.is_empty() && changes.iter().all(|change| set.get(&change.path) == Some(&change.new))
+}
+
 /// Versions are numbers on every server known. Where they aren't, the diff is only less exact.
 fn is_older(json: &Bytes, than: &Object) -> bool {
     let number = |object: &Object| object.resource_version.parse::<u128>().ok();
@@ -177,34 +183,4 @@ pub(super) fn scale_of(object: &Value) -> Value {
         "metadata": {"name": metadata["name"], "resourceVersion": metadata["resourceVersion"]},
         "spec": {"replicas": object["spec"]["replicas"].as_i64().unwrap_or(0)},
     })
-}
-
-/// Parses an object, but leaves its `managedFields` as text. They are half of most objects, and seldom needed.
-pub(super) fn decode_lean(json: &[u8]) -> Result<Value, Fault> {
-    #[derive(Deserialize)]
-    struct Head<'a> {
-        #[serde(borrow)]
-        metadata: Metadata<'a>,
-    }
-    #[derive(Deserialize)]
-    struct Metadata<'a> {
-        #[serde(borrow, rename = "managedFields")]
-        managed_fields: &'a RawValue,
-    }
-    let Ok(head) = serde_json::from_slice::<Head<'_>>(json) else { return decode(json) };
-    let text = head.metadata.managed_fields.get();
-    let start = text.as_ptr().addr() - json.as_ptr().addr();
-    let mut object: Value = decode(&[&json[..start], b"0", &json[start + text.len()..]].concat())?;
-    if let Some(field) = object.get_mut("metadata").and_then(|metadata| metadata.get_mut("managedFields")) {
-        *field = text.into();
-    }
-    Ok(object)
-}
-
-/// The entries of this manager, or of all others, in an object from `decode_lean`.
-fn managed_fields(object: &Value, manager: &str, mine: bool) -> Vec<Value> {
-    let text = object["metadata"]["managedFields"].as_str().unwrap_or_default();
-    let mut entries: Vec<Value> = serde_json::from_str(text).unwrap_or_default();
-    entries.retain(|entry| (entry["manager"] == manager) == mine);
-    entries
 }

@@ -17,6 +17,7 @@ use crate::model::fault::Fault;
 use crate::model::permission::{UrlGrant, url_is_under};
 use crate::model::recording::{SeenExchange, SeenReply};
 use crate::model::run::{Change, HttpChange};
+use crate::model::url_text;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 5;
@@ -183,8 +184,8 @@ fn prepare(call: &HttpCall) -> Result<HttpRequest, Fault> {
     }
     url.set_fragment(None);
     if !call.query.is_empty() {
-        let encode = |text: &str| percent_encoding::utf8_percent_encode(text, super::mask::URL_RESERVED).to_string();
-        let added = call.query.iter().map(|(name, value)| format!("{}={}", encode(name), encode(value)));
+        let added =
+            call.query.iter().map(|(name, value)| format!("{}={}", url_text::encode(name), url_text::encode(value)));
         url.set_query(Some(&url.query().map(Into::into).into_iter().chain(added).collect::<Vec<String>>().join("&")));
     }
     let mut headers = HeaderMap::new();

@@ -8,6 +8,7 @@ use super::Guard;
 use crate::cluster::MAY_HAVE_APPLIED;
 use crate::model::diff;
 use crate::model::fault::{ErrorKind, Fault, RunError};
+use crate::model::json_text::JsonText;
 use crate::model::run::{Change, FieldChange, LogLevel, LogLine, ObjectChange, ObjectRef, STATE_RESOURCE};
 use crate::model::size::json_size;
 
@@ -60,6 +61,10 @@ impl Guard {
 
     pub fn mask_value(&self, value: &mut Value) {
         self.run.lock().masker.value(value);
+    }
+
+    pub fn mask_json(&self, json: JsonText) -> JsonText {
+        self.run.lock().masker.json(json)
     }
 
     pub fn mask_diff(&self, diff: &mut [FieldChange], of_secret: bool) {

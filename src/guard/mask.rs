@@ -6,17 +6,17 @@ use std::hash::{BuildHasher, RandomState};
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::Value;
 
+use crate::model::json_text::JsonText;
 use crate::model::resource::ResourceName;
 use crate::model::run::FieldChange;
+use crate::model::url_text;
 
 pub const MASK: &str = "***";
 /// Shorter values would mask ordinary words.
 const MIN_BYTES: usize = 8;
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-pub const URL_RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Keeps the start and a hash of each secret, so thousands of kubeconfigs cost little and adding one is cheap.
 #[derive(Default)]
@@ -88,7 +88,7 @@ impl Masker {
         }
         self.add(secret, (0, 0));
         self.add(BASE64_STANDARD.encode(secret).as_bytes(), (0, 0));
-        self.add(percent_encode(secret, URL_RESERVED).to_string().as_bytes(), (0, 0));
+        self.add(url_text::encode(secret).to_string().as_bytes(), (0, 0));
         if let Ok(text) = str::from_utf8(secret) {
             for quoted in [Value::from(text).to_string(), format!("{text:?}")] {
                 self.add(&quoted.as_bytes()[1..quoted.len() - 1], (0, 0));
@@ -153,6 +153,16 @@ impl Masker {
     /// Hides known secrets anywhere in `value`, and the data of any Secret in it. Returns whether there were any.
     pub fn value(&self, value: &mut Value) -> bool {
         self.value_with(value, MASK)
+    }
+
+    /// Like `value`, but it parses the text only if there can be something to hide.
+    pub fn json(&self, json: JsonText) -> JsonText {
+        if self.by_start.is_empty() && !json.as_str().contains(r#""kind":"Secret""#) {
+            return json;
+        }
+        let mut value = json.value();
+        self.value(&mut value);
+        JsonText::from(&value)
     }
 
     /// Like `value`, but a Secret's `data` becomes `data_mask`.
@@ -245,6 +255,15 @@ mod tests {
             result,
             json!([{"kind": "Secret", "data": {"other": MASK}, "metadata": {"annotations": {LAST_APPLIED: MASK}}}])
         );
+    }
+
+    #[test]
+    fn a_result_is_masked_whether_or_not_the_run_has_read_a_secret() {
+        let masked = |masker: Masker, result: Value| masker.json(JsonText::from(&result)).value();
+        let secret = |data: &str| json!({"found": [{"kind": "Secret", "data": {"pin": data}}]});
+        assert_eq!(masked(Masker::default(), secret("MTIz")), secret(MASK));
+        let knowing = knowing(json!({"key": BASE64_STANDARD.encode("hunter2hunter2")}));
+        assert_eq!(masked(knowing, json!(["is hunter2hunter2"])), json!(["is ***"]));
     }
 
     #[test]

@@ -4,8 +4,9 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::access::{Call, not_found, own_object};
-use super::before::{Before, decode_lean, scale_of};
+use super::before::{Before, scale_of};
 use super::held::key;
+use super::lean::decode_lean;
 use super::{Guard, Target, Write, WriteOptions};
 use crate::cluster::{PatchKind, Request, decode, events};
 use crate::model::diff;

@@ -40,11 +40,14 @@ fn walk(path: &mut String, old: &Value, new: &Value, skipped: &[&str], changes: 
     let parent_length = path.len();
     match (old, new) {
         (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null)
-            if keys(old).chain(keys(new)).next().is_some() =>
+            if fields(old).chain(fields(new)).next().is_some() =>
         {
-            for key in keys(old).chain(keys(new).filter(|key| old.get(key).is_none())) {
+            let kept = fields(old).map(|(key, item)| (key, item, &new[key]));
+            let added =
+                fields(new).filter(|(key, _)| old.get(key).is_none()).map(|(key, item)| (key, &Value::Null, item));
+            for (key, old, new) in kept.chain(added).filter(|(_, old, new)| old != new) {
                 push_key(path, key);
-                walk(path, &old[key], &new[key], skipped, changes);
+                walk(path, old, new, skipped, changes);
                 path.truncate(parent_length);
             }
         }
@@ -62,8 +65,8 @@ fn walk(path: &mut String, old: &Value, new: &Value, skipped: &[&str], changes: 
     }
 }
 
-fn keys(value: &Value) -> impl Iterator<Item = &String> {
-    value.as_object().into_iter().flat_map(|map| map.keys())
+fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
 }
 
 fn push_key(path: &mut String, key: &str) {

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::event::EventType;
 use super::fault::RunError;
+use super::json_text::JsonText;
 use super::size::json_size;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, schemars::JsonSchema)]
@@ -56,7 +57,8 @@ pub struct RunRecord {
     #[schema(value_type = String)]
     pub started_at: Timestamp,
     pub duration_ms: u64,
-    pub result: Value,
+    #[schema(value_type = Value)]
+    pub result: JsonText,
     pub error: Option<RunError>,
     pub logs: Vec<LogLine>,
     pub changes: Vec<Change>,
@@ -81,7 +83,7 @@ impl RunRecord {
         let changes: usize = self.changes.iter().map(|change| CHANGE_BYTES + change.detail_size()).sum();
         let verdict = self.verdict.as_ref().map_or(0, |verdict| diff_size(&verdict.diff));
         512 + self.error.as_ref().map_or(0, |error| error.message.len())
-            + json_size(&self.result)
+            + self.result.as_str().len()
             + logs
             + changes
             + verdict
@@ -94,8 +96,10 @@ impl RunRecord {
             return cut;
         }
         cut.truncated = true;
-        if json_size(&cut.result) > budget / 2 {
-            cut.result = format!("(a result of about {} KiB was left out)", json_size(&cut.result) >> 10).into();
+        let result_bytes = self.result.as_str().len();
+        if result_bytes > budget / 2 {
+            let note = Value::from(format!("(a result of about {} KiB was left out)", result_bytes >> 10));
+            cut.result = JsonText::from(&note);
         }
         if let Some(verdict) = cut.verdict.as_mut().filter(|verdict| diff_size(&verdict.diff) > budget / 8) {
             verdict.diff.clear();

@@ -20,7 +20,7 @@ pub fn throw(fault: &Fault) -> Thrown {
     }
     let code = fault.code.map_or(Dynamic::UNIT, |code| i64::from(code).into());
     let fields = [("kind", fault.kind.to_string().into()), ("message", (&fault.message).into()), ("code", code)];
-    EvalAltResult::ErrorRuntime(map_of(fields).into(), Position::NONE).into()
+    EvalAltResult::ErrorRuntime(Dynamic::from_map(map_of(fields)), Position::NONE).into()
 }
 
 pub fn invalid(message: impl Into<String>) -> Thrown {

@@ -1,5 +1,6 @@
 //! Conversion between script values and JSON, within the run's memory.
 
+use std::cell::Cell;
 use std::fmt;
 
 use base64::Engine as _;
@@ -7,13 +8,15 @@ use base64::engine::general_purpose::STANDARD;
 use jiff::SignedDuration;
 use rhai::{Array, Dynamic, Map};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde_json::{Number, Value};
+use serde::ser::{self, Serialize, Serializer};
+use serde_json::Value;
 
 use super::api::time::Time;
 use super::error::{Throws, invalid};
 use super::{limits, show};
 use crate::model::duration;
 use crate::model::fault::Fault;
+use crate::model::json_text::{self, JsonText};
 use crate::model::quantity::Quantity;
 
 /// Leaves room for an envelope within the 128 levels that `serde_json` reads back.
@@ -30,68 +33,98 @@ pub fn host_value_text(value: &Dynamic) -> Option<String> {
 }
 
 pub fn encode(value: &Dynamic) -> Result<Value, Fault> {
-    Encoder { room: limits::memory() }.value(value, 0)
+    Encoder::run(|encoder| serde_json::to_value(encoder.at(value, 0)))
+}
+
+pub fn encode_text(value: &Dynamic) -> Result<JsonText, Fault> {
+    Encoder::run(|encoder| JsonText::encode(&encoder.at(value, 0)))
 }
 
 pub fn encode_map(fields: &Map) -> Result<serde_json::Map<String, Value>, Fault> {
-    Encoder { room: limits::memory() }.map(fields, 0)
+    let object = Encoder::run(|encoder| encoder.map(fields, 0, serde_json::value::Serializer))?;
+    Ok(if let Value::Object(fields) = object { fields } else { serde_json::Map::new() })
 }
 
 /// Has a budget of its own, because it also works for the host, where nothing is counted.
 struct Encoder {
-    room: usize,
+    room: Cell<usize>,
+    /// A serde error holds only text, and the kind of a fault decides whether a script can catch it.
+    fault: Cell<Option<Fault>>,
+}
+
+struct Encoded<'a> {
+    encoder: &'a Encoder,
+    value: &'a Dynamic,
+    depth: usize,
 }
 
 impl Encoder {
-    fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
-        self.room = self.room.checked_sub(bytes).ok_or_else(limits::out_of_memory)?;
+    fn run<T>(encode: impl FnOnce(&Self) -> serde_json::Result<T>) -> Result<T, Fault> {
+        let encoder = Self { room: limits::memory().into(), fault: None.into() };
+        encode(&encoder).map_err(|error| encoder.fault.take().unwrap_or_else(|| Fault::invalid(error.to_string())))
+    }
+
+    fn at<'a>(&'a self, value: &'a Dynamic, depth: usize) -> Encoded<'a> {
+        Encoded { encoder: self, value, depth }
+    }
+
+    fn fail<E: ser::Error>(&self, fault: Fault) -> E {
+        self.fault.set(Some(fault));
+        E::custom("")
+    }
+
+    fn spend<E: ser::Error>(&self, bytes: usize) -> Result<(), E> {
+        self.room.set(self.room.get().checked_sub(bytes).ok_or_else(|| self.fail(limits::out_of_memory()))?);
         Ok(())
     }
 
-    fn map(&mut self, fields: &Map, depth: usize) -> Result<serde_json::Map<String, Value>, Fault> {
-        let mut object = serde_json::Map::new();
-        for (key, value) in fields {
-            self.spend(key.len())?;
-            object.insert(key.as_str().into(), self.value(value, depth + 1)?);
-        }
-        Ok(object)
+    fn map<S: Serializer>(&self, fields: &Map, depth: usize, serializer: S) -> Result<S::Ok, S::Error> {
+        self.spend(fields.keys().map(|key| key.len()).sum())?;
+        serializer.collect_map(fields.iter().map(|(key, value)| (key.as_str(), self.at(value, depth + 1))))
     }
+}
 
-    fn value(&mut self, value: &Dynamic, depth: usize) -> Result<Value, Fault> {
-        self.spend(size_of::<Value>())?;
+impl Serialize for Encoded<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { encoder, value, depth } = *self;
+        let unfit = |why: String| encoder.fail(Fault::invalid(why));
+        encoder.spend(size_of::<Value>())?;
         if depth > MAX_DEPTH {
-            return Err(Fault::invalid(format!("a value is nested more than {MAX_DEPTH} levels deep")));
+            return Err(unfit(format!("a value is nested more than {MAX_DEPTH} levels deep")));
         }
-        Ok(if let Ok(text) = value.as_immutable_string_ref() {
-            self.spend(text.len())?;
-            text.as_str().into()
+        if let Ok(text) = value.as_immutable_string_ref() {
+            encoder.spend(text.len())?;
+            serializer.serialize_str(&text)
         } else if let Ok(fields) = value.as_map_ref() {
-            self.map(&fields, depth)?.into()
+            encoder.map(&fields, depth, serializer)
         } else if let Ok(items) = value.as_array_ref() {
-            items.iter().map(|item| self.value(item, depth + 1)).collect::<Result<_, _>>()?
+            serializer.collect_seq(items.iter().map(|item| encoder.at(item, depth + 1)))
         } else if value.is_unit() {
-            Value::Null
+            serializer.serialize_unit()
         } else if let Ok(number) = value.as_int() {
-            number.into()
+            serializer.serialize_i64(number)
         } else if let Ok(flag) = value.as_bool() {
-            flag.into()
+            serializer.serialize_bool(flag)
         } else if let Ok(number) = value.as_float() {
-            Number::from_f64(number).ok_or_else(|| Fault::invalid(format!("JSON has no number {number}")))?.into()
+            if !number.is_finite() {
+                return Err(unfit(format!("JSON has no number {number}")));
+            }
+            serializer.serialize_f64(number)
         } else if let Ok(character) = value.as_char() {
-            character.to_string().into()
+            serializer.serialize_char(character)
         } else if let Ok(bytes) = value.as_blob_ref() {
-            self.spend(bytes.len())?;
-            STANDARD.encode(&*bytes).into()
+            encoder.spend(bytes.len())?;
+            serializer.serialize_str(&STANDARD.encode(&*bytes))
         } else {
-            let unfit = || Fault::invalid(format!("a value of type {} has no JSON form", show::type_name(value)));
-            host_value_text(value).ok_or_else(unfit)?.into()
-        })
+            let formless = || unfit(format!("a value of type {} has no JSON form", show::type_name(value)));
+            serializer.serialize_str(&host_value_text(value).ok_or_else(formless)?)
+        }
     }
 }
 
 /// Reads JSON text straight into a script value.
 pub fn parse(text: &[u8]) -> Throws<Dynamic> {
-    decoded(serde_json::from_slice(text))
+    decoded(json_text::parse(text))
 }
 
 pub fn decode(value: &Value) -> Throws<Dynamic> {
@@ -159,7 +192,7 @@ impl<'de> Visitor<'de> for AnyValue {
         while let Some(Decoded(item)) = sequence.next_element()? {
             items.push(item);
         }
-        Ok(items.into())
+        Ok(Dynamic::from_array(items))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Dynamic, A::Error> {
@@ -167,7 +200,8 @@ impl<'de> Visitor<'de> for AnyValue {
         while let Some((Key(key), Decoded(value))) = entries.next_entry()? {
             fields.insert(key, value);
         }
-        Ok(fields.into())
+        // `into` would build the map a second time.
+        Ok(Dynamic::from_map(fields))
     }
 }
 

@@ -17,11 +17,12 @@ use super::{Program, engine, json};
 use crate::guard::Guard;
 use crate::model::event::Event;
 use crate::model::fault::{ErrorKind, Fault, RunError};
+use crate::model::json_text::JsonText;
 
 #[derive(Debug)]
 pub struct Outcome {
     /// The script's last value. Secrets in it are not masked yet.
-    pub value: Value,
+    pub result: JsonText,
     /// The text given to `deny`.
     pub denial: Option<String>,
 }
@@ -122,21 +123,21 @@ pub fn run(
     });
     CURRENT.set(None);
     match stop {
-        None => result.map(|value| Outcome { value, denial: None }),
-        Some(Stop::Denial(message)) => Ok(Outcome { value: Value::Null, denial: Some(message) }),
+        None => result.map(|result| Outcome { result, denial: None }),
+        Some(Stop::Denial(message)) => Ok(Outcome { result: JsonText::default(), denial: Some(message) }),
         Some(Stop::Fault(Fault { kind, message, .. })) => {
             Err(RunError { kind, message, ..result.err().unwrap_or_else(|| in_main(program, kind, String::new())) })
         }
     }
 }
 
-fn conclude(program: &Program, result: Throws<Dynamic>) -> Result<Value, RunError> {
+fn conclude(program: &Program, result: Throws<Dynamic>) -> Result<JsonText, RunError> {
     let value = match result.as_ref().map_err(|error| (error.unwrap_inner(), error)) {
         // Rhai passes an `exit` in a closure on as an error.
         Ok(value) | Err((EvalAltResult::Exit(value, _), _)) => value,
         Err((_, error)) => return Err(error::locate(program, error)),
     };
-    json::encode(value).map_err(|fault| {
+    json::encode_text(value).map_err(|fault| {
         let kind = if fault.kind.is_fatal() { fault.kind } else { ErrorKind::Script };
         in_main(program, kind, format!("the script's last value can't be its result: {fault}"))
     })

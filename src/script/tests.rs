@@ -146,7 +146,7 @@ impl World {
 
     #[track_caller]
     fn value(&self, script: &str) -> Value {
-        self.run(script).unwrap_or_else(|error| panic!("{script}: {error}")).value
+        self.run(script).unwrap_or_else(|error| panic!("{script}: {error}")).result.value()
     }
 
     #[track_caller]

@@ -28,7 +28,7 @@ pub fn run(expect: &Expect, run: &RunRecord, sent: &[Sent]) -> Vec<String> {
             accept_part(&mut actual["message"], expected.message.as_ref());
             compare("error", &value(expected), &actual)
         }),
-        expect.result.as_ref().and_then(|expected| compare("result", expected, &run.result)),
+        expect.result.as_ref().and_then(|expected| compare("result", expected, &run.result.value())),
         verdict(expect, run),
         expect.changes.as_ref().and_then(|expected| changes(expected, run)),
         expect.requests.as_ref().and_then(|expected| requests(expected, sent)),

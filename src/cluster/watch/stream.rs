@@ -29,6 +29,14 @@ struct Line<'a> {
     object: &'a RawValue,
 }
 
+/// The type and the object of a change, if the line is laid out as servers do it. That saves a pass over the object.
+fn split_usual(line: &[u8]) -> Option<(&str, &str)> {
+    let fields = str::from_utf8(line).ok()?.strip_prefix(r#"{"type":""#)?.strip_suffix('}')?;
+    ["MODIFIED", "ADDED", "DELETED"]
+        .into_iter()
+        .find_map(|kind| Some((kind, fields.strip_prefix(kind)?.strip_prefix(r#"","object":"#)?)))
+}
+
 struct Follower {
     cluster: Cluster,
     cache: Arc<Cache>,
@@ -151,14 +159,20 @@ impl Follower {
         if line.trim_ascii().is_empty() {
             return Ok(());
         }
-        let line: Line<'_> = decode(line).inspect_err(|_| self.resume_from = None)?;
-        if line.kind == "ERROR" {
-            return Err(status_fault(0, line.object.get().as_bytes()));
-        }
-        let object = Object::from_item(line.object.get(), api, self.options.metadata_only)
-            .inspect_err(|_| self.resume_from = None)?;
+        let metadata_only = self.options.metadata_only;
+        let read = |item| Object::from_item(item, api, metadata_only);
+        let (kind, object) = match split_usual(line).and_then(|(kind, item)| Some((kind, read(item).ok()?))) {
+            Some(event) => event,
+            None => {
+                let line: Line<'_> = decode(line).inspect_err(|_| self.resume_from = None)?;
+                if line.kind == "ERROR" {
+                    return Err(status_fault(0, line.object.get().as_bytes()));
+                }
+                (line.kind, read(line.object.get()).inspect_err(|_| self.resume_from = None)?)
+            }
+        };
         self.resume_from = Some(object.resource_version.to_string());
-        match line.kind {
+        match kind {
             "ADDED" | "MODIFIED" => self.cache.put(object).await,
             "DELETED" => self.cache.remove(object).await,
             _ => {}

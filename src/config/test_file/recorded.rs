@@ -217,7 +217,7 @@ fn expectation(recording: &Recording, run: &RunRecord) -> Expect {
             file: error.file.clone(),
             line: error.line.filter(|_| !error.kind.is_fatal()),
         }),
-        result: replay.repeatable(&run.result).filter(|result| !run.truncated && !result.is_null()),
+        result: replay.repeatable(&run.result.value()).filter(|result| !run.truncated && !result.is_null()),
         verdict: run.verdict.as_ref().map(|verdict| ExpectedVerdict {
             allowed: Some(verdict.allowed),
             message: verdict.message.as_ref().and_then(text),

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 use rhai::{Blob, Dynamic, Map};
 use serde_json::Value;
 
@@ -12,12 +12,10 @@ use super::Api;
 use crate::config::yaml;
 use crate::model::digest::sha256_hex;
 use crate::model::fault::Fault;
+use crate::model::url_text;
 use crate::script::error::{Throws, invalid, throw};
 use crate::script::show::{self, Text};
 use crate::script::{json, limits};
-
-/// All but the unreserved characters of RFC 3986.
-const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub fn declare(api: &mut Api) {
     api.declare("to_json(value) -> string", "Compact JSON with sorted keys. `()` becomes null, and a blob base64.")
@@ -72,7 +70,7 @@ pub fn declare(api: &mut Api) {
 
     api.declare("url_encode(text) -> string", "Escapes text for one segment of a URL's path, or one query value.")
         .example(r#"url_encode("a/b c")"#, r#""a%2Fb%20c""#)
-        .bind(|text: &str| utf8_percent_encode(text, URL_ESCAPED).to_string());
+        .bind(|text: &str| url_text::encode(text).to_string());
 
     api.declare("url_decode(text) -> string", "Undoes percent escapes.")
         .example(r#"url_decode("a%2Fb%20c")"#, r#""a/b c""#)

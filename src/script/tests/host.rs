@@ -23,7 +23,7 @@ fn fail_and_requeue_are_noted_and_the_script_goes_on() {
     world.library("lib", "fn complain() {\n    fail(\"no good\");\n}");
     let script = r#"import "lib" as lib; lib::complain(); requeue(duration("2m")); "done""#;
     let (outcome, report) = world.inspect(script, |outcome, report| (outcome, report));
-    assert_eq!(outcome.unwrap().value, "done");
+    assert_eq!(outcome.unwrap().result.value(), "done");
     assert_eq!(report.failure.unwrap().to_string(), "lib.rhai:2: Script: no good");
     assert_eq!(report.requeue_after, Some(Duration::from_secs(120)));
 }
@@ -33,7 +33,7 @@ fn a_review_sees_its_request_and_can_warn() {
     let script =
         r#"warn("careful"); [event.operation, event.user.username, event.resource, event.namespace, event.name]"#;
     let (outcome, report) = World::reviewing().inspect(script, |outcome, report| (outcome, report));
-    assert_eq!(outcome.unwrap().value, json!(["UPDATE", "someone", "configmaps", "team-a", "a"]));
+    assert_eq!(outcome.unwrap().result.value(), json!(["UPDATE", "someone", "configmaps", "team-a", "a"]));
     assert_eq!(report.warnings, ["careful"]);
 }
 

@@ -23,7 +23,7 @@ fn any_json() -> impl Strategy<Value = Value> {
         Just(Value::Null),
         any::<bool>().prop_map(Value::from),
         any::<i64>().prop_map(Value::from),
-        any::<i32>().prop_map(|eighths| Value::from(f64::from(eighths) / 8.0)),
+        any::<f64>().prop_map(Value::from),
         text.prop_map(Value::from),
     ];
     leaf.prop_recursive(4, 40, 5, |inner| {

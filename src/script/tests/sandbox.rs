@@ -204,7 +204,7 @@ fn a_limit_on_deletes_cannot_be_caught() {
 fn a_denial_cannot_be_caught() {
     let outcome =
         World::reviewing().run(r#"try { [1].map(|x| deny("no")); } catch {} state::set("after", 1); 1"#).unwrap();
-    assert_eq!((outcome.denial.as_deref(), outcome.value), (Some("no"), json!(null)));
+    assert_eq!((outcome.denial.as_deref(), outcome.result.value()), (Some("no"), json!(null)));
 }
 
 #[test]
@@ -257,7 +257,7 @@ fn memory_that_the_host_used_is_not_charged_to_the_script() {
             `${i}`.matches(`^\w+${i}`);
         }
         maps.get("settings").data.load.len()"#;
-    let (length, held) = small().inspect(script, |outcome, _| (outcome.unwrap().value, memory::held()));
+    let (length, held) = small().inspect(script, |outcome, _| (outcome.unwrap().result.value(), memory::held()));
     assert_eq!(length, 100_002);
     assert!(held < 50_000, "{held} bytes stayed on the count");
 }
