@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 
 use crate::authoring::check::excerpt;
 use crate::cluster::embedded::Embedded;
@@ -13,17 +13,19 @@ use crate::cluster::{Cluster, Clusters, Object};
 use crate::config::{chore_file, parse_settings, test_file};
 use crate::dispatch::{Job, Runner};
 use crate::guard::Services;
+use crate::guard::lean::decode_lean;
 use crate::library::Chore;
 use crate::model::chore::ChoreSpec;
 use crate::model::clock::Clock;
 use crate::model::cron::Schedule;
 use crate::model::diagnostic::Diagnostic;
-use crate::model::duration;
 use crate::model::event::{Event, EventType};
+use crate::model::json_text::JsonText;
 use crate::model::quantity::Quantity;
 use crate::model::resource::ResourceName;
 use crate::model::selector::Selector;
 use crate::model::settings::Settings;
+use crate::model::{diff, duration, json_tree};
 
 pub struct Parser {
     pub name: &'static str,
@@ -182,9 +184,11 @@ fn helpers(text: &str) {
 
 /// What is read without parsing the whole object agrees with the whole.
 fn object(text: &str) {
-    let (Ok(object), Ok(whole)) = (Object::parse(text.to_owned().into()), serde_json::from_str::<Value>(text)) else {
+    let (Ok(object), Ok(whole)) = (Object::parse(text.to_owned().into()), json_tree::parse(text)) else {
         return;
     };
+    assert_eq!(JsonText::from(&whole).value(), whole);
+    assert_eq!(diff::objects(&decode_lean(text.as_bytes()).unwrap(), &whole), []);
     if whole["metadata"].is_object() {
         assert_eq!(&*object.name, whole["metadata"]["name"].as_str().unwrap_or_default());
         assert_eq!(object.deleting, !whole["metadata"]["deletionTimestamp"].is_null());

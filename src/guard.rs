@@ -28,7 +28,7 @@ mod held;
 mod http;
 mod intent;
 mod journal;
-mod lean;
+pub mod lean;
 pub mod ledger;
 mod mask;
 pub mod metrics;

@@ -10,6 +10,7 @@ pub mod duration;
 pub mod event;
 pub mod fault;
 pub mod json_text;
+pub mod json_tree;
 pub mod permission;
 pub mod quantity;
 pub mod recording;

@@ -16,6 +16,7 @@ use crate::library::Library;
 use crate::model::chore::FailurePolicy;
 use crate::model::duration;
 use crate::model::event::{Event, EventType, Review, Subject};
+use crate::model::json_tree;
 
 /// The part of a trigger's timeout that is kept for the network, at most.
 const MAX_MARGIN: Duration = Duration::from_millis(500);
@@ -159,7 +160,7 @@ impl Request<'_> {
     /// The deletion of a collection is reviewed object by object, but with no name in the request.
     fn object_name(&self) -> String {
         let stored = || {
-            let old: Value = serde_json::from_str(self.old_object?.get()).ok()?;
+            let old = json_tree::parse(self.old_object?.get()).ok()?;
             Some(old["metadata"]["name"].as_str()?.into())
         };
         self.name.clone().filter(|name| !name.is_empty()).or_else(stored).unwrap_or_default()
@@ -187,7 +188,7 @@ fn decide(Ended { record, value }: Ended, mutating: bool, object: Option<&RawVal
 }
 
 fn patch(object: &RawValue, returned: &Value) -> Result<json_patch::Patch, String> {
-    let object: Value = serde_json::from_str(object.get()).map_err(|_| "the object is nested too deeply")?;
+    let object = json_tree::parse(object.get()).map_err(|_| "the object is nested too deeply")?;
     Ok(json_patch::diff(&object, returned))
 }
 

@@ -10,7 +10,7 @@ use super::Api;
 use crate::model::chore::WatchScope;
 use crate::model::event::Subject;
 use crate::model::fault::Fault;
-use crate::model::json_text;
+use crate::model::json_tree::{self, Tree};
 
 #[derive(Debug, Clone)]
 pub struct Object {
@@ -107,9 +107,13 @@ impl Object {
     }
 }
 
+pub fn decode_tree(json: &[u8]) -> Result<Value, Fault> {
+    decode(json).map(|Tree(value)| value)
+}
+
 /// Parses an answer. The error leaves out serde's message, which can quote a Secret.
 pub fn decode<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Fault> {
-    json_text::parse(json).map_err(|error| {
+    json_tree::parse_as(json).map_err(|error| {
         Fault::unavailable(format!("the API server's answer is not the expected JSON (column {})", error.column()))
     })
 }

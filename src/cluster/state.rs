@@ -14,6 +14,7 @@ use super::{Cluster, ListOptions, PatchKind, Request, decode};
 use crate::model::chore::DOMAIN;
 use crate::model::digest::sha256_hex;
 use crate::model::fault::{ErrorKind, Fault};
+use crate::model::json_tree;
 use crate::model::resource::ResourceName;
 
 const FORMAT_KEY: &str = "format";
@@ -44,6 +45,7 @@ pub struct Reading {
 #[derive(Deserialize)]
 struct Entry {
     key: String,
+    #[serde(deserialize_with = "json_tree::field")]
     value: Value,
 }
 

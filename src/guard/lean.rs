@@ -6,11 +6,12 @@ use serde::de::{Deserialize, DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use crate::cluster::decode;
+use crate::cluster::{decode, decode_tree};
 use crate::model::fault::Fault;
+use crate::model::json_tree::Tree;
 
-pub(super) fn decode_lean(json: &[u8]) -> Result<Value, Fault> {
-    decode(json).map(|Lean(object)| object).or_else(|_| decode(json))
+pub fn decode_lean(json: &[u8]) -> Result<Value, Fault> {
+    decode(json).map(|Lean(object)| object).or_else(|_| decode_tree(json))
 }
 
 /// The entries of this manager, or of all others, in an object from `decode_lean`.
@@ -56,7 +57,7 @@ impl<'de> Visitor<'de> for Level {
             let value = match (self, key.as_str()) {
                 (Self::Object, "metadata") => entries.next_value_seed(Self::Metadata)?,
                 (Self::Metadata, "managedFields") => entries.next_value::<&RawValue>()?.get().into(),
-                _ => entries.next_value()?,
+                _ => entries.next_value::<Tree>()?.0,
             };
             fields.insert(key, value);
         }

@@ -1,12 +1,9 @@
-//! JSON as text.
+//! A JSON value that is kept as text.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-/// Checks the encoding of the whole text once, which is quicker than `from_slice` doing so for each string.
-pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> serde_json::Result<T> {
-    str::from_utf8(json).map_or_else(|_| serde_json::from_slice(json), serde_json::from_str)
-}
+use super::json_tree;
 
 /// Most results are never looked at, and as a tree each would take eight times the memory and far more time.
 ///
@@ -23,7 +20,7 @@ impl JsonText {
     }
 
     pub fn value(&self) -> Value {
-        serde_json::from_str(self.as_str()).unwrap_or_default()
+        json_tree::parse(self.as_str()).unwrap_or_default()
     }
 
     /// With no space between its tokens.
@@ -46,6 +43,6 @@ impl Serialize for JsonText {
 
 impl<'de> Deserialize<'de> for JsonText {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self::from(&Value::deserialize(deserializer)?))
+        Ok(Self::from(&json_tree::field::<D, Value>(deserializer)?))
     }
 }

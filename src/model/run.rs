@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use super::event::EventType;
 use super::fault::RunError;
 use super::json_text::JsonText;
+use super::json_tree;
 use super::size::json_size;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, schemars::JsonSchema)]
@@ -155,7 +156,7 @@ pub struct LogLine {
     pub time: Timestamp,
     pub level: LogLevel,
     pub message: String,
-    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[serde(default, skip_serializing_if = "Map::is_empty", deserialize_with = "json_tree::map_field")]
     #[schema(value_type = Object)]
     pub fields: Map<String, Value>,
 }
@@ -216,7 +217,7 @@ pub struct HttpChange {
     pub method: String,
     pub url: String,
     /// What was sent, or would have been.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "json_tree::field")]
     pub body: Option<Value>,
     /// Absent if the request was held back or got no answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -228,9 +229,9 @@ pub struct HttpChange {
 pub struct FieldChange {
     /// Such as `spec.containers[0].image` or `metadata.labels["app.kubernetes.io/name"]`.
     pub path: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "json_tree::field")]
     pub old: Option<Value>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "json_tree::field")]
     pub new: Option<Value>,
 }
 

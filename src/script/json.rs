@@ -16,7 +16,8 @@ use super::error::{Throws, invalid};
 use super::{limits, show};
 use crate::model::duration;
 use crate::model::fault::Fault;
-use crate::model::json_text::{self, JsonText};
+use crate::model::json_text::JsonText;
+use crate::model::json_tree;
 use crate::model::quantity::Quantity;
 
 /// Leaves room for an envelope within the 128 levels that `serde_json` reads back.
@@ -79,7 +80,7 @@ impl Encoder {
     }
 
     fn map<S: Serializer>(&self, fields: &Map, depth: usize, serializer: S) -> Result<S::Ok, S::Error> {
-        self.spend(fields.keys().map(|key| key.len()).sum())?;
+        self.spend(fields.keys().map(|key| escaped_length(key)).sum())?;
         serializer.collect_map(fields.iter().map(|(key, value)| (key.as_str(), self.at(value, depth + 1))))
     }
 }
@@ -93,7 +94,7 @@ impl Serialize for Encoded<'_> {
             return Err(unfit(format!("a value is nested more than {MAX_DEPTH} levels deep")));
         }
         if let Ok(text) = value.as_immutable_string_ref() {
-            encoder.spend(text.len())?;
+            encoder.spend(escaped_length(&text))?;
             serializer.serialize_str(&text)
         } else if let Ok(fields) = value.as_map_ref() {
             encoder.map(&fields, depth, serializer)
@@ -122,9 +123,19 @@ impl Serialize for Encoded<'_> {
     }
 }
 
+/// At most how many bytes JSON takes for it. A control character takes six.
+fn escaped_length(text: &str) -> usize {
+    let length = |byte| match byte {
+        b'"' | b'\\' | b'\n' | b'\t' => 2,
+        ..b' ' => 6,
+        _ => 1,
+    };
+    text.bytes().map(length).sum()
+}
+
 /// Reads JSON text straight into a script value.
 pub fn parse(text: &[u8]) -> Throws<Dynamic> {
-    decoded(json_text::parse(text))
+    decoded(json_tree::parse_as(text))
 }
 
 pub fn decode(value: &Value) -> Throws<Dynamic> {

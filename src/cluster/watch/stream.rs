@@ -34,7 +34,7 @@ fn split_usual(line: &[u8]) -> Option<(&str, &str)> {
     let fields = str::from_utf8(line).ok()?.strip_prefix(r#"{"type":""#)?.strip_suffix('}')?;
     ["MODIFIED", "ADDED", "DELETED"]
         .into_iter()
-        .find_map(|kind| Some((kind, fields.strip_prefix(kind)?.strip_prefix(r#"","object":"#)?)))
+        .find_map(|kind| Some((kind, fields.strip_prefix(kind)?.strip_prefix(r#"","object":"#)?.trim_start())))
 }
 
 struct Follower {

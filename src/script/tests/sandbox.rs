@@ -32,6 +32,15 @@ fn ends_with(kind: ErrorKind, world: &World, prelude: &str, scripts: &[&str]) {
 }
 
 #[test]
+fn a_result_counts_as_long_as_its_json_is() {
+    let copies = |letter| format!("let text = \"\"; text.pad(100000, '{letter}'); [text, text, text, text, text]");
+    let mut world = World::new();
+    world.spec.limits.memory = 2 << 20;
+    assert!(world.run(&copies("a")).is_ok());
+    ends_with(ErrorKind::MemoryLimit, &world, "", &[&copies("\\x01")]);
+}
+
+#[test]
 fn an_endless_loop_times_out() {
     let scripts = [
         "loop {}",

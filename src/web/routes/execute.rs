@@ -15,6 +15,7 @@ use crate::dispatch::{ADHOC, Busy, Job};
 use crate::library::Chore;
 use crate::model::chore::ChoreSpec;
 use crate::model::event::{Event, EventType};
+use crate::model::json_tree;
 use crate::model::run::{RunRecord, RunStatus};
 use crate::web::App;
 use crate::web::auth::{Caller, Right};
@@ -66,7 +67,7 @@ pub async fn run(
 
 fn parse_json(body: &[u8]) -> Result<Option<Value>, ApiError> {
     let text = Some(input::text(body)?).filter(|text| !text.trim().is_empty());
-    let value = text.map(serde_json::from_str).transpose();
+    let value = text.map(json_tree::parse).transpose();
     value.map_err(|error| ApiError::invalid(format!("the body must be JSON or empty: {error}")))
 }
 

@@ -68,6 +68,22 @@ fn the_object_that_a_mutate_script_returns_is_what_is_stored() {
 }
 
 #[test]
+fn no_key_in_a_free_form_field_gets_an_object_past_a_mutate_script() {
+    let Some(rig) = Rig::new() else { return };
+    let script = r#"let object = event.object; object.metadata.labels = #{ forced: "yes" }; object"#;
+    rig.hook("force", "mutate: controllerrevisions.apps, timeout: 30s", "", script);
+    let _daemon = rig.serve(&[]);
+    let revisions = rig.kube.api("controllerrevisions.apps", &rig.target);
+    let is_labelled = |data: Value| {
+        let response = revisions.try_create(json!({"metadata": {"generateName": "a-"}, "revision": 1, "data": data}));
+        assert_eq!(response.status, 201, "{}", response.body);
+        response.body.contains(r#""forced":"yes""#)
+    };
+    eventually("the webhook", || is_labelled(json!({})));
+    assert!(is_labelled(json!({"$serde_json::private::RawValue": "x"})));
+}
+
+#[test]
 fn a_secret_is_changed_for_real_and_masked_in_every_output() {
     let Some(rig) = Rig::new() else { return };
     let script = r#"

@@ -103,7 +103,6 @@ impl Fault {
             Self::KeepTheLeaderFromItsLease => outlast(stage, leader, || await_successor(stage, leader)),
         }
         stage.wires.iter().for_each(|wire| wire.heal());
-        stage.outside.is_failing.store(false, SeqCst);
     }
 }
 
@@ -170,6 +169,7 @@ pub fn fail_outside(stage: &Stage, counts: &[&AtomicUsize]) {
     eventually("KEB and the sink to fail in each way", || {
         counts.iter().zip(&before).all(|(count, before)| count.load(SeqCst) >= before + 3)
     });
+    stage.outside.is_failing.store(false, SeqCst);
 }
 
 fn restart_api_server(stage: &Stage) {

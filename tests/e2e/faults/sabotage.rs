@@ -16,6 +16,8 @@ use crate::support::{Mishap, PATIENCE, eventually, eventually_eq, private_contro
 
 /// Nothing will mend these complaints, so there is no use in waiting long.
 const SHORT_PATIENCE: Duration = Duration::from_secs(3);
+/// Billing mends a failed delivery in its next sweep, and that must not pass for the sabotage.
+const THREE_SWEEPS: Duration = Duration::from_secs(9);
 /// Chance decides which objects meet the sabotage, so it may take more than one round.
 const MOST_ROUNDS: usize = 15;
 
@@ -58,7 +60,7 @@ fn a_bill_for_a_runtime_that_was_never_ready_is_noticed() {
 #[test]
 fn a_brief_ready_spell_with_no_bill_is_noticed() {
     let sweeps_only = edit("billing", "return on_watch_event(event.object);", "return;");
-    notices(Subject::Billing, &["is not billed"], sweeps_only);
+    notices(Subject::Billing, &["was Ready for a while, and has no bill"], sweeps_only);
 }
 
 #[test]
@@ -100,9 +102,10 @@ fn notices(subject: Subject, expected: &[&str], sabotage: impl Fn(&Stage)) {
     suite.start();
     assert_eq!(suite.round(PATIENCE, |_, _| {}), [""; 0], "there are complaints before the sabotage");
 
+    let patience = if matches!(subject, Subject::Billing) { THREE_SWEEPS } else { SHORT_PATIENCE };
     let mut complaints = Vec::new();
     for _ in 0..MOST_ROUNDS {
-        complaints.extend(suite.round(SHORT_PATIENCE, |stage, _| sabotage(stage)));
+        complaints.extend(suite.round(patience, |stage, _| sabotage(stage)));
         if expected.iter().all(|part| complaints.iter().any(|complaint| complaint.contains(part))) {
             return;
         }

@@ -187,9 +187,12 @@ impl Workload for Billing {
         let mut complaints = Vec::new();
         for life in &mut self.lives {
             let events = ledger.get(&*life.uid).copied().unwrap_or_default();
-            let is_owed = life.was_billed || life.shows_ready() || is_unbroken && life.ready_in_this_round;
+            let complaint = match events {
+                [] if life.was_billed || life.shows_ready() => Some("is not billed"),
+                [] if is_unbroken && life.ready_in_this_round => Some("was Ready for a while, and has no bill"),
+                _ => life.judge(events),
+            };
             life.was_billed |= !events.is_empty();
-            let complaint = if is_owed && events.is_empty() { Some("is not billed") } else { life.judge(events) };
             complaints.extend(complaint.map(|complaint| format!("{} {complaint}: {}", life.name, json!(events))));
             let messages = messages.remove(&*life.uid).unwrap_or_default();
             if !agree(events, &messages) {
