@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 
 use crate::authoring::check::excerpt;
 use crate::cluster::embedded::Embedded;
@@ -25,7 +25,7 @@ use crate::model::quantity::Quantity;
 use crate::model::resource::ResourceName;
 use crate::model::selector::Selector;
 use crate::model::settings::Settings;
-use crate::model::{diff, duration, json_tree};
+use crate::model::{diff, duration, json_parts, json_tree};
 
 pub struct Parser {
     pub name: &'static str,
@@ -184,6 +184,14 @@ fn helpers(text: &str) {
 
 /// What is read without parsing the whole object agrees with the whole.
 fn object(text: &str) {
+    let (fields, items) = (json_parts::fields(text), json_parts::items(text));
+    match json_tree::parse(text) {
+        Ok(Value::Array(whole)) => {
+            assert_eq!(Vec::from_iter(items.unwrap().iter().map(|item| json_tree::parse(item).unwrap())), whole)
+        }
+        Ok(whole) => assert_eq!((fields.is_some(), items), (whole.is_object(), None)),
+        Err(_) => {}
+    }
     let (Ok(object), Ok(whole)) = (Object::parse(text.to_owned().into()), json_tree::parse(text)) else {
         return;
     };

@@ -9,6 +9,7 @@ pub mod digest;
 pub mod duration;
 pub mod event;
 pub mod fault;
+pub mod json_parts;
 pub mod json_text;
 pub mod json_tree;
 pub mod permission;

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::webhook::{Hook, hooks_of};
@@ -16,7 +15,7 @@ use crate::library::Library;
 use crate::model::chore::FailurePolicy;
 use crate::model::duration;
 use crate::model::event::{Event, EventType, Review, Subject};
-use crate::model::json_tree;
+use crate::model::{json_parts, json_tree};
 
 /// The part of a trigger's timeout that is kept for the network, at most.
 const MAX_MARGIN: Duration = Duration::from_millis(500);
@@ -38,12 +37,6 @@ pub enum Unanswered {
 }
 
 #[derive(Deserialize)]
-struct Envelope<'a> {
-    #[serde(borrow)]
-    request: Request<'a>,
-}
-
-#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Request<'a> {
     uid: String,
@@ -52,12 +45,12 @@ struct Request<'a> {
     namespace: Option<String>,
     name: Option<String>,
     operation: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "json_tree::field")]
     user_info: Value,
-    #[serde(borrow)]
-    object: Option<&'a RawValue>,
-    #[serde(borrow)]
-    old_object: Option<&'a RawValue>,
+    #[serde(skip)]
+    object: Option<&'a str>,
+    #[serde(skip)]
+    old_object: Option<&'a str>,
     dry_run: Option<bool>,
 }
 
@@ -82,7 +75,7 @@ impl Reviewer {
 
     /// The AdmissionReview that answers the one in `body`.
     pub async fn answer(&self, chore: &str, trigger: &str, body: &Bytes) -> Result<Value, Unanswered> {
-        let Envelope { request } = serde_json::from_slice(body).map_err(|_| Unanswered::NoReview)?;
+        let request = Request::of_review(body).ok_or(Unanswered::NoReview)?;
         let loaded = match self.library.borrow().entries.get(chore) {
             Some(entry) => Some(entry.chore.clone().ok_or_else(|| Unanswered::NotLoaded(chore.into()))?),
             None => None,
@@ -126,7 +119,15 @@ impl Reviewer {
     }
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    fn of_review(body: &'a [u8]) -> Option<Self> {
+        let request = *json_parts::fields(str::from_utf8(body).ok()?)?.get("request")?;
+        let fields = json_parts::fields(request)?;
+        let [object, old_object] =
+            ["object", "oldObject"].map(|name| fields.get(name).copied().filter(|text| *text != "null"));
+        Some(Self { object, old_object, ..serde_json::from_str(request).ok()? })
+    }
+
     fn is_for(&self, hook: &Hook<'_>) -> bool {
         let wanted = &hook.trigger.resource;
         wanted.is(&self.resource.resource, &self.resource.group)
@@ -135,7 +136,7 @@ impl Request<'_> {
     }
 
     fn event(&self, hook: Hook<'_>, body: &Bytes) -> Event {
-        let shared = |object: &RawValue| body.slice_ref(object.get().as_bytes());
+        let shared = |object: &str| body.slice_ref(object.as_bytes());
         let resource = hook.trigger.resource.clone();
         // A Namespace is reported as lying in itself, but on every other event it lies in none.
         let namespace = self.namespace.clone().filter(|name| !name.is_empty() && !resource.is("namespaces", ""));
@@ -160,14 +161,14 @@ impl Request<'_> {
     /// The deletion of a collection is reviewed object by object, but with no name in the request.
     fn object_name(&self) -> String {
         let stored = || {
-            let old = json_tree::parse(self.old_object?.get()).ok()?;
+            let old = json_tree::parse(self.old_object?).ok()?;
             Some(old["metadata"]["name"].as_str()?.into())
         };
         self.name.clone().filter(|name| !name.is_empty()).or_else(stored).unwrap_or_default()
     }
 }
 
-fn decide(Ended { record, value }: Ended, mutating: bool, object: Option<&RawValue>) -> (Decision, Vec<String>) {
+fn decide(Ended { record, value }: Ended, mutating: bool, object: Option<&str>) -> (Decision, Vec<String>) {
     let (verdict, error) = match (record.verdict.as_ref(), &record.error) {
         (Some(verdict), _) if !verdict.allowed => {
             return (Decision::Deny(verdict.message.clone().unwrap_or_default()), verdict.warnings.clone());
@@ -187,8 +188,8 @@ fn decide(Ended { record, value }: Ended, mutating: bool, object: Option<&RawVal
     (decision, verdict.map(|verdict| verdict.warnings.clone()).unwrap_or_default())
 }
 
-fn patch(object: &RawValue, returned: &Value) -> Result<json_patch::Patch, String> {
-    let object = json_tree::parse(object.get()).map_err(|_| "the object is nested too deeply")?;
+fn patch(object: &str, returned: &Value) -> Result<json_patch::Patch, String> {
+    let object = json_tree::parse(object).map_err(|_| "the object is nested too deeply")?;
     Ok(json_patch::diff(&object, returned))
 }
 

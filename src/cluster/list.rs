@@ -1,11 +1,12 @@
 //! Paged lists.
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
+use super::object::{decode_fields, unexpected};
 use super::{Api, Cluster, Object, Request, decode};
 use crate::model::chore::WatchScope;
 use crate::model::fault::Fault;
+use crate::model::json_parts;
 
 const PAGE_SIZE: usize = 250;
 /// The server's cost for a page grows with the whole collection, so a long list of small objects takes larger ones.
@@ -66,14 +67,6 @@ pub struct Page {
     pub resource_version: String,
 }
 
-#[derive(Deserialize)]
-struct List<'a> {
-    metadata: ListMetadata,
-    /// Required, so that an answer which isn't a list never reads as an empty one.
-    #[serde(borrow, deserialize_with = "Option::deserialize")]
-    items: Option<Vec<&'a RawValue>>,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ListMetadata {
@@ -103,13 +96,16 @@ impl Cluster {
     ) -> Result<Page, Fault> {
         let request = options.request(api, namespace).query("limit", &size.to_string()).query("continue", token);
         let body = self.send(if options.metadata_only { request.metadata_list_only() } else { request }).await?;
-        let list: List<'_> = decode(&body)?;
-        let items =
-            list.items.into_iter().flatten().map(|item| Object::from_item(item.get(), api, options.metadata_only));
+        let list = decode_fields(&body)?;
+        // Both are required, so that an answer which isn't a list never reads as an empty one.
+        let (&metadata, &items) = list.get("metadata").zip(list.get("items")).ok_or_else(unexpected)?;
+        let metadata: ListMetadata = decode(metadata.as_bytes())?;
+        let items = if items == "null" { Vec::new() } else { json_parts::items(items).ok_or_else(unexpected)? };
+        let items = items.into_iter().map(|item| Object::from_item(item, api, options.metadata_only));
         Ok(Page {
             items: items.collect::<Result<_, _>>()?,
-            next: list.metadata.r#continue.filter(|token| !token.is_empty()),
-            resource_version: list.metadata.resource_version,
+            next: metadata.r#continue.filter(|token| !token.is_empty()),
+            resource_version: metadata.resource_version,
         })
     }
 

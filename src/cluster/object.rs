@@ -1,15 +1,17 @@
 //! An object as JSON text with its few key fields. Parsed in full, it would take eight times the memory.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use super::Api;
 use crate::model::chore::WatchScope;
 use crate::model::event::Subject;
 use crate::model::fault::Fault;
+use crate::model::json_parts;
 use crate::model::json_tree::{self, Tree};
 
 #[derive(Debug, Clone)]
@@ -54,11 +56,8 @@ impl Object {
             Bytes::from([&start[..], rest].concat().concat())
         };
         if metadata_only {
-            let head: Head<&RawValue> = decode(item.as_bytes())?;
-            return Ok(Self::new(
-                typed(&["\"metadata\":", head.metadata.get(), "}"]),
-                decode(head.metadata.get().as_bytes())?,
-            ));
+            let metadata = *decode_fields(item.as_bytes())?.get("metadata").ok_or_else(unexpected)?;
+            return Ok(Self::new(typed(&["\"metadata\":", metadata, "}"]), decode(metadata.as_bytes())?));
         }
         let head: Head<KeyFields> = decode(item.as_bytes())?;
         let json = match (head.kind, item.strip_prefix('{')) {
@@ -107,13 +106,21 @@ impl Object {
     }
 }
 
+/// The text of each field of an answer.
+pub(super) fn decode_fields(json: &[u8]) -> Result<BTreeMap<&str, &str>, Fault> {
+    str::from_utf8(json).ok().and_then(json_parts::fields).ok_or_else(unexpected)
+}
+
+pub(super) fn unexpected() -> Fault {
+    Fault::unavailable("the API server's answer is not the expected JSON")
+}
+
 pub fn decode_tree(json: &[u8]) -> Result<Value, Fault> {
     decode(json).map(|Tree(value)| value)
 }
 
 /// Parses an answer. The error leaves out serde's message, which can quote a Secret.
 pub fn decode<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Fault> {
-    json_tree::parse_as(json).map_err(|error| {
-        Fault::unavailable(format!("the API server's answer is not the expected JSON (column {})", error.column()))
-    })
+    json_tree::parse_as(json)
+        .map_err(|error| Fault::unavailable(format!("{} (column {})", unexpected().message, error.column())))
 }

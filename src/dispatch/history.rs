@@ -166,7 +166,7 @@ impl Runs {
         let before = shelves.bytes;
         let shelf = &mut shelves.kept[Shelf::of(&record) as usize];
         let bytes = record.size() + recording.as_ref().map_or(0, Recording::size);
-        let index = shelf.partition_point(|kept| kept.record.started_at <= record.started_at);
+        let index = shelf.iter().rposition(|kept| kept.record.started_at <= record.started_at).map_or(0, |at| at + 1);
         shelf.insert(index, Kept { record, recording: recording.map(Arc::new), bytes });
         shelves.bytes += bytes;
         for kept in shelf.iter_mut().rev().filter(|kept| kept.recording.is_some()).skip(RECORDINGS_PER_CHORE) {

@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::cache::{Cache, Objects, key};
 use crate::cluster::client::{silence, status_fault, transport_failure};
+use crate::cluster::object::{decode_fields, unexpected};
 use crate::cluster::{Api, Cluster, ListOptions, Object, decode};
 use crate::model::duration::backoff;
 use crate::model::fault::{ErrorKind, Fault};
@@ -21,15 +20,14 @@ const CONNECT_SLACK: Duration = Duration::from_secs(5);
 /// A watch that lasts this long resets the backoff. A successful list doesn't, as the watch may still be refused.
 const HEALTHY_AFTER: Duration = Duration::from_millis(900);
 
-#[derive(Deserialize)]
-struct Line<'a> {
-    #[serde(rename = "type")]
-    kind: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
+/// The type and the object of an event.
+fn split(line: &[u8]) -> Result<(&str, &str), Fault> {
+    let fields = decode_fields(line)?;
+    let (kind, object) = fields.get("type").zip(fields.get("object")).ok_or_else(unexpected)?;
+    Ok((decode(kind.as_bytes())?, object))
 }
 
-/// The type and the object of a change, if the line is laid out as servers do it. That saves a pass over the object.
+/// The same for a change, if the line is laid out as servers do it. That saves a pass over the object.
 fn split_usual(line: &[u8]) -> Option<(&str, &str)> {
     let fields = str::from_utf8(line).ok()?.strip_prefix(r#"{"type":""#)?.strip_suffix('}')?;
     ["MODIFIED", "ADDED", "DELETED"]
@@ -164,11 +162,11 @@ impl Follower {
         let (kind, object) = match split_usual(line).and_then(|(kind, item)| Some((kind, read(item).ok()?))) {
             Some(event) => event,
             None => {
-                let line: Line<'_> = decode(line).inspect_err(|_| self.resume_from = None)?;
-                if line.kind == "ERROR" {
-                    return Err(status_fault(0, line.object.get().as_bytes()));
+                let (kind, item) = split(line).inspect_err(|_| self.resume_from = None)?;
+                if kind == "ERROR" {
+                    return Err(status_fault(0, item.as_bytes()));
                 }
-                (line.kind, read(line.object.get()).inspect_err(|_| self.resume_from = None)?)
+                (kind, read(item).inspect_err(|_| self.resume_from = None)?)
             }
         };
         self.resume_from = Some(object.resource_version.to_string());

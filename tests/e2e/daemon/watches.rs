@@ -253,3 +253,26 @@ fn a_delete_that_is_being_retried_outlives_an_edit_of_its_trigger() {
     project.write("schedules/job.yaml", &(watching("events: [deleted], resync: 1h") + "params: {fixed: true}"));
     await_results(&daemon, "job", &["deleted a 0"]);
 }
+
+#[test]
+fn no_key_in_a_free_form_field_stops_a_list_a_watch_or_a_write() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let revisions = kube.api("controllerrevisions.apps", &project.namespace);
+    let create = |name: &str| {
+        let data = json!({"$serde_json::private::RawValue": "x"});
+        assert_eq!(revisions.try_create(json!({"metadata": {"name": name}, "revision": 1, "data": data})).status, 201);
+    };
+    let chore = "triggers: [{watch: controllerrevisions.apps, namespace: $NS}]\n\
+                 permissions: [{resource: controllerrevisions.apps, verbs: [update], namespaces: [$NS]}]\n";
+    let script = r#"
+        let revisions = kube("controllerrevisions.apps", "$NS");
+        let written = revisions.update(event.name, |it| { it.revision = 2; it });
+        `${event.name} ${written.revision} ${written.data.values()[0]} of ${revisions.list().len()}`"#;
+    create("a");
+    project.chore("odd", chore, script);
+    let daemon = project.serve(&[]);
+    await_results(&daemon, "odd", &["a 2 x of 1"]);
+    create("b");
+    await_results(&daemon, "odd", &["a 2 x of 1", "b 2 x of 2"]);
+}
