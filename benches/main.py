@@ -10,6 +10,8 @@ from tempfile import TemporaryDirectory
 
 import aiohttp
 
+import flood
+import layout
 import peers
 import response
 import scale
@@ -20,6 +22,7 @@ ALL: list[Callable[[Bench], peers.Results]] = [
     *(peers.idle, peers.burst, peers.hold, peers.latency),
     *(scale.objects, scale.chores, scale.billing, scale.cleanup),
     *(response.reload, response.cron, response.admission, response.slow_api, response.endurance, response.takeover),
+    flood.flood,
 ]
 WORKLOADS = {workload.__name__: workload for workload in ALL}
 LONGEST_WORKLOAD_SECONDS = 1200
@@ -42,8 +45,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tools", type=Path, required=True, help="the folder with etcd and kube-apiserver")
     parser.add_argument("--binary", type=Path, required=True, help="the kubechore to measure")
+    parser.add_argument("--layout", action="store_true", help="measure nothing, and write layout.ld anew")
     parser.add_argument("workloads", nargs="*", help=f"some of: {', '.join(WORKLOADS)} (default: all)")
     arguments = parser.parse_args()
+    if arguments.layout:
+        return layout.write(arguments.tools.resolve(), arguments.binary.resolve())
     for name in set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {name}: pick from {', '.join(WORKLOADS)}")
     for name in arguments.workloads or WORKLOADS:

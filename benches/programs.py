@@ -18,6 +18,7 @@ import aiohttp
 from cluster import Cluster, Json, free_port, until
 
 HERE = Path(__file__).parent.resolve()
+TOKEN = "token-of-the-benchmark"
 Figures = dict[str, float]
 
 
@@ -80,7 +81,7 @@ class Kubechore:
         self.folder = Path(mkdtemp(dir=bench.cluster.folder))
         self.program: Program | None = None
         (self.folder / "chores").mkdir()
-        (self.folder / "token").write_text("token-of-the-benchmark")
+        (self.folder / "token").write_text(TOKEN)
 
     def write(self, name: str, text: str) -> None:
         draft = self.folder / "draft"
@@ -92,7 +93,7 @@ class Kubechore:
         self.write(f"{name}.yaml", yaml)
         return self
 
-    def bundled(self, name: str, **params: str) -> "Kubechore":
+    def bundled(self, name: str, **params: str | int) -> "Kubechore":
         """The chore as shipped, but for these params."""
         yaml = (HERE.parent / "schedules" / f"{name}.yaml").read_text()
         for key, value in params.items():
@@ -108,7 +109,7 @@ class Kubechore:
 
     async def text(self, method: str, path: str) -> str:
         """Empty while the daemon doesn't listen."""
-        url, headers = f"http://127.0.0.1:{self.port}{path}", {"Authorization": "Bearer token-of-the-benchmark"}
+        url, headers = f"http://127.0.0.1:{self.port}{path}", {"Authorization": f"Bearer {TOKEN}"}
         with suppress(aiohttp.ClientConnectorError):
             async with self.bench.http.request(method, url, headers=headers) as response:
                 return await response.text()

@@ -103,6 +103,7 @@ impl Fault {
             Self::KeepTheLeaderFromItsLease => outlast(stage, leader, || await_successor(stage, leader)),
         }
         stage.wires.iter().for_each(|wire| wire.heal());
+        stage.outside.is_failing.store(false, SeqCst);
     }
 }
 
