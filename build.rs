@@ -6,7 +6,7 @@ use std::process::Command;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=layout.ld");
-    if var("PROFILE")? != "release" || var("CARGO_CFG_TARGET_OS")? != "linux" {
+    if var("PROFILE")? != "release" || var("CARGO_CFG_TARGET_OS")? != "linux" || var("CARGO_CFG_FUZZING").is_ok() {
         return Ok(());
     }
     let script = format!("-T{}/layout.ld", var("CARGO_MANIFEST_DIR")?);
