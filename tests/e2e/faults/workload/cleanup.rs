@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -75,6 +76,12 @@ impl Cleanup {
     }
 }
 
+fn has_run_since(stage: &Stage, time: Timestamp) -> bool {
+    let Some(term) = stage.journal().term() else { return false };
+    let latest = stage.daemon(term.replica).api.get("/v1/runs?chore=cleanup&status=succeeded&limit=1").json();
+    latest["items"][0]["startedAt"].as_str().is_some_and(|started| started.parse::<Timestamp>().unwrap() > time)
+}
+
 impl Workload for Cleanup {
     fn churn(&mut self, rng: &mut Rng) -> Duration {
         use Standing::*;
@@ -103,7 +110,9 @@ impl Workload for Cleanup {
         Duration::from_millis(500)
     }
 
-    fn audit(&mut self, _: &Stage, _: &Round) -> Vec<String> {
+    fn audit(&mut self, stage: &Stage, round: &Round) -> Vec<String> {
+        // That a Shoot is still there proves nothing until cleanup has met it.
+        let unmet = (!has_run_since(stage, round.churned_until)).then(|| "cleanup has not run since the churn".into());
         let (stored, asked) = ([uids(&self.shoots), uids(&self.runtimes)].concat(), self.keb.deprovisioned());
         let complain = |Case { name, standing, uids }: &Case| {
             let left = uids.iter().filter(|uid| stored.contains(uid)).count();
@@ -116,7 +125,7 @@ impl Workload for Cleanup {
                     .then(|| format!("cleanup has not dealt with {name}, which is {standing:?}")),
             }
         };
-        self.cases.iter().filter_map(complain).collect()
+        self.cases.iter().filter_map(complain).chain(unmet).collect()
     }
 
     /// Clears the Shoots away, and KEB's rows only after them, so that a long run stays small.
