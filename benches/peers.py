@@ -17,10 +17,14 @@ REPEATS = 3
 SETTLE_SECONDS = 8
 
 
+def median_of(rounds: list[Figures]) -> Figures:
+    return {key: median(one[key] for one in rounds) for key in rounds[0]}
+
+
 async def side_by_side(measure: Callable[[Peer], Awaitable[Figures]]) -> Results:
     """The peers take turns, so that noise meets both alike. Each figure is a median."""
     rounds = [{name: await measure(peer) for name, peer in PEERS.items()} for _ in range(REPEATS)]
-    medians = {name: {key: median(one[name][key] for one in rounds) for key in rounds[0][name]} for name in PEERS}
+    medians = {name: median_of([one[name] for one in rounds]) for name in PEERS}
     for result in medians.items():
         yield result
     yield "kubechore / kopf", {key: value / medians["kopf"][key] for key, value in medians["kubechore"].items()}

@@ -3,14 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from statistics import median
 
 import yaml
 from aiohttp import web
 
 import stamp
 from cluster import Json, free_port, in_parallel
-from peers import REPEATS, Results
+from peers import REPEATS, Results, median_of
 from programs import HERE, Bench, Figures, Kubechore
 
 CRDS = HERE.parent / "tests/e2e/fleet/crds"
@@ -18,8 +17,8 @@ CRDS = HERE.parent / "tests/e2e/fleet/crds"
 
 async def tenfold(size: int, measure: Callable[[int], Awaitable[Figures]]) -> Results:
     """The small size is over so soon that noise would decide the growth, so it is a median."""
-    rounds = [await measure(size // 10) for _ in range(REPEATS)]
-    small, large = {key: median(one[key] for one in rounds) for key in rounds[0]}, await measure(size)
+    small = median_of([await measure(size // 10) for _ in range(REPEATS)])
+    large = await measure(size)
     yield f"{size // 10:,}", small
     yield f"{size:,}", large
     yield "growth", {key: large[key] / small[key] for key in small}

@@ -59,7 +59,7 @@ impl Guard {
         text
     }
 
-    pub fn mask_value(&self, value: &mut Value) {
+    fn mask_value(&self, value: &mut Value) {
         self.run.lock().masker.value(value);
     }
 

@@ -21,20 +21,25 @@ const NOISE: [&str; 9] = [
 
 /// Compares two versions of an object. `Null` stands for no object.
 pub fn objects(old: &Value, new: &Value) -> Vec<FieldChange> {
-    let mut changes = Vec::new();
-    walk(&mut String::new(), old, new, &NOISE, &mut changes);
-    changes
+    compare("", old, new, &NOISE)
 }
 
 /// Compares any two values, under the path `root`.
 pub fn values(root: &str, old: &Value, new: &Value) -> Vec<FieldChange> {
+    compare(root, old, new, &[])
+}
+
+fn compare(root: &str, old: &Value, new: &Value, skipped: &[&str]) -> Vec<FieldChange> {
     let mut changes = Vec::new();
-    walk(&mut root.to_owned(), old, new, &[], &mut changes);
+    if old != new {
+        walk(&mut root.to_owned(), old, new, skipped, &mut changes);
+    }
     changes
 }
 
+/// `old` and `new` differ. The caller checks that, so that no path is built for what is the same.
 fn walk(path: &mut String, old: &Value, new: &Value, skipped: &[&str], changes: &mut Vec<FieldChange>) {
-    if skipped.contains(&path.as_str()) || old == new {
+    if skipped.contains(&path.as_str()) {
         return;
     }
     let parent_length = path.len();
@@ -52,7 +57,7 @@ fn walk(path: &mut String, old: &Value, new: &Value, skipped: &[&str], changes: 
             }
         }
         (Value::Array(old_items), Value::Array(new_items)) => {
-            for index in 0..old_items.len().max(new_items.len()) {
+            for index in (0..old_items.len().max(new_items.len())).filter(|&index| old[index] != new[index]) {
                 let _ = write!(path, "[{index}]");
                 walk(path, &old[index], &new[index], skipped, changes);
                 path.truncate(parent_length);
