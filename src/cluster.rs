@@ -16,5 +16,5 @@ pub use client::{Cluster, Clusters, MAY_HAVE_APPLIED};
 pub use connect::connect;
 pub use discovery::Api;
 pub use list::ListOptions;
-pub use object::{Object, decode, decode_tree};
+pub use object::{Object, decode};
 pub use request::{PatchKind, Request};

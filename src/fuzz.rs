@@ -25,7 +25,7 @@ use crate::model::quantity::Quantity;
 use crate::model::resource::ResourceName;
 use crate::model::selector::Selector;
 use crate::model::settings::Settings;
-use crate::model::{diff, duration, json_parts, json_tree};
+use crate::model::{diff, duration, json_parts};
 
 pub struct Parser {
     pub name: &'static str,
@@ -184,15 +184,21 @@ fn helpers(text: &str) {
 
 /// What is read without parsing the whole object agrees with the whole.
 fn object(text: &str) {
+    let parse = serde_json::from_str::<Value>;
     let (fields, items) = (json_parts::fields(text), json_parts::items(text));
-    match json_tree::parse(text) {
+    if let Some(parts) = json_parts::around(text, &["metadata", "managedFields"]) {
+        assert_eq!(serde_json::from_str(&parts.concat()).ok(), parse(text).ok());
+    }
+    let data = json_parts::fields_at(text, &["data"]);
+    assert_eq!(data, json_parts::around(text, &["data"]).and_then(|[_, map, _]| json_parts::fields(map)));
+    match parse(text) {
         Ok(Value::Array(whole)) => {
-            assert_eq!(Vec::from_iter(items.unwrap().iter().map(|item| json_tree::parse(item).unwrap())), whole)
+            assert_eq!(Vec::from_iter(items.unwrap().iter().map(|item| parse(item).unwrap())), whole)
         }
         Ok(whole) => assert_eq!((fields.is_some(), items), (whole.is_object(), None)),
         Err(_) => {}
     }
-    let (Ok(object), Ok(whole)) = (Object::parse(text.to_owned().into()), json_tree::parse(text)) else {
+    let (Ok(object), Ok(whole)) = (Object::parse(text.to_owned().into()), parse(text)) else {
         return;
     };
     assert_eq!(JsonText::from(&whole).value(), whole);

@@ -17,6 +17,7 @@ pub mod fuzz;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzz;
 mod guard;
+mod json_reply;
 mod library;
 mod listener;
 mod model;

@@ -11,7 +11,6 @@ pub mod event;
 pub mod fault;
 pub mod json_parts;
 pub mod json_text;
-pub mod json_tree;
 pub mod permission;
 pub mod quantity;
 pub mod recording;

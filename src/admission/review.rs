@@ -15,7 +15,7 @@ use crate::library::Library;
 use crate::model::chore::FailurePolicy;
 use crate::model::duration;
 use crate::model::event::{Event, EventType, Review, Subject};
-use crate::model::{json_parts, json_tree};
+use crate::model::json_parts;
 
 /// The part of a trigger's timeout that is kept for the network, at most.
 const MAX_MARGIN: Duration = Duration::from_millis(500);
@@ -45,7 +45,7 @@ struct Request<'a> {
     namespace: Option<String>,
     name: Option<String>,
     operation: String,
-    #[serde(default, deserialize_with = "json_tree::field")]
+    #[serde(default)]
     user_info: Value,
     #[serde(skip)]
     object: Option<&'a str>,
@@ -161,7 +161,7 @@ impl<'a> Request<'a> {
     /// The deletion of a collection is reviewed object by object, but with no name in the request.
     fn object_name(&self) -> String {
         let stored = || {
-            let old = json_tree::parse(self.old_object?).ok()?;
+            let old: Value = serde_json::from_str(self.old_object?).ok()?;
             Some(old["metadata"]["name"].as_str()?.into())
         };
         self.name.clone().filter(|name| !name.is_empty()).or_else(stored).unwrap_or_default()
@@ -189,7 +189,7 @@ fn decide(Ended { record, value }: Ended, mutating: bool, object: Option<&str>) 
 }
 
 fn patch(object: &str, returned: &Value) -> Result<json_patch::Patch, String> {
-    let object = json_tree::parse(object).map_err(|_| "the object is nested too deeply")?;
+    let object: Value = serde_json::from_str(object).map_err(|_| "the object is nested too deeply")?;
     Ok(json_patch::diff(&object, returned))
 }
 

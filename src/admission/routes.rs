@@ -12,6 +12,7 @@ use http::{StatusCode, Uri};
 use tokio::sync::Semaphore;
 
 use super::review::{Reviewer, Unanswered};
+use crate::json_reply::Json;
 
 /// A review holds the object and its old version. Each can be 3 MiB, and the API server writes `<` as six bytes.
 const MAX_BODY: usize = 40 << 20;
@@ -48,7 +49,7 @@ async fn admit(State(site): State<Arc<Site>>, uri: Uri, body: Body) -> Response 
         return (StatusCode::BAD_REQUEST, "the review was too slow, too large or cut short").into_response();
     };
     match site.reviewer.answer(chore, trigger, &body).await {
-        Ok(review) => axum::Json(review).into_response(),
+        Ok(review) => Json(review).into_response(),
         Err(error @ Unanswered::NoReview) => (StatusCode::BAD_REQUEST, error.to_string()).into_response(),
         // The API server shows the text of a 500, and applies the failure policy that is registered.
         Err(error @ Unanswered::NotLoaded(_)) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),

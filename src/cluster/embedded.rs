@@ -15,9 +15,9 @@ mod write;
 use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
 
+use axum::Router;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use axum::{Json, Router};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -28,6 +28,7 @@ pub use self::catalog::Resource;
 pub use self::read::Filter;
 use self::refusal::Refusal;
 use self::store::{Key, Record, Store};
+use crate::json_reply::Json;
 use crate::model::clock::Clock;
 use crate::model::permission::Verb;
 use crate::model::resource::ResourceName;

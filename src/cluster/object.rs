@@ -11,8 +11,7 @@ use super::Api;
 use crate::model::chore::WatchScope;
 use crate::model::event::Subject;
 use crate::model::fault::Fault;
-use crate::model::json_parts;
-use crate::model::json_tree::{self, Tree};
+use crate::model::{json_parts, json_text};
 
 #[derive(Debug, Clone)]
 pub struct Object {
@@ -115,12 +114,8 @@ pub(super) fn unexpected() -> Fault {
     Fault::unavailable("the API server's answer is not the expected JSON")
 }
 
-pub fn decode_tree(json: &[u8]) -> Result<Value, Fault> {
-    decode(json).map(|Tree(value)| value)
-}
-
 /// Parses an answer. The error leaves out serde's message, which can quote a Secret.
 pub fn decode<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Fault> {
-    json_tree::parse_as(json)
+    json_text::parse(json)
         .map_err(|error| Fault::unavailable(format!("{} (column {})", unexpected().message, error.column())))
 }

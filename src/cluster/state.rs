@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::OwnedMutexGuard;
 
 use super::lease::Fence;
+use super::object::unexpected;
 use super::{Cluster, ListOptions, PatchKind, Request, decode};
 use crate::model::chore::DOMAIN;
 use crate::model::digest::sha256_hex;
 use crate::model::fault::{ErrorKind, Fault};
-use crate::model::json_tree;
+use crate::model::json_parts;
 use crate::model::resource::ResourceName;
 
 const FORMAT_KEY: &str = "format";
@@ -45,15 +45,13 @@ pub struct Reading {
 #[derive(Deserialize)]
 struct Entry {
     key: String,
-    #[serde(deserialize_with = "json_tree::field")]
     value: Value,
 }
 
-#[derive(Deserialize)]
 struct Shard<'a> {
     metadata: ShardMetadata,
-    #[serde(borrow, default)]
-    data: BTreeMap<&'a str, &'a RawValue>,
+    /// Still as JSON strings, since most calls need one entry alone.
+    data: BTreeMap<&'a str, &'a str>,
 }
 
 #[derive(Deserialize)]
@@ -65,8 +63,11 @@ struct ShardMetadata {
 
 impl<'a> Shard<'a> {
     fn parse(json: &'a [u8]) -> Result<Self, Fault> {
-        let mut shard: Self = decode(json)?;
-        match shard.data.remove(FORMAT_KEY).map(|format| format.get().trim_matches('"')) {
+        let text = str::from_utf8(json).map_err(|_| unexpected())?;
+        let [_, metadata, _] = json_parts::around(text, &["metadata"]).ok_or_else(unexpected)?;
+        let data = json_parts::fields_at(text, &["data"]).unwrap_or_default();
+        let mut shard = Self { metadata: decode(metadata.as_bytes())?, data };
+        match shard.data.remove(FORMAT_KEY).map(|format| format.trim_matches('"')) {
             Some(FORMAT) => Ok(shard),
             other => Err(Fault::invalid(format!(
                 "the ConfigMap `{}` has format {}, and this release reads format {FORMAT}: run the release that wrote it",
@@ -76,8 +77,8 @@ impl<'a> Shard<'a> {
         }
     }
 
-    fn entry(&self, field: &str, text: &RawValue) -> Result<Entry, Fault> {
-        serde_json::from_str::<String>(text.get()).and_then(|text| serde_json::from_str(&text)).map_err(|_| {
+    fn entry(&self, field: &str, text: &str) -> Result<Entry, Fault> {
+        serde_json::from_str::<String>(text).and_then(|text| serde_json::from_str(&text)).map_err(|_| {
             Fault::invalid(format!(
                 "the entry `{field}` of the ConfigMap `{}` is damaged: restore or remove it",
                 self.metadata.name

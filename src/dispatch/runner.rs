@@ -14,7 +14,6 @@ use crate::model::diff;
 use crate::model::event::EventType;
 use crate::model::fault::{Fault, RunError};
 use crate::model::json_text::JsonText;
-use crate::model::json_tree;
 use crate::model::recording::Recording;
 use crate::model::run::{ObjectRef, RunRecord, RunStatus, Verdict};
 use crate::script;
@@ -169,7 +168,8 @@ fn verdict(
     let mut changes = Vec::new();
     let is_mutation = job.event.kind == EventType::Mutate && denial.is_none() && !returned.is_null();
     if let Some(subject) = job.event.subject.as_ref().filter(|_| is_mutation) {
-        let reviewed = subject.object.as_ref().and_then(|json| json_tree::parse(json).ok()).unwrap_or_default();
+        let reviewed: Value =
+            subject.object.as_ref().and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default();
         // A fragment, as for a merge patch, would wipe out the rest of the object.
         if !returned["metadata"].is_object()
             || ["apiVersion", "kind"].iter().any(|field| returned[field] != reviewed[field])

@@ -10,7 +10,7 @@ use super::held::key;
 use super::lean::{decode_lean, managed_fields};
 use super::ledger::Claim;
 use super::{Guard, Target, Write};
-use crate::cluster::{ListOptions, Object, PatchKind, Request, decode_tree};
+use crate::cluster::{ListOptions, Object, PatchKind, Request, decode};
 use crate::model::diff;
 use crate::model::fault::Fault;
 use crate::model::permission::Verb;
@@ -42,7 +42,7 @@ impl Guard {
         let key = key(target, call.namespace(), call.name);
         let is_scale = call.subresource() == Some("scale");
         if let Some(planned) = self.run.lock().held.planned.get(&key) {
-            let planned: Value = planned.as_deref().map(decode_tree).transpose()?.unwrap_or_default();
+            let planned: Value = planned.as_deref().map(decode).transpose()?.unwrap_or_default();
             return Ok(Before::Planned(if is_scale && !planned.is_null() { scale_of(&planned) } else { planned }));
         }
         if call.verb == Verb::Create && call.subresource().is_none() {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::before::Before;
 use super::held::key;
 use super::{Guard, Target};
-use crate::cluster::{Request, decode_tree};
+use crate::cluster::{Request, decode};
 use crate::model::diff;
 use crate::model::fault::{ErrorKind, Fault};
 use crate::model::permission::Verb;
@@ -89,7 +89,7 @@ impl Guard {
             ) {
                 Err(fault) if fault.is_missing_object() => return Ok(false),
                 Err(fault) => return Err(self.note_if_uncertain(fault, change)),
-                Ok(answer) => decode_tree(&answer).unwrap_or_default(),
+                Ok(answer) => decode(&answer).unwrap_or_default(),
             }
         };
 

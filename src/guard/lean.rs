@@ -1,17 +1,19 @@
 //! Parses an object, but leaves its `managedFields` as text. They are half of most objects, and seldom needed.
 
-use std::fmt;
+use serde_json::Value;
 
-use serde::de::{Deserialize, DeserializeSeed, Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
-use serde_json::{Map, Value};
-
-use crate::cluster::{decode, decode_tree};
+use crate::cluster::decode;
 use crate::model::fault::Fault;
-use crate::model::json_tree::Tree;
+use crate::model::json_parts;
 
 pub fn decode_lean(json: &[u8]) -> Result<Value, Fault> {
-    decode(json).map(|Lean(object)| object).or_else(|_| decode_tree(json))
+    let parts = str::from_utf8(json).ok().and_then(|text| json_parts::around(text, &["metadata", "managedFields"]));
+    let Some([before, managed, after]) = parts else { return decode(json) };
+    let mut object: Value = decode([before, "null", after].concat().as_bytes())?;
+    if let Some(place) = object.get_mut("metadata").and_then(|metadata| metadata.get_mut("managedFields")) {
+        *place = managed.into();
+    }
+    Ok(object)
 }
 
 /// The entries of this manager, or of all others, in an object from `decode_lean`.
@@ -20,49 +22,6 @@ pub(super) fn managed_fields(object: &Value, manager: &str, mine: bool) -> Vec<V
     let mut entries: Vec<Value> = serde_json::from_str(text).unwrap_or_default();
     entries.retain(|entry| (entry["manager"] == manager) == mine);
     entries
-}
-
-struct Lean(Value);
-
-impl<'de> Deserialize<'de> for Lean {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Level::Object.deserialize(deserializer).map(Self)
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Level {
-    Object,
-    Metadata,
-}
-
-impl<'de> DeserializeSeed<'de> for Level {
-    type Value = Value;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        deserializer.deserialize_map(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Level {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a map")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        let mut fields = Map::new();
-        while let Some(key) = entries.next_key::<String>()? {
-            let value = match (self, key.as_str()) {
-                (Self::Object, "metadata") => entries.next_value_seed(Self::Metadata)?,
-                (Self::Metadata, "managedFields") => entries.next_value::<&RawValue>()?.get().into(),
-                _ => entries.next_value::<Tree>()?.0,
-            };
-            fields.insert(key, value);
-        }
-        Ok(fields.into())
-    }
 }
 
 #[cfg(test)]

@@ -267,6 +267,16 @@ mod tests {
     }
 
     #[test]
+    fn no_key_in_a_secret_keeps_its_values_from_being_learnt() {
+        let odd = json!({"$serde_json::private::RawValue": "x"});
+        let applied = json!({"stringData": {"key": "hunter2hunter2"}, "metadata": {"labels": odd}});
+        let secret = json!({"metadata": {"annotations": {LAST_APPLIED: applied.to_string()}}});
+        let mut masker = Masker::default();
+        masker.learn_object(&ResourceName::new("secrets", ""), secret.to_string().as_bytes());
+        assert_eq!(masker.text("is hunter2hunter2"), "is ***");
+    }
+
+    #[test]
     fn a_json_patch_teaches_its_values() {
         let mut masker = Masker::default();
         let patch = json!([{"op": "add", "path": "/stringData/key", "value": "hunter2hunter2"}]);

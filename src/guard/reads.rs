@@ -14,7 +14,6 @@ use crate::cluster::{Object, Request};
 use crate::model::chore::WatchScope;
 use crate::model::event::{Event, EventType};
 use crate::model::fault::Fault;
-use crate::model::json_tree;
 use crate::model::permission::Verb;
 use crate::model::selector::Selector;
 
@@ -240,7 +239,7 @@ impl<'a> Filter<'a> {
     fn matches_fields(&self, object: &Object) -> bool {
         self.options.field_selector.split_terminator(',').all(|term| {
             let Some((path, wanted)) = term.split_once('=') else { return false };
-            let object = json_tree::parse(&object.json).unwrap_or_default();
+            let object: Value = serde_json::from_slice(&object.json).unwrap_or_default();
             let actual = match path.trim().trim_end_matches('!').split('.').fold(&object, |value, field| &value[field])
             {
                 Value::String(text) => text.clone(),
@@ -253,7 +252,7 @@ impl<'a> Filter<'a> {
 }
 
 fn bare_metadata(json: &Bytes) -> Bytes {
-    let mut object = if let Ok(Value::Object(fields)) = json_tree::parse(json) { fields } else { Default::default() };
+    let mut object: serde_json::Map<String, Value> = serde_json::from_slice(json).unwrap_or_default();
     object.retain(|field, _| ["apiVersion", "kind", "metadata"].contains(&field.as_str()));
     Value::from(object).to_string().into()
 }

@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::Guard;
 use crate::model::fault::{ErrorKind, Fault};
-use crate::model::json_tree;
 
 const MAX_KEY_BYTES: usize = 512;
 const MAX_VALUE_BYTES: usize = 64 << 10;
@@ -108,7 +107,7 @@ impl Guard {
             )));
         }
         // The entry is one level deeper than its value, and must parse again.
-        if json_tree::parse(format!("[{text}]")).is_err() {
+        if serde_json::from_str::<Value>(&format!("[{text}]")).is_err() {
             return Err(Fault::invalid(format!("the state value of `{key}` is nested too deeply")));
         }
         let run = self.run.lock();

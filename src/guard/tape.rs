@@ -11,7 +11,6 @@ use super::{Guard, Target};
 use crate::cluster::Api;
 use crate::model::event::Event;
 use crate::model::fault::{ErrorKind, Fault};
-use crate::model::json_tree;
 use crate::model::permission::Access;
 use crate::model::recording::{MAX_CLOCK_READINGS, Recording, SeenExchange, SeenFailure, SeenObject, SeenResource};
 use crate::model::size::json_size;
@@ -124,7 +123,7 @@ impl Guard {
             masked |= masker.value_with(&mut value, DATA_MASK);
             value
         };
-        let parse = |json: &Bytes| json_tree::parse(json).unwrap_or_default();
+        let parse = |json: &Bytes| serde_json::from_slice::<Value>(json).unwrap_or_default();
 
         let objects = std::mem::take(&mut tape.objects).into_values();
         let objects = objects.map(|(cluster, json)| SeenObject { cluster, object: hide(parse(&json)) }).collect();

@@ -8,7 +8,7 @@ use super::before::{Before, scale_of};
 use super::held::key;
 use super::lean::decode_lean;
 use super::{Guard, Target, Write, WriteOptions};
-use crate::cluster::{PatchKind, Request, decode_tree, events};
+use crate::cluster::{PatchKind, Request, decode, events};
 use crate::model::diff;
 use crate::model::fault::{ErrorKind, Fault};
 use crate::model::permission::Verb;
@@ -105,7 +105,7 @@ impl Guard {
         let mut conflicts = 0;
         loop {
             let json = self.get(&source, name)?.ok_or_else(|| not_found(target, name))?;
-            let current = decode_tree(&json)?;
+            let current: Value = decode(&json)?;
             let mut changed = self.retryable(|| change(json.clone()))?;
             if changed.is_null() || changed == current {
                 return Ok(json);
@@ -237,7 +237,7 @@ impl Guard {
             run.held.get(&key)
         };
         run.held.forget(&key);
-        if let Some(mut whole) = whole.filter(|_| self.is_dry_run()).and_then(|json| decode_tree(&json).ok()) {
+        if let Some(mut whole) = whole.filter(|_| self.is_dry_run()).and_then(|json| decode::<Value>(&json).ok()) {
             json_patch::merge(&mut whole, &json!({"spec": scale_of(after)["spec"]}));
             run.held.planned.insert(key, Some(whole.to_string().into()));
         }

@@ -1,6 +1,6 @@
 //! Cuts JSON text into the text of its parts. `None` means that it is not JSON of that shape.
 //!
-//! `RawValue` refuses a map that starts with its private key, so one object that held it would stop a whole list.
+//! serde_json's `RawValue` would do this. `Cargo.toml` says why it is off.
 
 use std::collections::BTreeMap;
 
@@ -8,32 +8,67 @@ use serde::de::IgnoredAny;
 
 /// The fields of a map, by their keys as they are written.
 pub fn fields(map: &str) -> Option<BTreeMap<&str, &str>> {
-    let parts = each_part(map, '{', '}', |text| {
-        let (key, rest) = next_value(text)?;
-        let (value, rest) = next_value(rest.strip_prefix(':')?)?;
-        Some(((key.strip_prefix('"')?.strip_suffix('"')?, value), rest))
-    });
-    parts.map(BTreeMap::from_iter)
+    whole(each_part(map, '{', '}', next_field)?).map(BTreeMap::from_iter)
 }
 
 pub fn items(array: &str) -> Option<Vec<&str>> {
-    each_part(array, '[', ']', next_value)
+    whole(each_part(array, '[', ']', next_value)?)
 }
 
+/// The fields of the map at `path`. What follows that map is not read.
+pub fn fields_at<'a>(text: &'a str, path: &[&str]) -> Option<BTreeMap<&'a str, &'a str>> {
+    each_part(seek(text, path)?, '{', '}', next_field).map(|(fields, _)| BTreeMap::from_iter(fields))
+}
+
+/// What precedes the value at `path`, the value, and what follows it, which is not read.
+pub fn around<'a>(text: &'a str, path: &[&str]) -> Option<[&'a str; 3]> {
+    let from_value = seek(text, path)?;
+    let (value, after) = next_value(from_value)?;
+    Some([&text[..text.len() - from_value.len()], value, after])
+}
+
+/// The text from the value at `path` on.
+fn seek<'a>(text: &'a str, path: &[&str]) -> Option<&'a str> {
+    path.iter().try_fold(text, |map, wanted| {
+        let mut field = next_key(map.trim_ascii_start().strip_prefix('{')?)?;
+        while field.0 != *wanted {
+            let (_, rest) = next_value(field.1)?;
+            field = next_key(rest.strip_prefix(',')?)?;
+        }
+        Some(field.1)
+    })
+}
+
+fn whole<T>((parts, rest): (T, &str)) -> Option<T> {
+    rest.trim_ascii().is_empty().then_some(parts)
+}
+
+/// The parts of the first value, and what follows it.
 fn each_part<'a, T>(
     text: &'a str,
     open: char,
     close: char,
     next: fn(&'a str) -> Option<(T, &'a str)>,
-) -> Option<Vec<T>> {
-    let mut rest = text.trim_ascii().strip_prefix(open)?.strip_suffix(close)?.trim_ascii();
+) -> Option<(Vec<T>, &'a str)> {
+    let mut rest = text.trim_ascii_start().strip_prefix(open)?.trim_ascii_start();
     let mut parts = Vec::new();
-    while !rest.is_empty() {
+    while !rest.starts_with(close) {
         let (part, after) = next(if parts.is_empty() { rest } else { rest.strip_prefix(',')? })?;
         parts.push(part);
         rest = after;
     }
-    Some(parts)
+    Some((parts, rest.strip_prefix(close)?))
+}
+
+fn next_field(text: &str) -> Option<((&str, &str), &str)> {
+    let (key, rest) = next_key(text)?;
+    next_value(rest).map(|(value, rest)| ((key, value), rest))
+}
+
+/// The first key, and what follows its colon.
+fn next_key(text: &str) -> Option<(&str, &str)> {
+    let (key, rest) = next_value(text)?;
+    Some((key.strip_prefix('"')?.strip_suffix('"')?, rest.strip_prefix(':')?))
 }
 
 /// The first value, and what follows it.
@@ -55,6 +90,18 @@ mod tests {
         assert_eq!(items(&format!(" [ {odd} ,\n1,null, [] ]\n")).unwrap(), [odd, "1", "null", "[]"]);
         assert_eq!(fields(&format!(r#"{{"a" : {odd},"b":-1.5}}"#)).unwrap(), [("a", odd), ("b", "-1.5")].into());
         assert_eq!((items("[ ]"), fields("{}")), (Some(vec![]), Some([].into())));
+    }
+
+    #[test]
+    fn a_path_leads_through_its_own_maps_only() {
+        let text = r#"{"x": {"a": {"b": 1}}, "y": "\"a\":", "a": {"c": {"b": 2}, "b": {"d": 3} }, "z": 4}"#;
+        let [before, value, after] = around(text, &["a", "b"]).unwrap();
+        assert_eq!((value, after), (r#"{"d": 3}"#, r#"}, "z": 4}"#));
+        assert!(before.ends_with(r#"2}, "b":"#) && text.starts_with(before), "{before}");
+        assert_eq!(fields_at(text, &["a", "b"]).unwrap(), [("d", "3")].into());
+        for path in [&["b"][..], &["x", "z"], &["z", "a"]] {
+            assert_eq!(around(text, path), None, "{path:?}");
+        }
     }
 
     #[test]

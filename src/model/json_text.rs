@@ -1,9 +1,12 @@
-//! A JSON value that is kept as text.
+//! JSON as text.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::json_tree;
+/// Checks the encoding of the whole text once, which is quicker than `from_slice` doing so for each string.
+pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> serde_json::Result<T> {
+    str::from_utf8(json).map_or_else(|_| serde_json::from_slice(json), serde_json::from_str)
+}
 
 /// Most results are never looked at, and as a tree each would take eight times the memory and far more time.
 ///
@@ -20,7 +23,7 @@ impl JsonText {
     }
 
     pub fn value(&self) -> Value {
-        json_tree::parse(self.as_str()).unwrap_or_default()
+        serde_json::from_str(self.as_str()).unwrap_or_default()
     }
 
     /// With no space between its tokens.
@@ -43,6 +46,22 @@ impl Serialize for JsonText {
 
 impl<'de> Deserialize<'de> for JsonText {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self::from(&json_tree::field::<D, Value>(deserializer)?))
+        Ok(Self::from(&Value::deserialize(deserializer)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// It fails if any dependency turns on a feature of serde_json that `Cargo.toml` rules out.
+    #[test]
+    fn no_key_is_special_to_serde_json() {
+        for key in ["$serde_json::private::RawValue", "$serde_json::private::Number"] {
+            let value = json!([{key: "1"}, {key: "x"}]);
+            assert_eq!(JsonText::from(&value).value(), value);
+        }
     }
 }

@@ -8,7 +8,6 @@ use utoipa::ToSchema;
 use super::event::EventType;
 use super::fault::RunError;
 use super::json_text::JsonText;
-use super::json_tree;
 use super::size::json_size;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, schemars::JsonSchema)]
@@ -156,7 +155,7 @@ pub struct LogLine {
     pub time: Timestamp,
     pub level: LogLevel,
     pub message: String,
-    #[serde(default, skip_serializing_if = "Map::is_empty", deserialize_with = "json_tree::map_field")]
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schema(value_type = Object)]
     pub fields: Map<String, Value>,
 }
@@ -217,7 +216,7 @@ pub struct HttpChange {
     pub method: String,
     pub url: String,
     /// What was sent, or would have been.
-    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "json_tree::field")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub body: Option<Value>,
     /// Absent if the request was held back or got no answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -229,9 +228,9 @@ pub struct HttpChange {
 pub struct FieldChange {
     /// Such as `spec.containers[0].image` or `metadata.labels["app.kubernetes.io/name"]`.
     pub path: String,
-    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "json_tree::field")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub old: Option<Value>,
-    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "json_tree::field")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub new: Option<Value>,
 }
 
@@ -246,4 +245,28 @@ pub struct Verdict {
     /// What a `mutate` script changed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub diff: Vec<FieldChange>,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_stored_run_reads_back_whole_whatever_its_keys() {
+        let odd = json!({"$serde_json::private::RawValue": "x"});
+        let time = "2026-03-04T03:00:00Z";
+        let diff = json!([{"path": "a", "old": [odd, null, true, -1, u64::MAX, 0.1 + 0.2, "é"], "new": odd}]);
+        let run = json!({
+            "id": "1", "chore": "a", "version": "v", "trigger": "manual", "event": "manual", "attempt": 1,
+            "status": "succeeded", "dryRun": false, "startedAt": time, "durationMs": 1, "result": odd, "error": null,
+            "logs": [{"time": time, "level": "info", "message": "", "fields": {"a": odd}}],
+            "changes": [
+                {"verb": "patch", "resource": "pods", "namespace": null, "name": "a", "diff": diff},
+                {"method": "POST", "url": "https://a.example", "body": odd},
+            ],
+        });
+        assert_eq!(json!(serde_json::from_str::<RunRecord>(&run.to_string()).unwrap()), run);
+    }
 }

@@ -16,8 +16,7 @@ use super::error::{Throws, invalid};
 use super::{limits, show};
 use crate::model::duration;
 use crate::model::fault::Fault;
-use crate::model::json_text::JsonText;
-use crate::model::json_tree;
+use crate::model::json_text::{self, JsonText};
 use crate::model::quantity::Quantity;
 
 /// Leaves room for an envelope within the 128 levels that `serde_json` reads back.
@@ -135,7 +134,7 @@ fn escaped_length(text: &str) -> usize {
 
 /// Reads JSON text straight into a script value.
 pub fn parse(text: &[u8]) -> Throws<Dynamic> {
-    decoded(json_tree::parse_as(text))
+    decoded(json_text::parse(text))
 }
 
 pub fn decode(value: &Value) -> Throws<Dynamic> {

@@ -11,6 +11,7 @@ use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::error::ApiError;
+use crate::json_reply::Json;
 
 /// Each kind of request has a pool of its own: runs that wait their turn don't lock out the console,
 /// and callers who haven't signed in don't lock out those who have. Together they stay under the
@@ -52,7 +53,7 @@ impl Capacity {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<Response, ApiError> {
-        self.render(|| axum::Json(work()).into_response()).await
+        self.render(|| Json(work()).into_response()).await
     }
 }
 

@@ -1,10 +1,10 @@
 //! The one form of every refusal: `{error: {kind, message}}` with a fitting status.
 
-use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
 
 use super::wire::{ErrorBody, ErrorDetail};
+use crate::json_reply::Json;
 use crate::model::diagnostic::{Diagnostic, closest};
 
 #[derive(Debug, thiserror::Error)]

@@ -1,11 +1,11 @@
 //! Errors as a real API server words them.
 
-use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::store::Key;
+use crate::json_reply::Json;
 
 #[derive(Debug)]
 pub struct Refusal {

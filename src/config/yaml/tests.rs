@@ -26,6 +26,12 @@ fn the_way_a_file_is_saved_makes_no_difference() {
 }
 
 #[test]
+fn no_key_is_special() {
+    let odd = json!({"$serde_json::private::RawValue": "x"});
+    assert_eq!(parse::<Value>("a.yaml", &odd.to_string()), Ok(odd));
+}
+
+#[test]
 fn only_plain_yes_and_no_become_booleans_in_a_tree() {
     let tree = tree::parse("a.yaml", "\u{feff}é: [yes, No, 'no', NO, on, n, 0644, 1.10, &a no, *a]").unwrap();
     assert_eq!(tree.to_value()["é"], json!([true, false, "no", "NO", "on", "n", "0644", 1.1, false, false]));

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::response::Response;
-use axum::{Extension, Json};
 use jiff::Timestamp;
 
 use super::Leaderless;
+use crate::json_reply::Json;
 use crate::script::{self, FunctionDoc};
 use crate::web::auth::{Caller, Right};
 use crate::web::error::ApiError;

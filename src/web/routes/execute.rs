@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 use bytes::Bytes;
 use http::{StatusCode, header};
 use serde::Deserialize;
@@ -12,10 +12,10 @@ use serde_json::Value;
 use utoipa::IntoParams;
 
 use crate::dispatch::{ADHOC, Busy, Job};
+use crate::json_reply::Json;
 use crate::library::Chore;
 use crate::model::chore::ChoreSpec;
 use crate::model::event::{Event, EventType};
-use crate::model::json_tree;
 use crate::model::run::{RunRecord, RunStatus};
 use crate::web::App;
 use crate::web::auth::{Caller, Right};
@@ -67,7 +67,7 @@ pub async fn run(
 
 fn parse_json(body: &[u8]) -> Result<Option<Value>, ApiError> {
     let text = Some(input::text(body)?).filter(|text| !text.trim().is_empty());
-    let value = text.map(json_tree::parse).transpose();
+    let value = text.map(serde_json::from_str).transpose();
     value.map_err(|error| ApiError::invalid(format!("the body must be JSON or empty: {error}")))
 }
 
