@@ -187,7 +187,7 @@ fn object(text: &str) {
     let parse = serde_json::from_str::<Value>;
     let (fields, items) = (json_parts::fields(text), json_parts::items(text));
     if let Some(parts) = json_parts::around(text, &["metadata", "managedFields"]) {
-        assert_eq!(serde_json::from_str(&parts.concat()).ok(), parse(text).ok());
+        assert_eq!(parts.concat(), text);
     }
     let data = json_parts::fields_at(text, &["data"]);
     assert_eq!(data, json_parts::around(text, &["data"]).and_then(|[_, map, _]| json_parts::fields(map)));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::sync::OwnedMutexGuard;
 
@@ -65,7 +66,10 @@ impl<'a> Shard<'a> {
     fn parse(json: &'a [u8]) -> Result<Self, Fault> {
         let text = str::from_utf8(json).map_err(|_| unexpected())?;
         let [_, metadata, _] = json_parts::around(text, &["metadata"]).ok_or_else(unexpected)?;
-        let data = json_parts::fields_at(text, &["data"]).unwrap_or_default();
+        let data = match json_parts::fields_at(text, &["data"]) {
+            Some(data) => data,
+            None => decode(json).map(|IgnoredAny| BTreeMap::new())?,
+        };
         let mut shard = Self { metadata: decode(metadata.as_bytes())?, data };
         match shard.data.remove(FORMAT_KEY).map(|format| format.trim_matches('"')) {
             Some(FORMAT) => Ok(shard),
@@ -215,5 +219,21 @@ impl Store {
 
     fn path(&self, shard: &str) -> String {
         format!("{}/{shard}", self.collection())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_answer_is_not_taken_for_another_format() {
+        let refusal = |rest: &str| {
+            let json = format!(r#"{{"metadata":{{"name":"a","resourceVersion":"1"}}{rest}"#);
+            Shard::parse(json.as_bytes()).err().map(|fault| fault.kind)
+        };
+        assert_eq!(refusal(r#","data":{"format":"1"}}"#), None);
+        assert_eq!(refusal(r#","data":{"format":"1","b":"c"#), Some(ErrorKind::Unavailable));
+        assert_eq!(refusal("}"), Some(ErrorKind::Invalid));
     }
 }

@@ -23,24 +23,24 @@ pub fn fields_at<'a>(text: &'a str, path: &[&str]) -> Option<BTreeMap<&'a str, &
 /// What precedes the value at `path`, the value, and what follows it, which is not read.
 pub fn around<'a>(text: &'a str, path: &[&str]) -> Option<[&'a str; 3]> {
     let from_value = seek(text, path)?;
-    let (value, after) = next_value(from_value)?;
-    Some([&text[..text.len() - from_value.len()], value, after])
+    let (value, _) = next_value(from_value)?;
+    Some([&text[..text.len() - from_value.len()], value, &from_value[value.len()..]])
 }
 
 /// The text from the value at `path` on.
 fn seek<'a>(text: &'a str, path: &[&str]) -> Option<&'a str> {
     path.iter().try_fold(text, |map, wanted| {
-        let mut field = next_key(map.trim_ascii_start().strip_prefix('{')?)?;
+        let mut field = next_key(skip_space(map).strip_prefix('{')?)?;
         while field.0 != *wanted {
             let (_, rest) = next_value(field.1)?;
             field = next_key(rest.strip_prefix(',')?)?;
         }
-        Some(field.1)
+        Some(skip_space(field.1))
     })
 }
 
 fn whole<T>((parts, rest): (T, &str)) -> Option<T> {
-    rest.trim_ascii().is_empty().then_some(parts)
+    skip_space(rest).is_empty().then_some(parts)
 }
 
 /// The parts of the first value, and what follows it.
@@ -50,7 +50,7 @@ fn each_part<'a, T>(
     close: char,
     next: fn(&'a str) -> Option<(T, &'a str)>,
 ) -> Option<(Vec<T>, &'a str)> {
-    let mut rest = text.trim_ascii_start().strip_prefix(open)?.trim_ascii_start();
+    let mut rest = skip_space(skip_space(text).strip_prefix(open)?);
     let mut parts = Vec::new();
     while !rest.starts_with(close) {
         let (part, after) = next(if parts.is_empty() { rest } else { rest.strip_prefix(',')? })?;
@@ -73,11 +73,16 @@ fn next_key(text: &str) -> Option<(&str, &str)> {
 
 /// The first value, and what follows it.
 fn next_value(text: &str) -> Option<(&str, &str)> {
-    let text = text.trim_ascii_start();
+    let text = skip_space(text);
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     values.next()?.ok()?;
     let (value, rest) = text.split_at_checked(values.byte_offset())?;
-    Some((value, rest.trim_ascii_start()))
+    Some((value, skip_space(rest)))
+}
+
+/// A form feed is space to ASCII, but not to JSON.
+fn skip_space(text: &str) -> &str {
+    text.trim_start_matches([' ', '\t', '\r', '\n'])
 }
 
 #[cfg(test)]
@@ -96,8 +101,8 @@ mod tests {
     fn a_path_leads_through_its_own_maps_only() {
         let text = r#"{"x": {"a": {"b": 1}}, "y": "\"a\":", "a": {"c": {"b": 2}, "b": {"d": 3} }, "z": 4}"#;
         let [before, value, after] = around(text, &["a", "b"]).unwrap();
-        assert_eq!((value, after), (r#"{"d": 3}"#, r#"}, "z": 4}"#));
-        assert!(before.ends_with(r#"2}, "b":"#) && text.starts_with(before), "{before}");
+        assert_eq!((value, after), (r#"{"d": 3}"#, r#" }, "z": 4}"#));
+        assert_eq!([before, value, after].concat(), text);
         assert_eq!(fields_at(text, &["a", "b"]).unwrap(), [("d", "3")].into());
         for path in [&["b"][..], &["x", "z"], &["z", "a"]] {
             assert_eq!(around(text, path), None, "{path:?}");
@@ -106,7 +111,7 @@ mod tests {
 
     #[test]
     fn broken_or_cut_text_has_no_parts() {
-        for array in ["", "[", "[1,]", "[,1]", "[1 2]", "[[1]", "[1]]", "[\"a]", "{}"] {
+        for array in ["", "[", "[1,]", "[,1]", "[1 2]", "[[1]", "[1]]", "[\"a]", "{}", "[\x0c]"] {
             assert_eq!(items(array), None, "{array}");
         }
         for map in ["[]", "{1:2}", r#"{"a"}"#, r#"{"a":}"#, r#"{"a":1,}"#, r#"{"a":{"b":1}"#] {

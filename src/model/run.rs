@@ -1,7 +1,7 @@
 //! The record of one run. Secrets are masked before one is made.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
@@ -216,11 +216,16 @@ pub struct HttpChange {
     pub method: String,
     pub url: String,
     /// What was sent, or would have been.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
     pub body: Option<Value>,
     /// Absent if the request was held back or got no answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
+}
+
+/// A body of `null` is still a body.
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
 }
 
 /// One field that a write added (no `old`), removed (no `new`) or changed.
@@ -254,7 +259,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stored_run_reads_back_whole_whatever_its_keys() {
+    fn a_stored_run_reads_back_whole_whatever_it_holds() {
         let odd = json!({"$serde_json::private::RawValue": "x"});
         let time = "2026-03-04T03:00:00Z";
         let diff = json!([{"path": "a", "old": [odd, null, true, -1, u64::MAX, 0.1 + 0.2, "é"], "new": odd}]);
@@ -265,6 +270,7 @@ mod tests {
             "changes": [
                 {"verb": "patch", "resource": "pods", "namespace": null, "name": "a", "diff": diff},
                 {"method": "POST", "url": "https://a.example", "body": odd},
+                {"method": "POST", "url": "https://a.example", "body": null},
             ],
         });
         assert_eq!(json!(serde_json::from_str::<RunRecord>(&run.to_string()).unwrap()), run);
