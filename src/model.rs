@@ -11,6 +11,7 @@ pub mod event;
 pub mod fault;
 pub mod json_parts;
 pub mod json_text;
+pub mod nullable;
 pub mod permission;
 pub mod quantity;
 pub mod recording;

@@ -64,6 +64,7 @@ struct ShardMetadata {
 
 impl<'a> Shard<'a> {
     fn parse(json: &'a [u8]) -> Result<Self, Fault> {
+        // `decode_fields` would scan the entries twice, on each state operation.
         let text = str::from_utf8(json).map_err(|_| unexpected())?;
         let [_, metadata, _] = json_parts::around(text, &["metadata"]).ok_or_else(unexpected)?;
         let data = match json_parts::fields_at(text, &["data"]) {

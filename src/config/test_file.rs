@@ -13,6 +13,7 @@ use serde_saphyr::Spanned;
 use super::yaml;
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::EventType;
+use crate::model::nullable::given;
 use crate::model::resource::ResourceName;
 
 mod expect;
@@ -324,9 +325,4 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: D) -> Result<T, D::Error> {
     String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-}
-
-/// Tells `key: null` from a missing key.
-fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
-    T::deserialize(deserializer).map(Some)
 }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::cluster::Object;
+use crate::model::json_text;
 use crate::model::permission::Verb;
 use crate::model::resource::ResourceName;
 use crate::model::selector::Selector;
@@ -55,6 +56,6 @@ impl OwnObjects {
         let namespace = object.namespace.as_deref();
         self.has_name(resource, namespace, &object.name, Verb::Get)
             || self.needs_a_look(resource, namespace)
-                && serde_json::from_slice(&object.json).map_or(true, |object| self.has_metadata(resource, &object))
+                && json_text::parse(&object.json).map_or(true, |object| self.has_metadata(resource, &object))
     }
 }

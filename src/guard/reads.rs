@@ -1,5 +1,6 @@
 //! Reads: from the server, the chore's watch cache, or a dry run's own plan.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use crate::cluster::{Object, Request};
 use crate::model::chore::WatchScope;
 use crate::model::event::{Event, EventType};
 use crate::model::fault::Fault;
+use crate::model::json_text;
 use crate::model::permission::Verb;
 use crate::model::selector::Selector;
 
@@ -237,10 +239,10 @@ impl<'a> Filter<'a> {
     }
 
     fn matches_fields(&self, object: &Object) -> bool {
+        let object = LazyCell::new(|| json_text::parse::<Value>(&object.json).unwrap_or_default());
         self.options.field_selector.split_terminator(',').all(|term| {
             let Some((path, wanted)) = term.split_once('=') else { return false };
-            let object: Value = serde_json::from_slice(&object.json).unwrap_or_default();
-            let actual = match path.trim().trim_end_matches('!').split('.').fold(&object, |value, field| &value[field])
+            let actual = match path.trim().trim_end_matches('!').split('.').fold(&*object, |value, field| &value[field])
             {
                 Value::String(text) => text.clone(),
                 Value::Null => String::new(),
@@ -252,7 +254,7 @@ impl<'a> Filter<'a> {
 }
 
 fn bare_metadata(json: &Bytes) -> Bytes {
-    let mut object: serde_json::Map<String, Value> = serde_json::from_slice(json).unwrap_or_default();
+    let mut object: serde_json::Map<String, Value> = json_text::parse(json).unwrap_or_default();
     object.retain(|field, _| ["apiVersion", "kind", "metadata"].contains(&field.as_str()));
     Value::from(object).to_string().into()
 }

@@ -11,6 +11,7 @@ use super::{Guard, Target};
 use crate::cluster::Api;
 use crate::model::event::Event;
 use crate::model::fault::{ErrorKind, Fault};
+use crate::model::json_text;
 use crate::model::permission::Access;
 use crate::model::recording::{MAX_CLOCK_READINGS, Recording, SeenExchange, SeenFailure, SeenObject, SeenResource};
 use crate::model::size::json_size;
@@ -123,7 +124,7 @@ impl Guard {
             masked |= masker.value_with(&mut value, DATA_MASK);
             value
         };
-        let parse = |json: &Bytes| serde_json::from_slice::<Value>(json).unwrap_or_default();
+        let parse = |json: &Bytes| json_text::parse::<Value>(json).unwrap_or_default();
 
         let objects = std::mem::take(&mut tape.objects).into_values();
         let objects = objects.map(|(cluster, json)| SeenObject { cluster, object: hide(parse(&json)) }).collect();

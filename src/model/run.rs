@@ -1,13 +1,14 @@
 //! The record of one run. Secrets are masked before one is made.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use super::event::EventType;
 use super::fault::RunError;
 use super::json_text::JsonText;
+use super::nullable::given;
 use super::size::json_size;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, schemars::JsonSchema)]
@@ -216,16 +217,11 @@ pub struct HttpChange {
     pub method: String,
     pub url: String,
     /// What was sent, or would have been.
-    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "given")]
     pub body: Option<Value>,
     /// Absent if the request was held back or got no answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
-}
-
-/// A body of `null` is still a body.
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(deserializer).map(Some)
 }
 
 /// One field that a write added (no `old`), removed (no `new`) or changed.

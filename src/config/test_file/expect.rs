@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Manifest, given, is_default};
+use super::{Manifest, is_default};
 use crate::model::fault::ErrorKind;
+use crate::model::nullable::given;
 use crate::model::run::RunStatus;
 
 /// A map matches if the keys given match, and `null` matches a missing key. A list matches item by item.
