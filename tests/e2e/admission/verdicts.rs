@@ -123,7 +123,7 @@ fn a_script_that_fails_or_hangs_is_answered_in_time_by_its_failure_policy() {
         eventually(&format!("{name} to get {status} with `{text}`"), || {
             rig.maps.try_delete(name);
             let response = rig.create(name, json!({}));
-            response.status == status && (response.warnings() + &response.body).contains(text)
+            response.status == status && (response.warnings() + response.body.as_str()).contains(text)
         });
     };
     says("strict-throw", 500, "the chore failed: strict.rhai:1: Script: oops");

@@ -54,7 +54,7 @@ fn a_slot_that_a_crash_cut_short_runs_again() {
     let Some(kube) = control_plane() else { return };
     let (project, gate) = (Project::on(kube), Gate::new());
     store_old_slot(&kube.api("configmaps", &project.namespace), "job");
-    project.chore("job", &(daily("48h") + &gate.terms()), &gate.wait());
+    project.chore("job", &(daily("48h") + gate.terms().as_str()), &gate.wait());
     let daemon = project.serve(&[]);
     gate.await_arrivals(1);
     daemon.kill();

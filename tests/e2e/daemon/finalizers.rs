@@ -85,7 +85,8 @@ fn a_deletion_is_not_lost_behind_the_chores_own_write() {
         gate.wait(),
         gate.wait()
     );
-    let _daemon = project.chore("keeper", &(watching("finalizer: true, events: [added]") + &terms), &script).serve(&[]);
+    let _daemon =
+        project.chore("keeper", &(watching("finalizer: true, events: [added]") + terms.as_str()), &script).serve(&[]);
     gate.await_arrivals(1);
     maps.delete("a");
     gate.open();

@@ -100,9 +100,9 @@ fn waiting_events_merge_into_the_newest_unless_told_not_to_and_a_delete_is_never
     let maps = kube.api("configmaps", &project.namespace);
     maps.create(named("a"));
     let script = format!(r#"if event.name == "a" {{ {} {DESCRIBE} }} else {{ "passed" }}"#, gate.wait());
-    project.chore("merging", &(watching("") + &gate.terms()), &script).chore(
+    project.chore("merging", &(watching("") + gate.terms().as_str()), &script).chore(
         "each",
-        &(watching("coalesce: false") + &gate.terms()),
+        &(watching("coalesce: false") + gate.terms().as_str()),
         &script,
     );
     let daemon = project.serve(&[]);
@@ -152,7 +152,7 @@ fn a_chore_that_fills_its_workers_holds_up_no_other() {
     let (project, gate) = (Project::on(kube), Gate::new());
     let maps = kube.api("configmaps", &project.namespace);
     (0..40).for_each(|n| drop(maps.create(named(&format!("m{n}")))));
-    project.chore("slow", &(watching("") + &gate.terms()), &gate.wait());
+    project.chore("slow", &(watching("") + gate.terms().as_str()), &gate.wait());
     let daemon = project.serve(&[]);
     gate.await_arrivals(20);
     project.chore("tick", "triggers: [{cron: '@every 1s'}]", "1").chore("quick", &watching(""), "1");
