@@ -7,5 +7,5 @@ mod gate;
 pub mod k3k;
 mod pods;
 mod registration;
-mod rig;
+pub mod rig;
 mod verdicts;

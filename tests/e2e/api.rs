@@ -33,7 +33,7 @@ fn assert_refused(response: &Response, status: u16, kind: &str, cause: &str) {
 }
 
 /// Runs a client command against the daemon.
-fn client(project: &Project, daemon: &Daemon, args: &[&str]) -> Output {
+pub fn client(project: &Project, daemon: &Daemon, args: &[&str]) -> Output {
     project.cli(&[args, &["--server", &daemon.api.url, "--token-file", "token"]].concat())
 }
 
@@ -72,7 +72,7 @@ impl Gate {
 }
 
 /// A request that the test writes, and whose answer it reads, at its own pace.
-struct Wire(BufReader<TcpStream>);
+pub struct Wire(BufReader<TcpStream>);
 
 impl Wire {
     fn send(api: &Client, text: &str) -> Self {
@@ -83,7 +83,7 @@ impl Wire {
     }
 
     /// Sends a signed-in request's head, with `headers` (each ending in CRLF) added.
-    fn request(api: &Client, method_and_path: &str, headers: &str) -> Self {
+    pub fn request(api: &Client, method_and_path: &str, headers: &str) -> Self {
         let token = api.token.as_deref().unwrap();
         Self::send(
             api,
@@ -98,7 +98,7 @@ impl Wire {
     }
 
     /// The next update of a stream that has this type, or `None` at its end.
-    fn update(&mut self, kind: &str) -> Option<Value> {
+    pub fn update(&mut self, kind: &str) -> Option<Value> {
         let started = std::time::Instant::now();
         (&mut self.0)
             .lines()

@@ -14,13 +14,13 @@ use crate::support::{Api, Kube, Output, Project, repo_path, run, tool, yaml_docu
 const CHORES: &str = "kubechore-chores";
 
 /// The chart with a set of values, in the project's namespace.
-struct Release {
+pub struct Release {
     project: Project,
     values: Value,
 }
 
 impl Release {
-    fn new(project: Project, values: Value) -> Option<Self> {
+    pub fn new(project: Project, values: Value) -> Option<Self> {
         tool("helm").map(|_| Self { project, values })
     }
 
@@ -38,7 +38,7 @@ impl Release {
     }
 
     #[track_caller]
-    fn render(&self) -> Vec<Value> {
+    pub fn render(&self) -> Vec<Value> {
         yaml_documents(&self.helm(&["template", "kubechore"], None).success().stdout)
     }
 
@@ -61,7 +61,7 @@ fn discard_edit(config_maps: &Api, file: &str) {
 }
 
 #[track_caller]
-fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
+pub fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
     let found = objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name);
     found.unwrap_or_else(|| panic!("there is no {kind} {name}"))
 }

@@ -11,5 +11,6 @@ mod embedded;
 mod faults;
 mod fleet;
 mod offline;
+mod released;
 mod reload;
 mod support;

@@ -1,0 +1,20 @@
+defaults:
+  objects:
+    - {kind: Secret, metadata: {name: registry-login, namespace: platform}, stringData: {password: first-password}}
+    - {kind: Namespace, metadata: {name: team-a, labels: {registry-access: "true"}}}
+    - {kind: Namespace, metadata: {name: other}}
+cases:
+  - name: a changed Secret reaches the labelled namespaces and no others
+    steps:
+      - event: modified
+        object: {kind: Secret, metadata: {name: registry-login, namespace: platform}, data: {password: c2Vjb25k}}
+        expect:
+          objects: [{kind: Secret, metadata: {name: registry-login, namespace: team-a}, data: {password: c2Vjb25k}}]
+          absent: [{kind: Secret, metadata: {name: registry-login, namespace: other}}]
+
+  - name: a new namespace gets its copy
+    steps:
+      - event: added
+        object: {kind: Namespace, metadata: {name: team-b, labels: {registry-access: "true"}}}
+        expect:
+          changes: [{verb: apply, resource: secrets, namespace: team-b, name: registry-login}]

@@ -1,0 +1,16 @@
+description: Copy a Secret into each labelled namespace, and keep the copies current
+params: {namespace: platform, secret: registry-login, selector: registry-access=true}
+triggers:
+  - name: source
+    watch: secrets
+    namespace: ${params.namespace}
+    fieldSelector: metadata.name=${params.secret}
+    events: [added, modified]
+  - name: target
+    watch: namespaces
+    labelSelector: ${params.selector}
+    events: [added]
+permissions:
+  - resource: secrets
+    verbs: [create, patch]
+    names: ["${params.secret}"]

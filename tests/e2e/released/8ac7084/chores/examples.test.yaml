@@ -1,0 +1,94 @@
+defaults:
+  time: 2026-03-02T09:30:00Z
+  objects:
+    - {kind: ConfigMap, metadata: {name: settings, namespace: team-a, labels: {app: web}}, data: {mode: slow}}
+    - {kind: Pod, metadata: {name: web-0, namespace: team-a, labels: {app: web}}}
+    - {kind: Pod, metadata: {name: web-1, namespace: team-a, labels: {app: web}}}
+    - {kind: Deployment, metadata: {name: web, namespace: team-a, labels: {app: web}}, spec: {replicas: 2}}
+  clusters: {other: {}}
+  http: [{url: "https://example.com/*", json: {ok: true}}]
+cases:
+  - {name: "kube", steps: [{event: manual, body: "kube", expect: {result: {"mode": "slow"}}}]}
+  - {name: "handle.cluster", steps: [{event: manual, body: "handle.cluster", expect: {result: 0}}]}
+  - {name: "handle.cached", steps: [{event: manual, body: "handle.cached", expect: {result: 2}}]}
+  - {name: "handle.get", steps: [{event: manual, body: "handle.get", expect: {result: true}}]}
+  - {name: "handle.list", steps: [{event: manual, body: "handle.list", expect: {result: ["web-0", "web-1"]}}]}
+  - {name: "handle.scan", steps: [{event: manual, body: "handle.scan", expect: {result: ["web-0", "web-1"]}}]}
+  - {name: "handle.count", steps: [{event: manual, body: "handle.count", expect: {result: 1}}]}
+  - {name: "handle.create", steps: [{event: manual, body: "handle.create", expect: {result: "ConfigMap"}}]}
+  - {name: "handle.replace", steps: [{event: manual, body: "handle.replace", expect: {result: {"size": "2"}}}]}
+  - {name: "handle.apply", steps: [{event: manual, body: "handle.apply", expect: {result: {"mode": "slow", "size": "2"}}}]}
+  - {name: "handle.patch", steps: [{event: manual, body: "handle.patch", expect: {result: {"size": "2"}}}]}
+  - {name: "handle.json_patch", steps: [{event: manual, body: "handle.json_patch", expect: {result: {"mode": "fast"}}}]}
+  - {name: "handle.patch_status", steps: [{event: manual, body: "handle.patch_status", expect: {result: "Seen"}}]}
+  - {name: "handle.update", steps: [{event: manual, body: "handle.update", expect: {result: {"mode": "slower"}}}]}
+  - {name: "handle.update_status", steps: [{event: manual, body: "handle.update_status", expect: {result: true}}]}
+  - {name: "handle.scale", steps: [{event: manual, body: "handle.scale", expect: {result: 5}}]}
+  - {name: "handle.delete", steps: [{event: manual, body: "handle.delete", expect: {result: [true, false]}}]}
+  - {name: "handle.evict", steps: [{event: manual, body: "handle.evict", expect: {result: true}}]}
+  - {name: "state::get", steps: [{event: manual, body: "state::get", expect: {result: "never"}}]}
+  - {name: "state::set", steps: [{event: manual, body: "state::set", expect: {result: true}}]}
+  - {name: "state::update", steps: [{event: manual, body: "state::update", expect: {result: 1}}]}
+  - {name: "state::remove", steps: [{event: manual, body: "state::remove", expect: {result: null}}]}
+  - {name: "state::entries", steps: [{event: manual, body: "state::entries", expect: {result: {"seen/a": 1}}}]}
+  - {name: "http::get", steps: [{event: manual, body: "http::get", expect: {result: {"ok": true}}}]}
+  - {name: "http::post", steps: [{event: manual, body: "http::post", expect: {result: 200}}]}
+  - {name: "http::request", steps: [{event: manual, body: "http::request", expect: {result: true}}]}
+  - {name: "log::info", steps: [{event: manual, body: "log::info", expect: {result: null}}]}
+  - {name: "log::warn", steps: [{event: manual, body: "log::warn", expect: {result: null}}]}
+  - {name: "log::error", steps: [{event: manual, body: "log::error", expect: {result: null}}]}
+  - {name: "emit_event", steps: [{event: manual, body: "emit_event", expect: {result: "Expiring"}}]}
+  - {name: "metrics::gauge", steps: [{event: manual, body: "metrics::gauge", expect: {result: null}}]}
+  - {name: "metrics::counter", steps: [{event: manual, body: "metrics::counter", expect: {result: null}}]}
+  - {name: "metrics::remove", steps: [{event: manual, body: "metrics::remove", expect: {result: null}}]}
+  - {name: "fail", steps: [{event: manual, body: "fail", expect: {status: failed, result: {"found": 2}}}]}
+  - {name: "warn", steps: [{event: manual, body: "warn", expect: {result: null}}]}
+  - {name: "now", steps: [{event: manual, body: "now", expect: {result: "2026-03-02T09:30:00.000000Z"}}]}
+  - {name: "time", steps: [{event: manual, body: "time", expect: {result: "2026-03-02T11:00:00.000000Z"}}]}
+  - {name: "unix_time", steps: [{event: manual, body: "unix_time", expect: {result: "1970-01-02T00:00:00.000000Z"}}]}
+  - {name: "Time operators", steps: [{event: manual, body: "Time operators", expect: {result: true}}]}
+  - {name: "Time properties", steps: [{event: manual, body: "Time properties", expect: {result: [2026, 9, "Mon", 1772443800]}}]}
+  - {name: "time.in_zone", steps: [{event: manual, body: "time.in_zone", expect: {result: 18}}]}
+  - {name: "time.format", steps: [{event: manual, body: "time.format", expect: {result: "backup-20260302"}}]}
+  - {name: "time.rfc3339", steps: [{event: manual, body: "time.rfc3339", expect: {result: "2026-03-02T09:30:00Z"}}]}
+  - {name: "value.truncate", steps: [{event: manual, body: "value.truncate", expect: {result: ["2026-03-02T09:00:00.000000Z", "1m"]}}]}
+  - {name: "duration", steps: [{event: manual, body: "duration", expect: {result: "1h30m"}}]}
+  - {name: "Duration operators", steps: [{event: manual, body: "Duration operators", expect: {result: ["1m30s", 1.5]}}]}
+  - {name: "Duration properties", steps: [{event: manual, body: "Duration properties", expect: {result: [5400, 1.5]}}]}
+  - {name: "quantity", steps: [{event: manual, body: "quantity", expect: {result: ["1536Mi", "250m"]}}]}
+  - {name: "Quantity operators", steps: [{event: manual, body: "Quantity operators", expect: {result: true}}]}
+  - {name: "quantity.to_int", steps: [{event: manual, body: "quantity.to_int", expect: {result: [1024, 2, 1500]}}]}
+  - {name: "quantity.to_float", steps: [{event: manual, body: "quantity.to_float", expect: {result: 0.25}}]}
+  - {name: "object.get_path", steps: [{event: manual, body: "object.get_path", expect: {result: ["nginx", null]}}]}
+  - {name: "object.set_path", steps: [{event: manual, body: "object.set_path", expect: {result: {"metadata": {"labels": {"example.com/tier": "web"}}}}}]}
+  - {name: "object.remove_path", steps: [{event: manual, body: "object.remove_path", expect: {result: [true, {"spec": {}}]}}]}
+  - {name: "object.merge", steps: [{event: manual, body: "object.merge", expect: {result: {"limits": {"memory": "1Gi", "pods": 5}}}}]}
+  - {name: "owner_reference", steps: [{event: manual, body: "owner_reference", expect: {result: {"apiVersion": "v1", "kind": "Pod", "name": "web", "uid": "1f"}}}]}
+  - {name: "object.condition", steps: [{event: manual, body: "object.condition", expect: {result: "NoDisk"}}]}
+  - {name: "object.has_condition", steps: [{event: manual, body: "object.has_condition", expect: {result: [false, true]}}]}
+  - {name: "object.set_condition", steps: [{event: manual, body: "object.set_condition", expect: {result: [true, false, "2026-03-02T09:30:00Z"]}}]}
+  - {name: "object.remove_condition", steps: [{event: manual, body: "object.remove_condition", expect: {result: [true, []]}}]}
+  - {name: "object.label", steps: [{event: manual, body: "object.label", expect: {result: "web"}}]}
+  - {name: "object.annotation", steps: [{event: manual, body: "object.annotation", expect: {result: "nobody"}}]}
+  - {name: "object.matches_labels", steps: [{event: manual, body: "object.matches_labels", expect: {result: true}}]}
+  - {name: "selector", steps: [{event: manual, body: "selector", expect: {result: "app=web"}}]}
+  - {name: "to_json", steps: [{event: manual, body: "to_json", expect: {result: "{\"a\":\"x\",\"b\":[1,null]}"}}]}
+  - {name: "parse_json", steps: [{event: manual, body: "parse_json", expect: {result: 3}}]}
+  - {name: "to_yaml", steps: [{event: manual, body: "to_yaml", expect: {result: "debug_mode: \"no\"\nport: 80\n"}}]}
+  - {name: "parse_yaml", steps: [{event: manual, body: "parse_yaml", expect: {result: [80, 443]}}]}
+  - {name: "base64_encode", steps: [{event: manual, body: "base64_encode", expect: {result: "aGVsbG8="}}]}
+  - {name: "base64_decode", steps: [{event: manual, body: "base64_decode", expect: {result: "hello"}}]}
+  - {name: "base64_decode_blob", steps: [{event: manual, body: "base64_decode_blob", expect: {result: [255, 0]}}]}
+  - {name: "sha256", steps: [{event: manual, body: "sha256", expect: {result: "ba7816bf8f01cfea"}}]}
+  - {name: "url_encode", steps: [{event: manual, body: "url_encode", expect: {result: "a%2Fb%20c"}}]}
+  - {name: "url_decode", steps: [{event: manual, body: "url_decode", expect: {result: "a/b c"}}]}
+  - {name: "text.matches", steps: [{event: manual, body: "text.matches", expect: {result: true}}]}
+  - {name: "text.captures", steps: [{event: manual, body: "text.captures", expect: {result: ["nginx:1.27", "nginx", "1.27"]}}]}
+  - {name: "text.find_all", steps: [{event: manual, body: "text.find_all", expect: {result: ["1", "22"]}}]}
+  - {name: "text.replace_regex", steps: [{event: manual, body: "text.replace_regex", expect: {result: "team-a-web"}}]}
+  - {name: "text.matches_glob", steps: [{event: manual, body: "text.matches_glob", expect: {result: true}}]}
+  - {name: "text.trimmed", steps: [{event: manual, body: "text.trimmed", expect: {result: "a"}}]}
+  - {name: "text.replaced", steps: [{event: manual, body: "text.replaced", expect: {result: "a-b-c"}}]}
+  - {name: "array.join", steps: [{event: manual, body: "array.join", expect: {result: "a, 1, 5m"}}]}
+  - {name: "array.sort", steps: [{event: manual, body: "array.sort", expect: {result: ["900Mi", "1G", "1Gi"]}}]}
+  - {name: "array.sort_by_key", steps: [{event: manual, body: "array.sort_by_key", expect: {result: ["a", "b", "c"]}}]}

@@ -1,0 +1,63 @@
+cases:
+  - name: the warning comes an hour ahead, and the delete on time
+    objects:
+      - {kind: ConfigMap, metadata: {name: scratch, annotations: {kubechore.dev/ttl: 3h}}}
+    steps:
+      - {advance: 119m, event: cron, expect: {changes: []}}
+      - {advance: 1m, event: cron, expect: {result: {warned: [{name: scratch}]}}}
+      - {advance: 59m, event: cron, expect: {changes: []}}
+      - advance: 1m
+        event: cron
+        expect:
+          changes: [{verb: delete, resource: configmaps, name: scratch}]
+          state: {}
+
+  - name: a TTL that makes no sense deletes nothing
+    objects:
+      - {kind: ConfigMap, metadata: {name: a, annotations: {kubechore.dev/ttl: "0"}}}
+      - {kind: ConfigMap, metadata: {name: b, annotations: {kubechore.dev/ttl: -1h}}}
+      - {kind: ConfigMap, metadata: {name: c, annotations: {kubechore.dev/ttl: "12:00"}}}
+    steps:
+      - {event: cron, expect: {result: {invalid: [{name: a}, {name: b}, {name: c}]}}}
+      - {advance: 365d, event: cron, expect: {changes: []}}
+
+  - name: system namespaces are skipped
+    objects:
+      - {kind: ConfigMap, metadata: {name: a, namespace: kube-system, annotations: {kubechore.dev/ttl: 1s}}}
+    steps:
+      - {advance: 1h, event: cron, expect: {changes: []}}
+
+  - name: a skipped namespace stays, however the resource is spelled
+    params: {resources: [namespaces.v1]}
+    objects:
+      - {kind: Namespace, metadata: {name: kube-system, annotations: {kubechore.dev/ttl: 1s}}}
+    steps:
+      - {advance: 1h, event: cron, expect: {changes: []}}
+
+  - name: a Namespace outside the param namespaces stays
+    params: {resources: [namespaces], namespaces: [preview]}
+    objects:
+      - {kind: Namespace, metadata: {name: production, annotations: {kubechore.dev/ttl: 1s}}}
+    steps:
+      - {advance: 1h, event: cron, expect: {error: {message: cluster-scoped}, changes: []}}
+
+  - name: a TTL that is changed and changed back needs a new warning
+    objects:
+      - &expiring {kind: ConfigMap, metadata: {name: a, annotations: {kubechore.dev/ttl: 1h}}}
+    steps:
+      - {event: cron, expect: {result: {warned: [{name: a}]}}}
+      - {apply: [{kind: ConfigMap, metadata: {name: a, annotations: {kubechore.dev/ttl: 30d}}}], event: cron}
+      - {advance: 7d, apply: [*expiring], event: cron, expect: {result: {deleted: [], warned: [{name: a}]}}}
+
+  - name: a removed TTL withdraws its warning even while another resource can't be listed
+    objects: [*expiring]
+    errors: [{resource: services, code: 403}]
+    steps:
+      - {event: cron, expect: {status: failed, result: {warned: [{name: a}]}}}
+      - apply: [{kind: ConfigMap, metadata: {name: a, annotations: null}}]
+        event: cron
+        expect: {status: failed}
+      - advance: 7d
+        apply: [*expiring]
+        event: cron
+        expect: {status: failed, result: {deleted: [], warned: [{name: a}]}}
