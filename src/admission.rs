@@ -9,12 +9,13 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use crate::chore::status::TriggerHealth;
 use crate::cluster::Clusters;
 use crate::cluster::lease::Leadership;
 use crate::dispatch::Dispatcher;
 use crate::library::Library;
-use crate::listener::{self, tls::Identity};
-use crate::model::status::TriggerHealth;
+use crate::listener::tls::Identity;
+use crate::listener::{self};
 use crate::trigger::Board;
 
 mod certificates;

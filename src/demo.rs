@@ -12,14 +12,14 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::part::{Part, World};
+use crate::clock::Clock;
 use crate::cluster::embedded::Embedded;
 use crate::cluster::{Cluster, Clusters};
 use crate::config::load_settings;
 use crate::daemon::{self, Daemon};
+use crate::fault::Fault;
 use crate::guard::{HttpRequest, HttpResponse, Services, Transport};
 use crate::library::Folders;
-use crate::model::clock::Clock;
-use crate::model::fault::Fault;
 
 mod access;
 mod clusterset;

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cluster::lease::Leadership;
 use crate::library::{Chore, Library};
-use crate::model::run::{RunRecord, RunStatus};
+use crate::run::{RunRecord, RunStatus};
 
 pub mod archive;
 mod history;

@@ -8,24 +8,26 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use crate::authoring::check::excerpt;
+use crate::chore::cron::Schedule;
+use crate::chore::settings::Settings;
+use crate::chore::{ChoreSpec, EventType};
+use crate::clock::Clock;
 use crate::cluster::embedded::Embedded;
-use crate::cluster::{Cluster, Clusters, Object};
+use crate::cluster::{Cluster, Clusters};
 use crate::config::{chore_file, parse_settings, test_file};
+use crate::diagnostic::Diagnostic;
 use crate::dispatch::{Job, Runner};
+use crate::duration;
 use crate::guard::Services;
-use crate::guard::lean::decode_lean;
+use crate::json::{JsonText, parts};
+use crate::kubernetes::Object;
+use crate::kubernetes::lean::decode_lean;
+use crate::kubernetes::quantity::Quantity;
+use crate::kubernetes::resource::ResourceName;
+use crate::kubernetes::selector::Selector;
 use crate::library::Chore;
-use crate::model::chore::ChoreSpec;
-use crate::model::clock::Clock;
-use crate::model::cron::Schedule;
-use crate::model::diagnostic::Diagnostic;
-use crate::model::event::{Event, EventType};
-use crate::model::json_text::JsonText;
-use crate::model::quantity::Quantity;
-use crate::model::resource::ResourceName;
-use crate::model::selector::Selector;
-use crate::model::settings::Settings;
-use crate::model::{diff, duration, json_parts};
+use crate::run::diff;
+use crate::run::event::Event;
 
 pub struct Parser {
     pub name: &'static str,
@@ -185,12 +187,12 @@ fn helpers(text: &str) {
 /// What is read without parsing the whole object agrees with the whole.
 fn object(text: &str) {
     let parse = serde_json::from_str::<Value>;
-    let (fields, items) = (json_parts::fields(text), json_parts::items(text));
-    if let Some(parts) = json_parts::around(text, &["metadata", "managedFields"]) {
+    let (fields, items) = (parts::fields(text), parts::items(text));
+    if let Some(parts) = parts::around(text, &["metadata", "managedFields"]) {
         assert_eq!(parts.concat(), text);
     }
-    let data = json_parts::fields_at(text, &["data"]);
-    assert_eq!(data, json_parts::around(text, &["data"]).and_then(|[_, map, _]| json_parts::fields(map)));
+    let data = parts::fields_at(text, &["data"]);
+    assert_eq!(data, parts::around(text, &["data"]).and_then(|[_, map, _]| parts::fields(map)));
     match parse(text) {
         Ok(Value::Array(whole)) => {
             assert_eq!(Vec::from_iter(items.unwrap().iter().map(|item| parse(item).unwrap())), whole)

@@ -6,21 +6,28 @@
 
 mod admission;
 mod authoring;
+mod chore;
 mod cli;
+mod clock;
 mod cluster;
 mod config;
 mod daemon;
 mod demo;
+mod diagnostic;
 mod dispatch;
+mod duration;
+mod encoding;
+mod fault;
 #[cfg(fuzzing)]
 pub mod fuzz;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzz;
 mod guard;
-mod json_reply;
+mod json;
+mod kubernetes;
 mod library;
 mod listener;
-mod model;
+mod run;
 mod script;
 mod trigger;
 mod web;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rhai::AST;
 
-use crate::model::diagnostic::Diagnostic;
+use crate::diagnostic::Diagnostic;
 
 mod api;
 mod check;

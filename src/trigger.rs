@@ -6,12 +6,12 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::chore::{EventType, Trigger, TriggerKind};
 use crate::cluster::lease::{Fence, Leadership};
 use crate::cluster::watch::Cache;
 use crate::dispatch::{Dispatcher, Job, Workers};
 use crate::library::{Chore, Library, Snapshot};
-use crate::model::chore::{Trigger, TriggerKind};
-use crate::model::event::{Event, EventType};
+use crate::run::event::Event;
 
 mod board;
 mod cron;

@@ -11,12 +11,12 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use crate::chore::settings::Settings;
 use crate::cluster::Clusters;
 use crate::cluster::lease::Leadership;
 use crate::dispatch::Dispatcher;
 use crate::library::Library;
 use crate::listener;
-use crate::model::settings::Settings;
 use crate::trigger::Board;
 
 mod auth;

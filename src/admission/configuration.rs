@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::certificates::{Authorities, authorities};
 use crate::cluster::lease::Fence;
-use crate::cluster::{Cluster, Request, decode};
-use crate::model::fault::Fault;
+use crate::cluster::{Cluster, Request};
+use crate::fault::Fault;
+use crate::kubernetes::decode;
 
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";

@@ -7,7 +7,7 @@ use anyhow::{bail, ensure};
 use serde_json::{Value, json};
 use url::{Host, Url};
 
-use crate::model::resource::is_dns_label;
+use crate::kubernetes::resource::is_dns_label;
 
 const DEFAULT_PORT: u16 = 9443;
 

@@ -15,12 +15,12 @@ use super::configuration::Configuration;
 use super::options::Endpoint;
 use super::trust::Trust;
 use super::webhook::{self, Hook, hooks};
+use crate::chore::status::TriggerHealth;
+use crate::duration::backoff;
+use crate::fault::ErrorKind;
+use crate::kubernetes::resource::ResourceName;
 use crate::library::Snapshot;
 use crate::listener::tls::Identity;
-use crate::model::duration::backoff;
-use crate::model::fault::ErrorKind;
-use crate::model::resource::ResourceName;
-use crate::model::status::TriggerHealth;
 
 /// Polling needs only the right to get three objects by name, and no two writers can chase each other.
 const INTERVAL: Duration = Duration::from_secs(5);

@@ -9,13 +9,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::webhook::{Hook, hooks_of};
-use crate::cluster::Object;
+use crate::chore::{EventType, FailurePolicy};
 use crate::dispatch::{Dispatcher, Ended, Job};
+use crate::duration;
+use crate::json::parts;
+use crate::kubernetes::Object;
 use crate::library::Library;
-use crate::model::chore::FailurePolicy;
-use crate::model::duration;
-use crate::model::event::{Event, EventType, Review, Subject};
-use crate::model::json_parts;
+use crate::run::event::{Event, Review, Subject};
 
 /// The part of a trigger's timeout that is kept for the network, at most.
 const MAX_MARGIN: Duration = Duration::from_millis(500);
@@ -121,8 +121,8 @@ impl Reviewer {
 
 impl<'a> Request<'a> {
     fn of_review(body: &'a [u8]) -> Option<Self> {
-        let request = *json_parts::fields(str::from_utf8(body).ok()?)?.get("request")?;
-        let fields = json_parts::fields(request)?;
+        let request = *parts::fields(str::from_utf8(body).ok()?)?.get("request")?;
+        let fields = parts::fields(request)?;
         let [object, old_object] =
             ["object", "oldObject"].map(|name| fields.get(name).copied().filter(|text| *text != "null"));
         Some(Self { object, old_object, ..serde_json::from_str(request).ok()? })

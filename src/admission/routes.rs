@@ -12,7 +12,7 @@ use http::{StatusCode, Uri};
 use tokio::sync::Semaphore;
 
 use super::review::{Reviewer, Unanswered};
-use crate::json_reply::Json;
+use crate::json::reply::Json;
 
 /// A review holds the object and its old version. Each can be 3 MiB, and the API server writes `<` as six bytes.
 const MAX_BODY: usize = 40 << 20;

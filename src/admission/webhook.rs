@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use crate::chore::status::TriggerHealth;
+use crate::chore::{AdmissionTrigger, DOMAIN, FailurePolicy, TriggerKind};
+use crate::kubernetes::selector::Selector;
 use crate::library::{Chore, Snapshot};
-use crate::model::chore::{AdmissionTrigger, DOMAIN, FailurePolicy, TriggerKind};
-use crate::model::selector::Selector;
-use crate::model::status::TriggerHealth;
 use crate::trigger::Board;
 
 /// These keep nodes and the control plane going, as do the members of `system:nodes`.

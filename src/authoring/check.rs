@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use crate::chore::settings::Settings;
+use crate::chore::{ChoreSpec, TriggerKind};
 use crate::cluster::Clusters;
+use crate::diagnostic::Diagnostic;
 use crate::library::{self, Folders, Snapshot, Sources};
-use crate::model::chore::{ChoreSpec, TriggerKind};
-use crate::model::diagnostic::Diagnostic;
-use crate::model::settings::Settings;
 use crate::script;
 
 pub mod excerpt;

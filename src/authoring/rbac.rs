@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
+use crate::chore::permission::Verb::{Create, Delete, Get, List, Patch, Update, Watch};
+use crate::chore::permission::{ResourceGrant, Verb};
+use crate::chore::settings::Settings;
+use crate::chore::{ChoreSpec, TriggerKind};
 use crate::cluster::lease::LEASE_NAME;
+use crate::kubernetes::resource::ResourceName;
 use crate::library::{Right, rules};
-use crate::model::chore::{ChoreSpec, TriggerKind};
-use crate::model::permission::Verb::{Create, Delete, Get, List, Patch, Update, Watch};
-use crate::model::permission::{ResourceGrant, Verb};
-use crate::model::resource::ResourceName;
-use crate::model::settings::Settings;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const WEBHOOK_SECRET: &str = "kubechore-webhook-tls";

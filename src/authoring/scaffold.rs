@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use serde_json::json;
 
+use crate::kubernetes::resource::{ResourceName, builtin};
 use crate::library::Folders;
-use crate::model::resource::{ResourceName, builtin};
 
 pub enum Start {
     Manual,

@@ -6,12 +6,12 @@ use std::time::Instant;
 use serde::Serialize;
 
 use self::scene::Scene;
+use crate::chore::Limits;
+use crate::chore::settings::Settings;
 use crate::config::test_file::{self, Case, is_test_file, line_of};
 use crate::config::{text_file, yaml};
+use crate::diagnostic::Diagnostic;
 use crate::library::{self, Chore, Folders, Sources};
-use crate::model::chore::Limits;
-use crate::model::diagnostic::Diagnostic;
-use crate::model::settings::Settings;
 
 mod canned;
 mod clusters;

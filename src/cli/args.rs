@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::anyhow;
 
-use crate::cluster::{self, Clusters};
-use crate::config;
+use crate::chore::settings::Settings;
+use crate::cluster::Clusters;
+use crate::kubernetes::resource::is_dns_label;
 use crate::library::Folders;
-use crate::model::resource::is_dns_label;
-use crate::model::settings::Settings;
+use crate::{cluster, config};
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Global options")]

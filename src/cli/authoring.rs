@@ -11,9 +11,9 @@ use super::args::{self, Global, Output, Usage, print};
 use crate::authoring::check::Check;
 use crate::authoring::definitions;
 use crate::authoring::scaffold::{self, Start};
+use crate::chore::cron::Schedule;
 use crate::config::chore_file;
-use crate::model::cron::Schedule;
-use crate::model::resource::ResourceName;
+use crate::kubernetes::resource::ResourceName;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -9,7 +9,7 @@ use anyhow::Context;
 use self::connection::Connection;
 use super::args::{self, Global, Output, Usage};
 use super::plan::{print_record, printable};
-use crate::model::run::{RunRecord, RunStatus};
+use crate::run::{RunRecord, RunStatus};
 
 mod connection;
 mod runs;

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 
 use super::args::{self, Global, Output, Usage};
-use crate::model::cron::{self, Schedule};
+use crate::chore::cron;
+use crate::chore::cron::Schedule;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -7,8 +7,7 @@ use anstyle::{AnsiColor, Style};
 use serde_json::Value;
 
 use super::args;
-use crate::model::fault::RunError;
-use crate::model::run::{Change, FieldChange, HttpChange, ObjectChange, RunRecord, STATE_RESOURCE};
+use crate::run::{Change, FieldChange, HttpChange, ObjectChange, RunError, RunRecord, STATE_RESOURCE};
 
 const ADDED: Style = AnsiColor::Green.on_default();
 const REMOVED: Style = AnsiColor::Red.on_default();

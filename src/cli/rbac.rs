@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::args::{self, Global, Output, Usage};
 use crate::authoring::rbac::{Installation, manifests};
+use crate::chore::ChoreSpec;
+use crate::chore::settings::Settings;
 use crate::library::{self, Sources};
-use crate::model::chore::ChoreSpec;
-use crate::model::settings::Settings;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -4,11 +4,12 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use super::args::{self, Global};
+use crate::chore::finalizer_name;
 use crate::cluster::lease::Fence;
-use crate::cluster::{Api, Cluster, ListOptions, Object};
-use crate::model::chore::finalizer_name;
-use crate::model::fault::Fault;
-use crate::model::resource::ResourceName;
+use crate::cluster::{Cluster, ListOptions};
+use crate::fault::Fault;
+use crate::kubernetes::resource::ResourceName;
+use crate::kubernetes::{Api, Object};
 use crate::trigger::finalizer::Finalizer;
 
 #[derive(clap::Args)]

@@ -9,19 +9,20 @@ use serde_json::Value;
 
 use super::args::{self, Global, Output, Usage};
 use super::{logging, plan};
-use crate::cluster::{ListOptions, Object};
+use crate::chore::permission::{ResourceGrant, Verb};
+use crate::chore::settings::Settings;
+use crate::chore::{ChoreSpec, EventType, TriggerKind, finalizer_name};
+use crate::cluster::ListOptions;
 use crate::config::test_file;
+use crate::diagnostic::Diagnostic;
 use crate::dispatch::{ADHOC, Job, Runner};
+use crate::fault::ErrorKind;
 use crate::guard::Services;
+use crate::kubernetes::Object;
+use crate::kubernetes::resource::ResourceName;
 use crate::library::{self, Chore};
-use crate::model::chore::{ChoreSpec, TriggerKind, finalizer_name};
-use crate::model::diagnostic::Diagnostic;
-use crate::model::event::{Event, EventType, Subject};
-use crate::model::fault::ErrorKind;
-use crate::model::permission::{ResourceGrant, Verb};
-use crate::model::resource::ResourceName;
-use crate::model::run::RunStatus;
-use crate::model::settings::Settings;
+use crate::run::RunStatus;
+use crate::run::event::{Event, Subject};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -94,7 +95,7 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
     match global.output {
         Output::Json => args::print(&format!("{}\n", serde_json::to_string_pretty(&record)?)),
         // A one-off read has nothing to plan, and its result should be all that a pipe gets.
-        Output::Text => plan::print_record(&crate::model::run::RunRecord {
+        Output::Text => plan::print_record(&crate::run::RunRecord {
             dry_run: record.dry_run && !(is_read_only && record.changes.is_empty()),
             ..record.clone()
         }),
@@ -177,7 +178,7 @@ async fn watch_event(services: &Services, spec: &ChoreSpec, object: &str) -> any
         _ => bail!(Usage(format!("several {resource} are named `{name}`: write --object {resource}/NAMESPACE/{name}"))),
     };
     let is_held = watch.finalizer && object.deleting && object.has_finalizer(&finalizer_name(&spec.name));
-    let subject = Subject { initial: !is_held, ..object.subject(&watch.scope) };
+    let subject = Subject { initial: !is_held, ..Subject::watched(object, &watch.scope) };
     let kind = if is_held { EventType::Finalize } else { EventType::Added };
     Ok(Event { trigger: (*trigger).into(), subject: Some(subject), ..Event::new(kind) })
 }

@@ -14,8 +14,9 @@ use serde::Deserialize;
 use super::discovery::Discovered;
 use super::request::Request;
 use super::watch::Watches;
-use crate::model::duration::{self, backoff};
-use crate::model::fault::{ErrorKind, Fault, causes};
+use crate::duration;
+use crate::duration::backoff;
+use crate::fault::{ErrorKind, Fault, causes};
 
 /// Ends the message of a write that got no clear answer.
 pub const MAY_HAVE_APPLIED: &str = "; the write may have been applied, so it was not repeated";

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::{Cluster, Clusters, Request};
-use crate::model::fault::{Fault, causes};
-use crate::model::settings::Settings;
+use crate::chore::settings::Settings;
+use crate::fault::{Fault, causes};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 

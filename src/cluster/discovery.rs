@@ -8,53 +8,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 
-use super::object::decode;
 use super::{Cluster, Request};
-use crate::model::diagnostic::closest;
-use crate::model::fault::{ErrorKind, Fault};
-use crate::model::resource::ResourceName;
-use crate::model::url_text;
-
-/// A resource as the server serves it. URLs are built from this and never from a script's text.
-#[derive(Debug)]
-pub struct Api {
-    /// With its version, and with no subresource.
-    pub resource: ResourceName,
-    pub api_version: String,
-    pub kind: String,
-    pub namespaced: bool,
-    pub verbs: Vec<String>,
-    pub subresources: Vec<String>,
-    root: String,
-}
-
-impl Api {
-    /// `None` means all namespaces. A cluster-scoped resource ignores the namespace.
-    pub fn collection(&self, namespace: Option<&str>) -> String {
-        let mut path = String::with_capacity(160);
-        path.push_str(&self.root);
-        if let Some(namespace) = namespace.filter(|_| self.namespaced) {
-            path.push_str("/namespaces/");
-            path.extend(url_text::encode(namespace));
-        }
-        path.push('/');
-        path.push_str(&self.resource.plural);
-        path
-    }
-
-    pub fn path(&self, namespace: Option<&str>, name: &str, subresource: Option<&str>) -> String {
-        let mut path = self.collection(namespace);
-        for segment in std::iter::once(name).chain(subresource) {
-            path.push('/');
-            path.extend(url_text::encode(segment));
-        }
-        path
-    }
-
-    pub fn has_subresource(&self, name: &str) -> bool {
-        self.subresources.iter().any(|subresource| subresource == name)
-    }
-}
+use crate::diagnostic::closest;
+use crate::fault::{ErrorKind, Fault};
+use crate::kubernetes::Api;
+use crate::kubernetes::object::decode;
+use crate::kubernetes::resource::ResourceName;
 
 #[derive(Default)]
 pub(super) struct Discovered(Mutex<HashMap<ResourceName, Arc<OnceCell<Arc<Api>>>>>);

@@ -28,10 +28,10 @@ pub use self::catalog::Resource;
 pub use self::read::Filter;
 use self::refusal::Refusal;
 use self::store::{Key, Record, Store};
-use crate::json_reply::Json;
-use crate::model::clock::Clock;
-use crate::model::permission::Verb;
-use crate::model::resource::ResourceName;
+use crate::chore::permission::Verb;
+use crate::clock::Clock;
+use crate::json::reply::Json;
+use crate::kubernetes::resource::ResourceName;
 
 const MAX_BODY_BYTES: usize = 3 << 20;
 

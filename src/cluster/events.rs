@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Cluster, Request};
-use crate::model::fault::Fault;
+use crate::fault::Fault;
 
 const MAX_MESSAGE_BYTES: usize = 1024;
 

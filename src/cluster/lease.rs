@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Cluster, MAY_HAVE_APPLIED, Request, decode};
-use crate::model::fault::Fault;
+use super::{Cluster, MAY_HAVE_APPLIED, Request};
+use crate::fault::Fault;
+use crate::kubernetes::decode;
 
 pub const LEASE_NAME: &str = "kubechore-leader";
 const URL_ANNOTATION: &str = "kubechore.dev/url";

@@ -2,11 +2,12 @@
 
 use serde::Deserialize;
 
-use super::object::{decode_fields, unexpected};
-use super::{Api, Cluster, Object, Request, decode};
-use crate::model::chore::WatchScope;
-use crate::model::fault::Fault;
-use crate::model::json_parts;
+use super::{Cluster, Request};
+use crate::chore::WatchScope;
+use crate::fault::Fault;
+use crate::json::parts;
+use crate::kubernetes::object::{decode_fields, unexpected};
+use crate::kubernetes::{Api, Object, decode};
 
 const PAGE_SIZE: usize = 250;
 /// The server's cost for a page grows with the whole collection, so a long list of small objects takes larger ones.
@@ -100,7 +101,7 @@ impl Cluster {
         // Both are required, so that an answer which isn't a list never reads as an empty one.
         let (&metadata, &items) = list.get("metadata").zip(list.get("items")).ok_or_else(unexpected)?;
         let metadata: ListMetadata = decode(metadata.as_bytes())?;
-        let items = if items == "null" { Vec::new() } else { json_parts::items(items).ok_or_else(unexpected)? };
+        let items = if items == "null" { Vec::new() } else { parts::items(items).ok_or_else(unexpected)? };
         let items = items.into_iter().map(|item| Object::from_item(item, api, options.metadata_only));
         Ok(Page {
             items: items.collect::<Result<_, _>>()?,

@@ -8,8 +8,8 @@ use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use serde_json::Value;
 
 use super::lease::Fence;
-use crate::model::fault::Fault;
-use crate::model::url_text;
+use crate::encoding::url_encode;
+use crate::fault::Fault;
 
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -81,7 +81,7 @@ impl Request {
             self.url.push(if self.url.contains('?') { '&' } else { '?' });
             self.url.push_str(key);
             self.url.push('=');
-            self.url.extend(url_text::encode(value));
+            self.url.extend(url_encode(value));
         }
         self
     }

@@ -10,13 +10,14 @@ use serde_json::{Value, json};
 use tokio::sync::OwnedMutexGuard;
 
 use super::lease::Fence;
-use super::object::unexpected;
-use super::{Cluster, ListOptions, PatchKind, Request, decode};
-use crate::model::chore::DOMAIN;
-use crate::model::digest::sha256_hex;
-use crate::model::fault::{ErrorKind, Fault};
-use crate::model::json_parts;
-use crate::model::resource::ResourceName;
+use super::{Cluster, ListOptions, PatchKind, Request};
+use crate::chore::DOMAIN;
+use crate::encoding::sha256_hex;
+use crate::fault::{ErrorKind, Fault};
+use crate::json::parts;
+use crate::kubernetes::decode;
+use crate::kubernetes::object::unexpected;
+use crate::kubernetes::resource::ResourceName;
 
 const FORMAT_KEY: &str = "format";
 const FORMAT: &str = "1";
@@ -66,8 +67,8 @@ impl<'a> Shard<'a> {
     fn parse(json: &'a [u8]) -> Result<Self, Fault> {
         // `decode_fields` would scan the entries twice, on each state operation.
         let text = str::from_utf8(json).map_err(|_| unexpected())?;
-        let [_, metadata, _] = json_parts::around(text, &["metadata"]).ok_or_else(unexpected)?;
-        let data = match json_parts::fields_at(text, &["data"]) {
+        let [_, metadata, _] = parts::around(text, &["metadata"]).ok_or_else(unexpected)?;
+        let data = match parts::fields_at(text, &["data"]) {
             Some(data) => data,
             None => decode(json).map(|IgnoredAny| BTreeMap::new())?,
         };

@@ -8,9 +8,10 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
-use super::{Cluster, Object};
-use crate::model::chore::WatchScope;
-use crate::model::event::Observed;
+use super::Cluster;
+use crate::chore::WatchScope;
+use crate::kubernetes::Object;
+use crate::run::event::Observed;
 
 mod cache;
 mod stream;

@@ -4,10 +4,10 @@ use serde_json::{Map, Value};
 
 use super::reader::{Field, Reader, Section, shorten};
 use super::{keys, limits, permissions, yaml};
-use crate::model::chore::ChoreSpec;
-use crate::model::diagnostic::Diagnostic;
-use crate::model::resource::is_dns_label;
-use crate::model::settings::Settings;
+use crate::chore::ChoreSpec;
+use crate::chore::settings::Settings;
+use crate::diagnostic::Diagnostic;
+use crate::kubernetes::resource::is_dns_label;
 
 mod params;
 mod triggers;

@@ -2,9 +2,9 @@
 
 use super::keys;
 use super::reader::Field;
-use crate::model::chore::Limits;
-use crate::model::duration;
-use crate::model::quantity::Quantity;
+use crate::chore::Limits;
+use crate::duration;
+use crate::kubernetes::quantity::Quantity;
 
 const MEBIBYTE: u64 = 1 << 20;
 

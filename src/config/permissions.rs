@@ -5,9 +5,9 @@ use url::Url;
 use super::keys;
 use super::reader::{Field, Section, shorten};
 use super::yaml::suggest;
-use crate::model::permission::{Permissions, ResourceGrant, UrlGrant, Verb, url_is_under};
-use crate::model::resource::{ResourceName, builtin, is_dns_label};
-use crate::model::settings::Settings;
+use crate::chore::permission::{Permissions, ResourceGrant, UrlGrant, Verb, url_is_under};
+use crate::chore::settings::Settings;
+use crate::kubernetes::resource::{ResourceName, builtin, is_dns_label};
 
 pub fn read(field: Option<Field<'_>>, settings: &Settings) -> Permissions {
     let mut permissions = Permissions::default();

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::keys::Keys;
 use super::yaml::suggest;
 use super::yaml::tree::{Content, Node};
-use crate::model::diagnostic::{Diagnostic, closest};
-use crate::model::duration;
+use crate::diagnostic::{Diagnostic, closest};
+use crate::duration;
 
 /// More would bury the first, which is usually the cause of the rest.
 const MAX_PROBLEMS: usize = 50;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use super::permissions::{parse_url, parse_url_prefix};
 use super::reader::{Field, Reader, Section};
 use super::{keys, limits, permissions, text_file, yaml};
-use crate::model::diagnostic::Diagnostic;
-use crate::model::settings::{Adhoc, ClusterAccess, Credential, CredentialSource, Settings};
+use crate::chore::settings::{Adhoc, ClusterAccess, Credential, CredentialSource, Settings};
+use crate::diagnostic::Diagnostic;
 
 /// Reads the config. Of several problems, the error gives the first in full and the rest in its hint.
 pub fn load_settings(path: &Path) -> Result<Settings, Diagnostic> {

@@ -11,10 +11,10 @@ use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 
 use super::yaml;
-use crate::model::diagnostic::Diagnostic;
-use crate::model::event::EventType;
-use crate::model::nullable::given;
-use crate::model::resource::ResourceName;
+use crate::chore::EventType;
+use crate::diagnostic::Diagnostic;
+use crate::json::given;
+use crate::kubernetes::resource::ResourceName;
 
 mod expect;
 mod recorded;

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use super::yaml::{MAX_FILE_BYTES, too_large};
-use crate::model::diagnostic::Diagnostic;
+use crate::diagnostic::Diagnostic;
 
 /// Reads no more than the limit. `file` is the name for messages.
 pub fn read(path: &Path, file: &str) -> Result<String, Diagnostic> {

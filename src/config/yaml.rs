@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Error, MessageFormatter, Options, UserMessageFormatter};
 
-use crate::model::diagnostic::{Diagnostic, closest};
+use crate::diagnostic::{Diagnostic, closest};
 
 pub(super) mod tree;
 

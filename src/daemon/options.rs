@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use crate::model::duration;
-use crate::model::selector::Selector;
-use crate::{admission, web};
+use crate::kubernetes::selector::Selector;
+use crate::{admission, duration, web};
 
 #[derive(clap::Parser)]
 #[group(id = "daemon")]

@@ -13,8 +13,8 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::embedded::Embedded;
+use crate::encoding::sha256_hex;
 use crate::listener;
-use crate::model::digest::sha256_hex;
 
 /// A temporary folder that only this user can enter.
 pub fn private_folder() -> std::io::Result<TempDir> {

@@ -11,7 +11,7 @@ use super::part::{Part, World};
 use crate::admission::{Hook, Reviewer, hooks};
 use crate::cluster::embedded::{Embedded, Phase, Resource};
 use crate::cluster::{Cluster, Request};
-use crate::model::selector::Selector;
+use crate::kubernetes::selector::Selector;
 
 const NAMESPACE: &str = "virtual-clusters";
 const CLUSTERS: &str = "/apis/k3k.io/v1alpha1/namespaces/virtual-clusters/clusters";

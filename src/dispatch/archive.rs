@@ -8,13 +8,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::history::Shelf;
 use super::{ADHOC, Dispatcher};
+use crate::chore::TriggerKind;
 use crate::cluster::events;
 use crate::cluster::lease::{Fence, Leadership};
 use crate::cluster::state::Store;
+use crate::fault::Fault;
 use crate::library::Library;
-use crate::model::chore::TriggerKind;
-use crate::model::fault::Fault;
-use crate::model::run::{RunRecord, RunStatus};
+use crate::run::{RunRecord, RunStatus};
 
 const KEY: &str = "runs";
 const RUNS_PER_SHELF: usize = 10;

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, broadcast};
 
-use crate::model::recording::Recording;
-use crate::model::run::{RunRecord, RunStatus};
+use crate::run::recording::Recording;
+use crate::run::{RunRecord, RunStatus};
 
 const RUNS_PER_SHELF: usize = 50;
 const RECORDINGS_PER_CHORE: usize = 3;

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use crate::cluster::lease::Fence;
 use crate::guard::ledger::Cause;
 use crate::library::Chore;
-use crate::model::event::Event;
+use crate::run::event::Event;
 
 #[derive(Clone)]
 pub struct Job {

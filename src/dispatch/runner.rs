@@ -8,15 +8,14 @@ use parking_lot::RwLock;
 use serde_json::Value;
 
 use super::Job;
+use crate::chore::EventType;
 use crate::cluster::watch::Cache;
+use crate::fault::Fault;
 use crate::guard::{Guard, Services, Terms};
-use crate::model::diff;
-use crate::model::event::EventType;
-use crate::model::fault::{Fault, RunError};
-use crate::model::json_text::{self, JsonText};
-use crate::model::recording::Recording;
-use crate::model::run::{ObjectRef, RunRecord, RunStatus, Verdict};
-use crate::script;
+use crate::json::JsonText;
+use crate::run::recording::Recording;
+use crate::run::{ObjectRef, RunError, RunRecord, RunStatus, Verdict, diff};
+use crate::{json, script};
 
 pub struct Finished {
     pub record: RunRecord,
@@ -168,7 +167,7 @@ fn verdict(
     let mut changes = Vec::new();
     let is_mutation = job.event.kind == EventType::Mutate && denial.is_none() && !returned.is_null();
     if let Some(subject) = job.event.subject.as_ref().filter(|_| is_mutation) {
-        let reviewed: Value = subject.object.as_ref().and_then(|json| json_text::parse(json).ok()).unwrap_or_default();
+        let reviewed: Value = subject.object.as_ref().and_then(|json| json::parse(json).ok()).unwrap_or_default();
         // A fragment, as for a merge patch, would wipe out the rest of the object.
         if !returned["metadata"].is_object()
             || ["apiVersion", "kind"].iter().any(|field| returned[field] != reviewed[field])

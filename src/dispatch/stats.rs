@@ -11,8 +11,8 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::Histogram;
 
-use crate::model::event::EventType;
-use crate::model::run::{RunRecord, RunStatus};
+use crate::chore::EventType;
+use crate::run::{RunRecord, RunStatus};
 
 const BUCKET_SECONDS: [f64; 9] = [0.005, 0.025, 0.1, 0.5, 2.0, 10.0, 30.0, 120.0, 600.0];
 

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Guard;
-use crate::cluster::{Api, Cluster, Request};
-use crate::model::diagnostic::quotable;
-use crate::model::fault::{ErrorKind, Fault};
-use crate::model::permission::{Access, Verb};
-use crate::model::resource::{ResourceName, is_dns_label};
-use crate::model::run::ObjectRef;
+use crate::chore::permission::{Access, Verb};
+use crate::cluster::{Cluster, Request};
+use crate::diagnostic::quotable;
+use crate::fault::{ErrorKind, Fault};
+use crate::kubernetes::Api;
+use crate::kubernetes::resource::{ResourceName, is_dns_label};
+use crate::run::ObjectRef;
 
 /// These would give a script a raw connection or text, which no permission describes.
 const RAW_SUBRESOURCES: [&str; 6] = ["attach", "exec", "log", "portforward", "proxy", "token"];

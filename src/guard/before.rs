@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use super::access::{Call, not_found, own_object};
 use super::held::key;
-use super::lean::{decode_lean, managed_fields};
 use super::ledger::Claim;
 use super::{Guard, Target, Write};
-use crate::cluster::{ListOptions, Object, PatchKind, Request, decode};
-use crate::model::diff;
-use crate::model::fault::Fault;
-use crate::model::permission::Verb;
-use crate::model::run::FieldChange;
+use crate::chore::permission::Verb;
+use crate::cluster::{ListOptions, PatchKind, Request};
+use crate::fault::Fault;
+use crate::kubernetes::lean::{decode_lean, managed_fields};
+use crate::kubernetes::{Object, decode};
+use crate::run::{FieldChange, diff};
 
 /// An object ahead of a write.
 pub(super) enum Before {

@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use super::before::Before;
 use super::held::key;
 use super::{Guard, Target};
-use crate::cluster::{Request, decode};
-use crate::model::diff;
-use crate::model::fault::{ErrorKind, Fault};
-use crate::model::permission::Verb;
-use crate::model::run::{Change, ObjectChange};
+use crate::chore::permission::Verb;
+use crate::cluster::Request;
+use crate::fault::{ErrorKind, Fault};
+use crate::kubernetes::decode;
+use crate::run::{Change, ObjectChange, diff};
 
 /// The object to remove. Given its UID or resourceVersion, it is removed only if they still hold.
 #[derive(Debug, Clone, Default)]

@@ -11,13 +11,13 @@ use url::Url;
 
 use super::Guard;
 use super::mask::MASK;
+use crate::chore::permission::{UrlGrant, url_is_under};
 use crate::cluster::lease::Fence;
-use crate::model::duration;
-use crate::model::fault::Fault;
-use crate::model::permission::{UrlGrant, url_is_under};
-use crate::model::recording::{SeenExchange, SeenReply};
-use crate::model::run::{Change, HttpChange};
-use crate::model::url_text;
+use crate::duration;
+use crate::encoding::url_encode;
+use crate::fault::Fault;
+use crate::run::recording::{SeenExchange, SeenReply};
+use crate::run::{Change, HttpChange};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 5;
@@ -184,8 +184,7 @@ fn prepare(call: &HttpCall) -> Result<HttpRequest, Fault> {
     }
     url.set_fragment(None);
     if !call.query.is_empty() {
-        let added =
-            call.query.iter().map(|(name, value)| format!("{}={}", url_text::encode(name), url_text::encode(value)));
+        let added = call.query.iter().map(|(name, value)| format!("{}={}", url_encode(name), url_encode(value)));
         url.set_query(Some(&url.query().map(Into::into).into_iter().chain(added).collect::<Vec<String>>().join("&")));
     }
     let mut headers = HeaderMap::new();

@@ -4,8 +4,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use crate::model::fault::Fault;
-use crate::model::permission::Verb;
+use crate::chore::permission::Verb;
+use crate::fault::Fault;
 
 #[derive(Debug, Clone)]
 pub enum Write {

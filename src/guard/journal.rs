@@ -6,11 +6,9 @@ use serde_json::{Map, Value};
 
 use super::Guard;
 use crate::cluster::MAY_HAVE_APPLIED;
-use crate::model::diff;
-use crate::model::fault::{ErrorKind, Fault, RunError};
-use crate::model::json_text::JsonText;
-use crate::model::run::{Change, FieldChange, LogLevel, LogLine, ObjectChange, ObjectRef, STATE_RESOURCE};
-use crate::model::size::json_size;
+use crate::fault::{ErrorKind, Fault};
+use crate::json::{JsonText, json_size};
+use crate::run::{Change, FieldChange, LogLevel, LogLine, ObjectChange, ObjectRef, RunError, STATE_RESOURCE, diff};
 
 const MAX_LOG_LINES: usize = 1000;
 const MAX_MESSAGE_BYTES: usize = 8 << 10;

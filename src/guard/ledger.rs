@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde_json::Value;
 
 use super::Target;
-use crate::model::resource::ResourceName;
+use crate::kubernetes::resource::ResourceName;
 
 /// A paused watch sees the echo of a write late, so the ledger must outlast a large burst.
 const GENERATION_ENTRIES: usize = 110_000;

@@ -8,10 +8,10 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use serde_json::Value;
 
-use crate::model::json_text::JsonText;
-use crate::model::resource::ResourceName;
-use crate::model::run::FieldChange;
-use crate::model::url_text;
+use crate::encoding::url_encode;
+use crate::json::JsonText;
+use crate::kubernetes::resource::ResourceName;
+use crate::run::FieldChange;
 
 pub const MASK: &str = "***";
 /// Shorter values would mask ordinary words.
@@ -88,7 +88,7 @@ impl Masker {
         }
         self.add(secret, (0, 0));
         self.add(BASE64_STANDARD.encode(secret).as_bytes(), (0, 0));
-        self.add(url_text::encode(secret).to_string().as_bytes(), (0, 0));
+        self.add(url_encode(secret).to_string().as_bytes(), (0, 0));
         if let Ok(text) = str::from_utf8(secret) {
             for quoted in [Value::from(text).to_string(), format!("{text:?}")] {
                 self.add(&quoted.as_bytes()[1..quoted.len() - 1], (0, 0));

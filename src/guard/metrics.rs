@@ -9,7 +9,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
-use crate::model::fault::Fault;
+use crate::fault::Fault;
 
 const MAX_SERIES_PER_CHORE: usize = 1000;
 const MAX_LABELS: usize = 10;

@@ -12,9 +12,9 @@ use url::{Url, form_urlencoded};
 
 use super::mask::Masker;
 use super::{HttpRequest, HttpResponse, Transport};
-use crate::model::fault::{ErrorKind, Fault, causes};
-use crate::model::permission::url_is_under;
-use crate::model::settings::{Credential, CredentialSource, Settings};
+use crate::chore::permission::url_is_under;
+use crate::chore::settings::{Credential, CredentialSource, Settings};
+use crate::fault::{ErrorKind, Fault, causes};
 
 const MAX_RESPONSE_BYTES: usize = 8 << 20;
 /// For a token that doesn't say when it expires.

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use crate::cluster::Object;
-use crate::model::json_text;
-use crate::model::permission::Verb;
-use crate::model::resource::ResourceName;
-use crate::model::selector::Selector;
+use crate::chore::permission::Verb;
+use crate::json;
+use crate::kubernetes::Object;
+use crate::kubernetes::resource::ResourceName;
+use crate::kubernetes::selector::Selector;
 
 /// The same rules hold on named clusters, since one of them may be the local one again.
 pub struct OwnObjects {
@@ -56,6 +56,6 @@ impl OwnObjects {
         let namespace = object.namespace.as_deref();
         self.has_name(resource, namespace, &object.name, Verb::Get)
             || self.needs_a_look(resource, namespace)
-                && json_text::parse(&object.json).map_or(true, |object| self.has_metadata(resource, &object))
+                && json::parse(&object.json).map_or(true, |object| self.has_metadata(resource, &object))
     }
 }

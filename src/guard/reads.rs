@@ -10,14 +10,15 @@ use serde_json::Value;
 use super::access::{Call, own_object};
 use super::held::{collection_key, key};
 use super::{Guard, ListOptions, Target};
+use crate::chore::permission::Verb;
+use crate::chore::{EventType, WatchScope};
+use crate::cluster::Request;
 use crate::cluster::watch::Cache;
-use crate::cluster::{Object, Request};
-use crate::model::chore::WatchScope;
-use crate::model::event::{Event, EventType};
-use crate::model::fault::Fault;
-use crate::model::json_text;
-use crate::model::permission::Verb;
-use crate::model::selector::Selector;
+use crate::fault::Fault;
+use crate::json;
+use crate::kubernetes::Object;
+use crate::kubernetes::selector::Selector;
+use crate::run::event::Event;
 
 const CACHED_PAGE_SIZE: usize = 250;
 
@@ -239,7 +240,7 @@ impl<'a> Filter<'a> {
     }
 
     fn matches_fields(&self, object: &Object) -> bool {
-        let object = LazyCell::new(|| json_text::parse::<Value>(&object.json).unwrap_or_default());
+        let object = LazyCell::new(|| json::parse::<Value>(&object.json).unwrap_or_default());
         self.options.field_selector.split_terminator(',').all(|term| {
             let Some((path, wanted)) = term.split_once('=') else { return false };
             let actual = match path.trim().trim_end_matches('!').split('.').fold(&*object, |value, field| &value[field])
@@ -254,7 +255,7 @@ impl<'a> Filter<'a> {
 }
 
 fn bare_metadata(json: &Bytes) -> Bytes {
-    let mut object: serde_json::Map<String, Value> = json_text::parse(json).unwrap_or_default();
+    let mut object: serde_json::Map<String, Value> = json::parse(json).unwrap_or_default();
     object.retain(|field, _| ["apiVersion", "kind", "metadata"].contains(&field.as_str()));
     Value::from(object).to_string().into()
 }

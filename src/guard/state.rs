@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::Guard;
-use crate::model::fault::{ErrorKind, Fault};
+use crate::fault::{ErrorKind, Fault};
 
 const MAX_KEY_BYTES: usize = 512;
 const MAX_VALUE_BYTES: usize = 64 << 10;

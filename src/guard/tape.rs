@@ -8,13 +8,13 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use super::{Guard, Target};
-use crate::cluster::Api;
-use crate::model::event::Event;
-use crate::model::fault::{ErrorKind, Fault};
-use crate::model::json_text;
-use crate::model::permission::Access;
-use crate::model::recording::{MAX_CLOCK_READINGS, Recording, SeenExchange, SeenFailure, SeenObject, SeenResource};
-use crate::model::size::json_size;
+use crate::chore::permission::Access;
+use crate::fault::{ErrorKind, Fault};
+use crate::json;
+use crate::json::json_size;
+use crate::kubernetes::Api;
+use crate::run::event::Event;
+use crate::run::recording::{MAX_CLOCK_READINGS, Recording, SeenExchange, SeenFailure, SeenObject, SeenResource};
 
 const DAEMON_BYTES: usize = 512 << 10;
 const COMMAND_BYTES: usize = 64 << 20;
@@ -124,7 +124,7 @@ impl Guard {
             masked |= masker.value_with(&mut value, DATA_MASK);
             value
         };
-        let parse = |json: &Bytes| json_text::parse::<Value>(json).unwrap_or_default();
+        let parse = |json: &Bytes| json::parse::<Value>(json).unwrap_or_default();
 
         let objects = std::mem::take(&mut tape.objects).into_values();
         let objects = objects.map(|(cluster, json)| SeenObject { cluster, object: hide(parse(&json)) }).collect();

@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 use super::access::{Call, not_found, own_object};
 use super::before::{Before, scale_of};
 use super::held::key;
-use super::lean::decode_lean;
 use super::{Guard, Target, Write, WriteOptions};
-use crate::cluster::{PatchKind, Request, decode, events};
-use crate::model::diff;
-use crate::model::fault::{ErrorKind, Fault};
-use crate::model::permission::Verb;
-use crate::model::resource::ResourceName;
-use crate::model::run::{Change, ObjectChange};
+use crate::chore::permission::Verb;
+use crate::cluster::{PatchKind, Request, events};
+use crate::fault::{ErrorKind, Fault};
+use crate::kubernetes::decode;
+use crate::kubernetes::lean::decode_lean;
+use crate::kubernetes::resource::ResourceName;
+use crate::run::{Change, ObjectChange, diff};
 
 const MAX_CONFLICTS: u32 = 10;
 /// The built-in resources that a PUT creates if they don't exist.

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::sources::{Sources, chore_name};
+use crate::chore::ChoreSpec;
+use crate::chore::settings::Settings;
 use crate::config::chore_file;
 use crate::config::yaml::suggest;
-use crate::model::chore::ChoreSpec;
-use crate::model::diagnostic::Diagnostic;
-use crate::model::digest::sha256_hex;
-use crate::model::settings::Settings;
+use crate::diagnostic::Diagnostic;
+use crate::encoding::sha256_hex;
 use crate::script::{self, Program};
 
 pub struct Chore {

@@ -10,13 +10,14 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::last_good;
 use super::sources::{Sources, chore_name, is_script};
+use crate::chore::WatchScope;
+use crate::cluster::Cluster;
 use crate::cluster::watch::{Subscription, WatchEvent};
-use crate::cluster::{Cluster, decode};
 use crate::config::text_file;
-use crate::model::chore::WatchScope;
-use crate::model::diagnostic::Diagnostic;
-use crate::model::resource::ResourceName;
-use crate::model::selector::Selector;
+use crate::diagnostic::Diagnostic;
+use crate::kubernetes::decode;
+use crate::kubernetes::resource::ResourceName;
+use crate::kubernetes::selector::Selector;
 
 const FIRST_LIST: Duration = Duration::from_secs(60);
 /// `kubectl replace --force` deletes a ConfigMap and creates it again, which should not stop its chores.

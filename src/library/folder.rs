@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::sources::{Sources, chore_name, is_script};
 use crate::config::text_file;
-use crate::model::diagnostic::Diagnostic;
+use crate::diagnostic::Diagnostic;
 
 /// For file systems that send no events, and links whose targets are elsewhere.
 const POLL: Duration = Duration::from_millis(500);

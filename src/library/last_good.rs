@@ -8,10 +8,11 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Map, json};
 
 use super::{Entry, Library, Snapshot, Sources, load};
-use crate::cluster::{Api, Cluster, ListOptions, Object, Request, decode};
-use crate::model::fault::{ErrorKind, Fault};
-use crate::model::resource::ResourceName;
-use crate::model::settings::Settings;
+use crate::chore::settings::Settings;
+use crate::cluster::{Cluster, ListOptions, Request};
+use crate::fault::{ErrorKind, Fault};
+use crate::kubernetes::resource::ResourceName;
+use crate::kubernetes::{Api, Object, decode};
 
 /// Its value is the chore's name.
 pub const LABEL: &str = "kubechore.dev/last-good";

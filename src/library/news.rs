@@ -7,9 +7,9 @@ use tokio::sync::mpsc;
 use super::config_maps::Origins;
 use super::{Entry, Snapshot};
 use crate::cluster::{Cluster, Request, events};
-use crate::model::diagnostic::Diagnostic;
-use crate::model::digest::sha256_hex;
-use crate::model::fault::ErrorKind;
+use crate::diagnostic::Diagnostic;
+use crate::encoding::sha256_hex;
+use crate::fault::ErrorKind;
 
 pub struct Item<'a> {
     chore: Option<&'a str>,

@@ -14,9 +14,9 @@ use tokio_util::sync::CancellationToken;
 use super::config_maps::{ConfigMaps, Origins};
 use super::folder::Changes;
 use super::{Chore, Folders, Library, Snapshot, Sources, build, last_good, missing_rights, news};
+use crate::chore::settings::Settings;
 use crate::cluster::Clusters;
-use crate::model::diagnostic::Diagnostic;
-use crate::model::settings::Settings;
+use crate::diagnostic::Diagnostic;
 
 /// How soon a warning about a missing right goes once the right is granted.
 const RECHECK_RIGHTS: Duration = Duration::from_secs(15);

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, Clusters, Request, decode};
-use crate::model::chore::ChoreSpec;
-use crate::model::diagnostic::Diagnostic;
-use crate::model::fault::Fault;
-use crate::model::permission::{ResourceGrant, Verb};
+use crate::chore::ChoreSpec;
+use crate::chore::permission::{ResourceGrant, Verb};
+use crate::cluster::{Cluster, Clusters, Request};
+use crate::diagnostic::Diagnostic;
+use crate::fault::Fault;
+use crate::kubernetes::decode;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 

@@ -7,10 +7,10 @@ use serde_json::Map;
 
 use super::chore::{self, Chore};
 use super::sources::{Sources, chore_name};
+use crate::chore::ChoreSpec;
+use crate::chore::settings::Settings;
 use crate::config::chore_file;
-use crate::model::chore::ChoreSpec;
-use crate::model::diagnostic::Diagnostic;
-use crate::model::settings::Settings;
+use crate::diagnostic::Diagnostic;
 
 #[derive(Clone, Default)]
 pub struct Snapshot {

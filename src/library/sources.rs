@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
-use crate::model::diagnostic::Diagnostic;
+use crate::diagnostic::Diagnostic;
 
 /// Dereferences to a map from file name to text.
 #[derive(Debug, Clone, Default, PartialEq)]

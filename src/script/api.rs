@@ -12,8 +12,8 @@ use serde::Serialize;
 
 use super::error::{Throws, invalid};
 use super::show;
-use crate::model::diagnostic::closest;
-use crate::model::permission::Verb;
+use crate::chore::permission::Verb;
+use crate::diagnostic::closest;
 
 mod encoding;
 mod http;

@@ -7,9 +7,9 @@ use rhai::{AST, ASTNode, Expr, Module, Position, ScriptFuncDef, Stmt};
 
 use super::Unit;
 use super::compile::{imports, located};
-use crate::model::chore::ChoreSpec;
-use crate::model::diagnostic::Diagnostic;
-use crate::model::permission::Permissions;
+use crate::chore::ChoreSpec;
+use crate::chore::permission::Permissions;
+use crate::diagnostic::Diagnostic;
 
 mod calls;
 mod clashes;

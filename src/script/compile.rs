@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rhai::{ASTNode, Engine, Expr, LexError, OptimizationLevel, ParseError, ParseErrorType, Position, Stmt, Token};
 
 use super::{Compiled, Program, Unit, check, library_file};
-use crate::model::chore::ChoreSpec;
-use crate::model::diagnostic::{Diagnostic, closest};
+use crate::chore::ChoreSpec;
+use crate::diagnostic::{Diagnostic, closest};
 
 /// Rhai's defaults are too low for a CronJob written as a map.
 const MAX_EXPRESSION_DEPTH: usize = 256;

@@ -4,7 +4,8 @@ use rhai::{Dynamic, EvalAltResult, Position};
 
 use super::api::map_of;
 use super::{Program, limits, show};
-use crate::model::fault::{ErrorKind, Fault, Frame, RunError};
+use crate::fault::{ErrorKind, Fault};
+use crate::run::{Frame, RunError};
 
 pub type Thrown = Box<EvalAltResult>;
 pub type Throws<T> = Result<T, Thrown>;

@@ -14,10 +14,10 @@ use serde_json::Value;
 use super::api::time::Time;
 use super::error::{Throws, invalid};
 use super::{limits, show};
-use crate::model::duration;
-use crate::model::fault::Fault;
-use crate::model::json_text::{self, JsonText};
-use crate::model::quantity::Quantity;
+use crate::fault::Fault;
+use crate::json::JsonText;
+use crate::kubernetes::quantity::Quantity;
+use crate::{duration, json};
 
 /// Leaves room for an envelope within the 128 levels that `serde_json` reads back.
 pub const MAX_DEPTH: usize = 100;
@@ -134,7 +134,7 @@ fn escaped_length(text: &str) -> usize {
 
 /// Reads JSON text straight into a script value.
 pub fn parse(text: &[u8]) -> Throws<Dynamic> {
-    decoded(json_text::parse(text))
+    decoded(json::parse(text))
 }
 
 pub fn decode(value: &Value) -> Throws<Dynamic> {

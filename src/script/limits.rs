@@ -7,7 +7,7 @@ use std::cell::{Cell, RefCell};
 
 use super::error::{Throws, throw};
 use super::{memory, run};
-use crate::model::fault::{ErrorKind, Fault};
+use crate::fault::{ErrorKind, Fault};
 
 pub const MAX_CALL_DEPTH: usize = 100;
 const TICKS_PER_LOOK: u32 = 32;

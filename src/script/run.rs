@@ -14,10 +14,11 @@ use super::limits::{self, Stop};
 use super::memory::{Uncounted, counted, uncounted};
 use super::variables::Variables;
 use super::{Program, engine, json};
+use crate::fault::{ErrorKind, Fault};
 use crate::guard::Guard;
-use crate::model::event::Event;
-use crate::model::fault::{ErrorKind, Fault, RunError};
-use crate::model::json_text::JsonText;
+use crate::json::JsonText;
+use crate::run::RunError;
+use crate::run::event::Event;
 
 #[derive(Debug)]
 pub struct Outcome {

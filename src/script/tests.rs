@@ -8,15 +8,16 @@ use serde_json::{Value, json};
 
 use super::run::Outcome;
 use super::{compile, run, thread};
+use crate::chore::permission::{ResourceGrant, UrlGrant, Verb};
+use crate::chore::{ChoreSpec, EventType};
+use crate::clock::Clock;
 use crate::cluster::embedded::Embedded;
 use crate::cluster::{Cluster, Clusters};
+use crate::diagnostic::Diagnostic;
+use crate::fault::Fault;
 use crate::guard::{Guard, HttpRequest, HttpResponse, Report, Services, Terms, Transport};
-use crate::model::chore::ChoreSpec;
-use crate::model::clock::Clock;
-use crate::model::diagnostic::Diagnostic;
-use crate::model::event::{Event, EventType, Review, Subject};
-use crate::model::fault::{Fault, RunError};
-use crate::model::permission::{ResourceGrant, UrlGrant, Verb};
+use crate::run::RunError;
+use crate::run::event::{Event, Review, Subject};
 
 mod audit;
 mod checks;

@@ -10,7 +10,7 @@ use super::api::time::Time;
 use super::error::{Throws, throw};
 use super::run::{self, Run};
 use super::{json, limits};
-use crate::model::event::Observed;
+use crate::run::event::Observed;
 
 /// What Rhai turns a variable into when a closure captures it.
 type SharedValue = RwLock<Dynamic>;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::chore::status::TriggerHealth;
 use crate::cluster::watch::Cache;
-use crate::model::status::TriggerHealth;
 
 #[derive(Clone, Default)]
 pub struct Board(Arc<Mutex<HashMap<String, Postings>>>);

@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 
 use super::Armed;
 use super::slots::Slots;
+use crate::chore::{CronTrigger, EventType};
 use crate::dispatch::Turn;
-use crate::model::chore::CronTrigger;
-use crate::model::duration::backoff;
-use crate::model::event::{Event, EventType};
-use crate::model::run::RunStatus;
+use crate::duration::backoff;
+use crate::run::RunStatus;
+use crate::run::event::Event;
 
 /// Timers run on the monotonic clock, so a long sleep would miss a step of the wall clock.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);

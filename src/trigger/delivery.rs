@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use super::finalizer::Finalizer;
 use super::watch::Source;
-use crate::cluster::{ListOptions, Object, Request};
+use crate::chore::EventType;
+use crate::cluster::{ListOptions, Request};
 use crate::dispatch::{Job, Merge, Work};
+use crate::duration::backoff;
+use crate::fault::Fault;
 use crate::guard::Services;
 use crate::guard::ledger::{Cause, Claim};
-use crate::model::duration::backoff;
-use crate::model::event::{Event, EventType, Observed, Subject};
-use crate::model::fault::Fault;
-use crate::model::run::RunStatus;
+use crate::kubernetes::Object;
+use crate::run::RunStatus;
+use crate::run::event::{Event, Observed, Subject};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
@@ -248,7 +250,7 @@ impl Delivery {
                 _ => None,
             },
             initial: matches!(self.kind, Kind::Added { initial: true }),
-            ..object.subject(&self.source.watch.scope)
+            ..Subject::watched(object, &self.source.watch.scope)
         };
         let event = Event {
             attempt: self.failures + 1,

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use serde_json::json;
 
 use crate::cluster::lease::Fence;
-use crate::cluster::{Cluster, Object, PatchKind, Request};
-use crate::model::fault::{ErrorKind, Fault};
-use crate::model::resource::ResourceName;
+use crate::cluster::{Cluster, PatchKind, Request};
+use crate::fault::{ErrorKind, Fault};
+use crate::kubernetes::Object;
+use crate::kubernetes::resource::ResourceName;
 
 const MAX_CONFLICTS: u32 = 10;
 

@@ -9,12 +9,12 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::chore::cron::Schedule;
 use crate::cluster::lease::Fence;
 use crate::cluster::state::Store;
 use crate::dispatch::Dispatcher;
-use crate::model::cron::Schedule;
-use crate::model::duration::backoff;
-use crate::model::fault::Fault;
+use crate::duration::backoff;
+use crate::fault::Fault;
 
 #[derive(Serialize, Deserialize)]
 struct Progress {

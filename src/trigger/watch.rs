@@ -9,13 +9,14 @@ use tokio::time::Instant;
 
 use super::Armed;
 use super::delivery::{Delivery, Kind};
+use crate::chore::{WatchTrigger, finalizer_name};
 use crate::cluster::watch::{Cache, Subscription, WatchEvent};
-use crate::cluster::{Cluster, ListOptions, Object};
+use crate::cluster::{Cluster, ListOptions};
 use crate::dispatch::Workers;
-use crate::model::chore::{WatchTrigger, finalizer_name};
-use crate::model::duration::backoff;
-use crate::model::event::Observed;
-use crate::model::fault::Fault;
+use crate::duration::backoff;
+use crate::fault::Fault;
+use crate::kubernetes::Object;
+use crate::run::event::Observed;
 
 /// What the deliveries of one trigger share.
 pub(super) struct Source {

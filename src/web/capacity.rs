@@ -11,7 +11,7 @@ use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::error::ApiError;
-use crate::json_reply::Json;
+use crate::json::reply::Json;
 
 /// Each kind of request has a pool of its own: runs that wait their turn don't lock out the console,
 /// and callers who haven't signed in don't lock out those who have. Together they stay under the

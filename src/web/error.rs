@@ -4,8 +4,8 @@ use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
 
 use super::wire::{ErrorBody, ErrorDetail};
-use crate::json_reply::Json;
-use crate::model::diagnostic::{Diagnostic, closest};
+use crate::diagnostic::{Diagnostic, closest};
+use crate::json::reply::Json;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]

@@ -4,10 +4,10 @@ use jiff::Timestamp;
 
 use super::Context;
 use super::wire::{ChoreState, ChoreStatus, LoadedChore, RunLimits, Sandbox, TriggerStatus};
+use crate::chore::permission::Permissions;
+use crate::chore::{AdmissionTrigger, ChoreSpec, Limits, TriggerKind, WatchTrigger};
+use crate::duration;
 use crate::library::{Chore, Entry};
-use crate::model::chore::{AdmissionTrigger, ChoreSpec, Limits, TriggerKind, WatchTrigger};
-use crate::model::duration;
-use crate::model::permission::Permissions;
 
 const RECENT_RUNS: usize = 20;
 const COMING_SLOTS: usize = 5;

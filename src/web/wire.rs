@@ -8,11 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use crate::model::diagnostic::Diagnostic;
-use crate::model::event::EventType;
-use crate::model::fault::RunError;
-use crate::model::run::{ObjectRef, RunRecord, RunStatus};
-use crate::model::status::TriggerHealth;
+use crate::chore::EventType;
+use crate::chore::status::TriggerHealth;
+use crate::diagnostic::Diagnostic;
+use crate::run::{ObjectRef, RunError, RunRecord, RunStatus};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct List<T> {

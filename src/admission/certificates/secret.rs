@@ -6,15 +6,18 @@
 use anyhow::{Context, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa};
-use rcgen::{KeyPair, KeyUsagePurpose};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+    KeyUsagePurpose,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Credential, authorities};
-use crate::cluster::{Cluster, Request, decode};
+use crate::cluster::{Cluster, Request};
+use crate::fault::ErrorKind;
+use crate::kubernetes::decode;
 use crate::listener::tls::parse_pair;
-use crate::model::fault::ErrorKind;
 
 const NAME: &str = "kubechore-webhook-tls";
 const FORMAT: &str = "1";

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 
-use crate::model::diagnostic::Diagnostic;
+use crate::diagnostic::Diagnostic;
 
 /// The result has colour codes.
 pub fn render(problem: &Diagnostic, text: Option<&str>) -> String {

@@ -6,8 +6,8 @@ use url::{Url, form_urlencoded};
 use wildmatch::WildMatch;
 
 use crate::config::test_file::CannedReply;
+use crate::fault::Fault;
 use crate::guard::{HttpRequest, HttpResponse, Transport};
-use crate::model::fault::Fault;
 
 #[derive(Default)]
 pub struct CannedHttp {

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::chore::ChoreSpec;
+use crate::chore::permission::{ResourceGrant, Verb};
+use crate::clock::Clock;
 use crate::cluster::embedded::{Embedded, InjectedError, Resource};
 use crate::cluster::{Cluster, Clusters};
 use crate::config::test_file::{ApiError, Case, CustomResource, Manifest};
 use crate::config::yaml::suggest;
-use crate::model::chore::ChoreSpec;
-use crate::model::clock::Clock;
-use crate::model::diagnostic::closest;
-use crate::model::permission::{ResourceGrant, Verb};
-use crate::model::resource::{ResourceName, builtin};
+use crate::diagnostic::closest;
+use crate::kubernetes::resource::{ResourceName, builtin};
 
 /// By name. The local one's is empty.
 pub struct TestClusters(BTreeMap<String, Embedded>);

@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 
 use super::clusters::TestClusters;
 use super::verify::describe;
+use crate::chore::{AdmissionTrigger, ChoreSpec, EventType, Trigger, TriggerKind, WatchTrigger, finalizer_name};
 use crate::cluster::embedded::{Embedded, Filter};
 use crate::config::test_file::Step;
 use crate::config::yaml::suggest;
-use crate::model::chore::{AdmissionTrigger, ChoreSpec, Trigger, TriggerKind, WatchTrigger, finalizer_name};
-use crate::model::event::{Event, EventType, Observed, Review, Subject};
-use crate::model::resource::ResourceName;
-use crate::model::run::{RunRecord, RunStatus};
-use crate::model::selector::Selector;
+use crate::kubernetes::resource::ResourceName;
+use crate::kubernetes::selector::Selector;
+use crate::run::event::{Event, Observed, Review, Subject};
+use crate::run::{RunRecord, RunStatus};
 
 pub struct Delivery<'a> {
     pub event: Event,

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::canned::CannedHttp;
 use super::clusters::TestClusters;
 use super::{delivery, verify};
+use crate::clock::Clock;
 use crate::cluster::Cluster;
 use crate::cluster::embedded::{Embedded, Filter};
 use crate::cluster::lease::Fence;
@@ -15,10 +16,9 @@ use crate::cluster::state::{StateStore, Store};
 use crate::cluster::watch::{Subscription, WatchEvent};
 use crate::config::test_file::{Case, Step};
 use crate::dispatch::{Job, Runner};
+use crate::duration;
 use crate::guard::Services;
 use crate::library::Chore;
-use crate::model::clock::Clock;
-use crate::model::duration;
 
 /// 2026-01-01T00:00:00Z.
 const DEFAULT_TIME: Timestamp = Timestamp::constant(1_767_225_600, 0);

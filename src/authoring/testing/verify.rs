@@ -7,8 +7,8 @@ use super::canned::{Sent, url_fits};
 use super::clusters::TestClusters;
 use super::matching::compare;
 use crate::config::test_file::{Expect, ExpectedChange, ExpectedRequest};
-use crate::model::duration;
-use crate::model::run::{Change, RunRecord, RunStatus, STATE_RESOURCE, Verdict};
+use crate::duration;
+use crate::run::{Change, RunRecord, RunStatus, STATE_RESOURCE, Verdict};
 
 const SHOWN_LOG_LINES: usize = 20;
 

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
 use crate::cli::args::Usage;
-use crate::model::run::RunRecord;
+use crate::run::RunRecord;
 use crate::web::wire::ErrorBody;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -14,7 +14,7 @@ use super::connection::{Connection, Refusal};
 use super::text::{Table, finished};
 use super::{print_json, print_run};
 use crate::cli::args::{Output, Usage};
-use crate::model::run::{RunRecord, RunStatus};
+use crate::run::{RunRecord, RunStatus};
 use crate::web::wire::{ChoreStatus, List, RunSummary, Update};
 
 const COLUMNS: [&str; 7] = ["ID", "CHORE", "STATUS", "STARTED", "TOOK", "TRIGGER", "OUTCOME"];

@@ -8,7 +8,7 @@ use super::connection::Connection;
 use super::print_json;
 use super::text::{Table, finished, one_line, relative};
 use crate::cli::args::Output;
-use crate::model::run::RunStatus;
+use crate::run::RunStatus;
 use crate::web::wire::{ChoreDetail, ChoreState, ChoreStatus, DaemonStatus, List, RunSummary, TriggerStatus};
 
 const RUNS_EXAMINED: usize = 100;

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use super::catalog::{Catalog, Resource, api_version};
 use super::refusal::Refusal;
 use super::store::Key;
+use crate::chore::permission::Verb;
 use crate::cluster::PatchKind;
-use crate::model::json_text;
-use crate::model::permission::Verb;
+use crate::json;
 
 const KNOWN_PARAMS: &str = "allowWatchBookmarks continue dryRun fieldManager fieldSelector fieldValidation force \
     labelSelector limit resourceVersion timeout timeoutSeconds watch";
@@ -114,7 +114,7 @@ impl Call {
             (_, "" | "application/json") if verb != Verb::Patch => None,
             (_, other) => return Err(Refusal::lacking(415, &format!("the content type `{other}`"))),
         };
-        let body = if body.is_empty() { Ok(Value::Null) } else { json_text::parse(body) };
+        let body = if body.is_empty() { Ok(Value::Null) } else { json::parse(body) };
         let body: Value = body.map_err(|_| Refusal::lacking(400, "a body that is not JSON"))?;
         let name = if name.is_empty() { body["metadata"]["name"].as_str().unwrap_or_default() } else { name };
         Ok(Route::Objects(Box::new(Self {

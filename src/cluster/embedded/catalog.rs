@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::model::resource::{ResourceName, builtin};
+use crate::kubernetes::resource::{ResourceName, builtin};
 
 #[derive(Debug, Clone)]
 pub struct Resource {

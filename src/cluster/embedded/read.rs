@@ -14,7 +14,7 @@ use super::call::Call;
 use super::catalog::Resource;
 use super::refusal::Refusal;
 use super::store::{Change, Record};
-use crate::model::selector::Selector;
+use crate::kubernetes::selector::Selector;
 
 const DEFAULT_WATCH_SECONDS: u32 = 1800;
 

@@ -5,7 +5,7 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::store::Key;
-use crate::json_reply::Json;
+use crate::json::reply::Json;
 
 #[derive(Debug)]
 pub struct Refusal {

@@ -7,9 +7,9 @@ use serde_json::{Map, Value, json};
 
 use super::catalog::{Resource, items};
 use super::refusal::Refusal;
-use crate::model::clock::Clock;
-use crate::model::resource::is_dns_label;
-use crate::model::selector::{is_label_key, is_label_value};
+use crate::clock::Clock;
+use crate::kubernetes::resource::is_dns_label;
+use crate::kubernetes::selector::{is_label_key, is_label_value};
 
 /// Refuses fields of the wrong type, fills in defaults, and drops what a server doesn't store.
 pub fn normalize(resource: &Resource, object: &mut Value) -> Result<(), Refusal> {

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use super::apply::Owners;
 use super::catalog::Resource;
 use super::refusal::Refusal;
-use crate::model::resource::ResourceName;
+use crate::kubernetes::resource::ResourceName;
 
 const REMEMBERED_CHANGES: usize = 10_000;
 

@@ -10,8 +10,8 @@ use super::catalog::items;
 use super::refusal::Refusal;
 use super::store::{Key, Record};
 use super::{Embedded, Phase, rules};
+use crate::chore::permission::Verb;
 use crate::cluster::PatchKind;
-use crate::model::permission::Verb;
 
 impl Embedded {
     /// The status code and the stored object. Admission runs unlocked, so a write that is overtaken starts over.

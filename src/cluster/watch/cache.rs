@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::WatchEvent;
-use crate::cluster::Object;
-use crate::model::chore::WatchScope;
-use crate::model::event::Observed;
-use crate::model::status::TriggerHealth;
+use crate::chore::WatchScope;
+use crate::chore::status::TriggerHealth;
+use crate::kubernetes::Object;
+use crate::run::event::Observed;
 
 const EVENT_BUFFER: usize = 64;
 

@@ -7,10 +7,11 @@ use http_body_util::BodyExt;
 
 use super::cache::{Cache, Objects, key};
 use crate::cluster::client::{silence, status_fault, transport_failure};
-use crate::cluster::object::{decode_fields, unexpected};
-use crate::cluster::{Api, Cluster, ListOptions, Object, decode};
-use crate::model::duration::backoff;
-use crate::model::fault::{ErrorKind, Fault};
+use crate::cluster::{Cluster, ListOptions};
+use crate::duration::backoff;
+use crate::fault::{ErrorKind, Fault};
+use crate::kubernetes::object::{decode_fields, unexpected};
+use crate::kubernetes::{Api, Object, decode};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);

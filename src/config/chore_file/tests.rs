@@ -6,8 +6,8 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::*;
-use crate::model::chore::{FailurePolicy, TriggerKind};
-use crate::model::permission::Verb;
+use crate::chore::permission::Verb;
+use crate::chore::{FailurePolicy, TriggerKind};
 
 const CONFIG: &str = "
 clusters: {garden: {kubeconfig: garden.yaml}}

@@ -4,17 +4,16 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::NAME_RULE;
+use crate::chore::cron::Schedule;
+use crate::chore::settings::Settings;
+use crate::chore::{
+    AdmissionTrigger, CronTrigger, EventType, FailurePolicy, Trigger, TriggerKind, WatchScope, WatchTrigger, cron,
+};
 use crate::config::reader::{Field, Section, shorten};
 use crate::config::yaml::tree::Content;
 use crate::config::{keys, permissions};
-use crate::model::chore::{
-    AdmissionTrigger, CronTrigger, FailurePolicy, Trigger, TriggerKind, WatchScope, WatchTrigger,
-};
-use crate::model::cron::{self, Schedule};
-use crate::model::event::EventType;
-use crate::model::resource::{ResourceName, is_dns_label};
-use crate::model::selector::Selector;
-use crate::model::settings::Settings;
+use crate::kubernetes::resource::{ResourceName, is_dns_label};
+use crate::kubernetes::selector::Selector;
 
 const MAX_TRIGGERS: usize = 256;
 const MAX_RETRIES: u64 = 100;

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Manifest, is_default};
-use crate::model::fault::ErrorKind;
-use crate::model::nullable::given;
-use crate::model::run::RunStatus;
+use crate::fault::ErrorKind;
+use crate::json::given;
+use crate::run::RunStatus;
 
 /// A map matches if the keys given match, and `null` matches a missing key. A list matches item by item.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -10,15 +10,18 @@ use serde_json::{Map, Value, json};
 use serde_saphyr::{Location, Spanned};
 
 use super::expect::{ExpectedError, ExpectedVerdict};
-use super::{ApiError, CannedReply, Case, ClusterContent, CustomResource, Expect, ExpectedChange, Manifest, Step};
-use super::{TestFile, VERSION};
+use super::{
+    ApiError, CannedReply, Case, ClusterContent, CustomResource, Expect, ExpectedChange, Manifest, Step, TestFile,
+    VERSION,
+};
+use crate::chore::EventType;
 use crate::config::yaml::MAX_LARGE_FILE_BYTES;
-use crate::model::duration;
-use crate::model::event::{Event, EventType};
-use crate::model::fault::ErrorKind;
-use crate::model::recording::{MAX_CLOCK_READINGS, Recording, SeenExchange, SeenFailure};
-use crate::model::resource::builtin;
-use crate::model::run::{Change, ObjectChange, RunRecord, STATE_RESOURCE};
+use crate::duration;
+use crate::fault::ErrorKind;
+use crate::kubernetes::resource::builtin;
+use crate::run::event::Event;
+use crate::run::recording::{MAX_CLOCK_READINGS, Recording, SeenExchange, SeenFailure};
+use crate::run::{Change, ObjectChange, RunRecord, STATE_RESOURCE};
 
 /// The text of a test file with one case, which expects what the run did.
 pub fn from_recording(recording: &Recording, run: &RunRecord) -> String {

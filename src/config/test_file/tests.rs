@@ -2,9 +2,9 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::model::event::Event;
-use crate::model::recording::Recording;
-use crate::model::run::RunRecord;
+use crate::run::RunRecord;
+use crate::run::event::Event;
+use crate::run::recording::Recording;
 
 fn refusal(text: &str) -> String {
     parse("a.test.yaml", text).unwrap_err().to_string()

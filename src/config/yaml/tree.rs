@@ -6,7 +6,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-use crate::model::diagnostic::Diagnostic;
+use crate::diagnostic::Diagnostic;
 
 #[derive(Debug, Clone)]
 pub struct Node {

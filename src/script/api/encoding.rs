@@ -10,9 +10,8 @@ use serde_json::Value;
 
 use super::Api;
 use crate::config::yaml;
-use crate::model::digest::sha256_hex;
-use crate::model::fault::Fault;
-use crate::model::url_text;
+use crate::encoding::{sha256_hex, url_encode};
+use crate::fault::Fault;
 use crate::script::error::{Throws, invalid, throw};
 use crate::script::show::{self, Text};
 use crate::script::{json, limits};
@@ -70,7 +69,7 @@ pub fn declare(api: &mut Api) {
 
     api.declare("url_encode(text) -> string", "Escapes text for one segment of a URL's path, or one query value.")
         .example(r#"url_encode("a/b c")"#, r#""a%2Fb%20c""#)
-        .bind(|text: &str| url_text::encode(text).to_string());
+        .bind(|text: &str| url_encode(text).to_string());
 
     api.declare("url_decode(text) -> string", "Undoes percent escapes.")
         .example(r#"url_decode("a%2Fb%20c")"#, r#""a/b c""#)

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::objects::{text_at, to_selector};
 use super::{Api, Declaration, Options};
+use crate::chore::permission::Verb;
+use crate::fault::Fault;
 use crate::guard::{DeleteOptions, Guard, ListOptions, Page, Target, Victim, Write, WriteOptions};
-use crate::model::fault::Fault;
-use crate::model::permission::Verb;
 use crate::script::error::{Throws, invalid};
 use crate::script::memory::Uncounted;
 use crate::script::run::{Callback, host};

@@ -4,7 +4,7 @@ use rhai::{Array, Dynamic, Map};
 use serde_json::{Value, json};
 
 use super::{Api, map_of, time};
-use crate::model::selector::Selector;
+use crate::kubernetes::selector::Selector;
 use crate::script::error::{Throws, invalid, throw};
 use crate::script::json::{MAX_DEPTH, encode};
 use crate::script::{limits, show};

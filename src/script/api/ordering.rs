@@ -7,7 +7,7 @@ use rhai::{Array, Dynamic, FnPtr, NativeCallContext, Variant};
 
 use super::time::Time;
 use super::{Api, Declaration};
-use crate::model::quantity::Quantity;
+use crate::kubernetes::quantity::Quantity;
 use crate::script::error::{Throws, invalid};
 use crate::script::{limits, show};
 

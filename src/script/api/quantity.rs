@@ -4,7 +4,7 @@ use rhai::Dynamic;
 
 use super::Api;
 use super::ordering::bind_ordered;
-use crate::model::quantity::Quantity;
+use crate::kubernetes::quantity::Quantity;
 use crate::script::error::{Throws, invalid};
 use crate::script::show;
 

@@ -4,11 +4,11 @@ use rhai::{Dynamic, Map, NativeCallContext};
 
 use super::time::to_duration;
 use super::{Api, Options};
+use crate::fault::{ErrorKind, Fault};
 use crate::guard::Guard;
 use crate::guard::metrics::MetricKind;
-use crate::model::fault::{ErrorKind, Fault};
-use crate::model::quantity::Quantity;
-use crate::model::run::LogLevel;
+use crate::kubernetes::quantity::Quantity;
+use crate::run::LogLevel;
 use crate::script::error::{self, Throws, invalid};
 use crate::script::limits::{self, Stop};
 use crate::script::run::{self, host};

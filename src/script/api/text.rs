@@ -10,11 +10,10 @@ use rhai::{Array, Dynamic};
 use wildmatch::WildMatch;
 
 use super::{Api, standard};
-use crate::model::fault::Fault;
+use crate::fault::Fault;
 use crate::script::error::{Throws, invalid, throw};
-use crate::script::limits;
 use crate::script::memory::{counted, uncounted};
-use crate::script::show;
+use crate::script::{limits, show};
 
 const MAX_PATTERN_BYTES: usize = 2000;
 const MAX_COMPILED_BYTES: usize = 4 << 20;

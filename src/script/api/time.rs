@@ -9,7 +9,7 @@ use rhai::Dynamic;
 
 use super::Api;
 use super::ordering::bind_ordered;
-use crate::model::duration;
+use crate::duration;
 use crate::script::error::{Throws, invalid, quote};
 use crate::script::{memory, run, show};
 

@@ -3,8 +3,8 @@
 use rhai::{ASTFlags, Expr, FnCallExpr, FnPtr, Position, Stmt};
 
 use super::{Checker, Known, did_you_mean};
-use crate::model::diagnostic::closest;
-use crate::model::event::EventType;
+use crate::chore::EventType;
+use crate::diagnostic::closest;
 use crate::script::error::DATA_RACE_HINT;
 use crate::script::variables::EVENT_FIELDS;
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::resource::ResourceName;
+use crate::kubernetes::resource::ResourceName;
 
 #[derive(Debug, Clone)]
 pub enum Known {

@@ -4,8 +4,8 @@ use rhai::Position;
 
 use super::Checker;
 use super::known::{Handle, Known};
-use crate::model::permission::{Access, Verb};
-use crate::model::resource::ResourceName;
+use crate::chore::permission::{Access, Verb};
+use crate::kubernetes::resource::ResourceName;
 use crate::script::engine;
 
 impl Checker<'_> {

@@ -3,7 +3,7 @@
 use rhai::{ASTFlags, Expr, FlowControl, Position, Stmt};
 
 use super::{Binding, Checker, Function, Known, did_you_mean};
-use crate::model::diagnostic::closest;
+use crate::diagnostic::closest;
 
 impl<'a> Checker<'a> {
     pub(super) fn file(&mut self) {

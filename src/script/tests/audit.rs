@@ -7,7 +7,7 @@ use std::ops::{Range, RangeInclusive};
 use rhai::{Array, Blob, Dynamic, FnPtr, FuncInfo, ImmutableString, Map};
 
 use super::World;
-use crate::model::quantity::Quantity;
+use crate::kubernetes::quantity::Quantity;
 use crate::script::api::time::Time;
 use crate::script::engine;
 

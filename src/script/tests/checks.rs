@@ -1,8 +1,9 @@
 //! The static checks: what they find, and what they leave alone.
 
 use super::World;
-use crate::model::diagnostic::Severity::{self, Error, Warning};
-use crate::model::permission::Verb;
+use crate::chore::permission::Verb;
+use crate::diagnostic::Severity;
+use crate::diagnostic::Severity::{Error, Warning};
 
 /// Each script has exactly one problem, on its last line, whose message and hint hold the text.
 #[track_caller]

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::World;
-use crate::model::fault::ErrorKind;
-use crate::model::run::LogLevel::{Error, Info, Warn};
+use crate::fault::ErrorKind;
+use crate::run::LogLevel::{Error, Info, Warn};
 
 #[test]
 fn logs_keep_their_level_and_fields() {

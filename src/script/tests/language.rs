@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::World;
-use crate::model::fault::ErrorKind;
+use crate::fault::ErrorKind;
 
 #[test]
 fn event_and_params_are_visible_in_functions_closures_and_libraries() {

@@ -5,7 +5,7 @@ use proptest::test_runner::{RngSeed, TestRunner};
 use serde_json::{Value, json};
 
 use super::World;
-use crate::model::fault::ErrorKind;
+use crate::fault::ErrorKind;
 
 fn for_any<S: Strategy>(cases: u32, strategy: S, check: impl Fn(&mut World, S::Value)) {
     let world = std::cell::RefCell::new(World::new());

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use super::World;
-use crate::model::fault::ErrorKind;
-use crate::model::permission::ResourceGrant;
+use crate::chore::permission::ResourceGrant;
+use crate::fault::ErrorKind;
 use crate::script::{FunctionDoc, definitions, reference};
 
 const MARK: &str = "<!-- The rest is generated from src/script/api by `UPDATE_DOCS=1 cargo test --lib script`. -->\n";
@@ -42,7 +42,7 @@ fn each_documented_verb_is_needed_and_together_they_are_enough() {
         let mut needs = doc.needs.clone();
         // Some examples read an object first.
         if doc.name != "get" && doc.example.contains(".get(") {
-            needs.push(crate::script::api::Need { verb: crate::model::permission::Verb::Get, subresource: None });
+            needs.push(crate::script::api::Need { verb: crate::chore::permission::Verb::Get, subresource: None });
         }
         for left_out in 0..doc.needs.len() {
             let others = needs.iter().enumerate().filter(|(index, _)| *index != left_out);

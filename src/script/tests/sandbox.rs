@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::World;
-use crate::model::fault::ErrorKind;
+use crate::fault::ErrorKind;
 use crate::script::memory;
 
 /// Leaves a string of 64 KiB in `s`.

@@ -13,11 +13,11 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::Right;
+use crate::chore::DOMAIN;
 use crate::cluster::{Cluster, Request};
-use crate::model::chore::DOMAIN;
-use crate::model::digest::sha256_hex;
-use crate::model::fault::Fault;
-use crate::model::resource::ResourceName;
+use crate::encoding::sha256_hex;
+use crate::fault::Fault;
+use crate::kubernetes::resource::ResourceName;
 use crate::web::capacity::Pool;
 use crate::web::error::ApiError;
 

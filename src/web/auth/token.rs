@@ -9,7 +9,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use parking_lot::Mutex;
 use ring::rand::{SecureRandom, SystemRandom};
 
-use crate::model::digest::sha256_hex;
+use crate::encoding::sha256_hex;
 
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 

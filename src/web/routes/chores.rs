@@ -8,7 +8,7 @@ use axum::response::Response;
 use jiff::Timestamp;
 
 use super::Leaderless;
-use crate::json_reply::Json;
+use crate::json::reply::Json;
 use crate::script::{self, FunctionDoc};
 use crate::web::auth::{Caller, Right};
 use crate::web::error::ApiError;

@@ -11,12 +11,12 @@ use serde::Deserialize;
 use serde_json::Value;
 use utoipa::IntoParams;
 
+use crate::chore::{ChoreSpec, EventType};
 use crate::dispatch::{ADHOC, Busy, Job};
-use crate::json_reply::Json;
+use crate::json::reply::Json;
 use crate::library::Chore;
-use crate::model::chore::ChoreSpec;
-use crate::model::event::{Event, EventType};
-use crate::model::run::{RunRecord, RunStatus};
+use crate::run::event::Event;
+use crate::run::{RunRecord, RunStatus};
 use crate::web::App;
 use crate::web::auth::{Caller, Right};
 use crate::web::error::ApiError;

@@ -13,7 +13,7 @@ use utoipa::IntoParams;
 
 use crate::config::test_file;
 use crate::dispatch::ADHOC;
-use crate::model::run::{RunRecord, RunStatus};
+use crate::run::{RunRecord, RunStatus};
 use crate::web::App;
 use crate::web::auth::{Caller, Right};
 use crate::web::error::ApiError;

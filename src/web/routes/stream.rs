@@ -10,12 +10,13 @@ use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use http::{HeaderMap, HeaderName, header};
 use serde::Deserialize;
-use tokio::sync::broadcast::{self, error::RecvError};
+use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::broadcast::{self};
 use tokio::time::{Interval, MissedTickBehavior};
 use utoipa::IntoParams;
 
 use crate::library::Library;
-use crate::model::run::{RunRecord, RunStatus};
+use crate::run::{RunRecord, RunStatus};
 use crate::web::App;
 use crate::web::auth::{Caller, Right};
 use crate::web::error::ApiError;

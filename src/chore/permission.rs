@@ -6,7 +6,7 @@ use serde::Serialize;
 use url::Url;
 use wildmatch::WildMatch;
 
-use super::resource::ResourceName;
+use crate::kubernetes::resource::ResourceName;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]

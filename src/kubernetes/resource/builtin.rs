@@ -1,7 +1,7 @@
 //! The common resources that every cluster has, for work that needs no discovery.
 
 use super::ResourceName;
-use crate::model::diagnostic::closest;
+use crate::diagnostic::closest;
 
 #[derive(Debug)]
 pub struct Builtin {

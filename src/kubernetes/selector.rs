@@ -221,7 +221,7 @@ fn text_of(value: &Value) -> Result<String, String> {
 }
 
 fn shown(text: &str) -> String {
-    super::diagnostic::quotable(text).into()
+    crate::diagnostic::quotable(text).into()
 }
 
 #[cfg(test)]

@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use crate::cluster::decode;
-use crate::model::fault::Fault;
-use crate::model::json_parts;
+use crate::fault::Fault;
+use crate::json::parts;
+use crate::kubernetes::decode;
 
 pub fn decode_lean(json: &[u8]) -> Result<Value, Fault> {
-    let parts = str::from_utf8(json).ok().and_then(|text| json_parts::around(text, &["metadata", "managedFields"]));
+    let parts = str::from_utf8(json).ok().and_then(|text| parts::around(text, &["metadata", "managedFields"]));
     let Some([before, managed, after]) = parts else { return decode(json) };
     let mut object: Value = decode([before, "null", after].concat().as_bytes())?;
     if let Some(place) = object.get_mut("metadata").and_then(|metadata| metadata.get_mut("managedFields")) {
@@ -17,7 +17,7 @@ pub fn decode_lean(json: &[u8]) -> Result<Value, Fault> {
 }
 
 /// The entries of this manager, or of all others, in an object from `decode_lean`.
-pub(super) fn managed_fields(object: &Value, manager: &str, mine: bool) -> Vec<Value> {
+pub fn managed_fields(object: &Value, manager: &str, mine: bool) -> Vec<Value> {
     let text = object["metadata"]["managedFields"].as_str().unwrap_or_default();
     let mut entries: Vec<Value> = serde_json::from_str(text).unwrap_or_default();
     entries.retain(|entry| (entry["manager"] == manager) == mine);

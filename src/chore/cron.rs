@@ -4,8 +4,8 @@ use jiff::tz::{AmbiguousOffset, TimeZone, TimeZoneDatabase};
 use jiff::{SignedDuration, Timestamp};
 
 use self::pattern::Pattern;
-use super::diagnostic::closest;
-use super::duration;
+use crate::diagnostic::closest;
+use crate::duration;
 
 mod pattern;
 mod words;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::fmt::friendly::{Designator, Spacing, SpanPrinter};
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
-use super::diagnostic::quotable;
+use crate::diagnostic::quotable;
 
 /// Parses a duration that may be negative. A day is 24 hours.
 pub fn parse_signed(text: &str) -> Result<SignedDuration, String> {

@@ -2,54 +2,11 @@
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::resource::ResourceName;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum EventType {
-    Cron,
-    Startup,
-    Http,
-    Manual,
-    Added,
-    Modified,
-    Deleted,
-    Unmatched,
-    Resync,
-    Finalize,
-    Validate,
-    Mutate,
-}
-
-impl EventType {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Cron => "cron",
-            Self::Startup => "startup",
-            Self::Http => "http",
-            Self::Manual => "manual",
-            Self::Added => "added",
-            Self::Modified => "modified",
-            Self::Deleted => "deleted",
-            Self::Unmatched => "unmatched",
-            Self::Resync => "resync",
-            Self::Finalize => "finalize",
-            Self::Validate => "validate",
-            Self::Mutate => "mutate",
-        }
-    }
-
-    pub fn is_admission(self) -> bool {
-        matches!(self, Self::Validate | Self::Mutate)
-    }
-
-    pub fn is_watch(self) -> bool {
-        matches!(self, Self::Added | Self::Modified | Self::Deleted | Self::Unmatched | Self::Resync | Self::Finalize)
-    }
-}
+use crate::chore::{EventType, WatchScope};
+use crate::kubernetes::Object;
+use crate::kubernetes::resource::ResourceName;
 
 #[derive(Debug, Clone)]
 pub struct Event {
@@ -97,6 +54,22 @@ pub struct Subject {
     pub initial: bool,
     /// The objects hold nothing but their metadata.
     pub metadata_only: bool,
+}
+
+impl Subject {
+    /// What an event of a watch on `scope` says about `object`.
+    pub fn watched(object: &Object, scope: &WatchScope) -> Self {
+        Self {
+            cluster: scope.cluster.clone(),
+            resource: scope.resource.clone(),
+            namespace: object.namespace.as_deref().map(Into::into),
+            name: object.name.to_string(),
+            object: Some(object.json.clone()),
+            old: None,
+            initial: false,
+            metadata_only: scope.metadata_only,
+        }
+    }
 }
 
 /// When and how a watch learned of a change.

@@ -5,11 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::event::EventType;
-use super::fault::RunError;
-use super::json_text::JsonText;
-use super::nullable::given;
-use super::size::json_size;
+use crate::chore::EventType;
+use crate::json::{JsonText, given, json_size};
+use crate::run::RunError;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]

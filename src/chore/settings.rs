@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::chore::Limits;
 use super::permission::Permissions;
+use crate::chore::Limits;
 
 /// Paths are already resolved against the config file's folder.
 #[derive(Debug, Clone)]

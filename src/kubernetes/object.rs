@@ -8,10 +8,9 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::Api;
-use crate::model::chore::WatchScope;
-use crate::model::event::Subject;
-use crate::model::fault::Fault;
-use crate::model::{json_parts, json_text};
+use crate::fault::Fault;
+use crate::json;
+use crate::json::parts;
 
 #[derive(Debug, Clone)]
 pub struct Object {
@@ -78,20 +77,6 @@ impl Object {
         }
     }
 
-    /// What an event of a watch on `scope` says about this object.
-    pub fn subject(&self, scope: &WatchScope) -> Subject {
-        Subject {
-            cluster: scope.cluster.clone(),
-            resource: scope.resource.clone(),
-            namespace: self.namespace.as_deref().map(Into::into),
-            name: self.name.to_string(),
-            object: Some(self.json.clone()),
-            old: None,
-            initial: false,
-            metadata_only: scope.metadata_only,
-        }
-    }
-
     pub fn has_finalizer(&self, name: &str) -> bool {
         self.finalizers.iter().any(|finalizer| finalizer == name)
     }
@@ -106,16 +91,16 @@ impl Object {
 }
 
 /// The text of each field of an answer.
-pub(super) fn decode_fields(json: &[u8]) -> Result<BTreeMap<&str, &str>, Fault> {
-    str::from_utf8(json).ok().and_then(json_parts::fields).ok_or_else(unexpected)
+pub fn decode_fields(json: &[u8]) -> Result<BTreeMap<&str, &str>, Fault> {
+    str::from_utf8(json).ok().and_then(parts::fields).ok_or_else(unexpected)
 }
 
-pub(super) fn unexpected() -> Fault {
+pub fn unexpected() -> Fault {
     Fault::unavailable("the API server's answer is not the expected JSON")
 }
 
 /// Parses an answer. The error leaves out serde's message, which can quote a Secret.
 pub fn decode<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Fault> {
-    json_text::parse(json)
+    json::parse(json)
         .map_err(|error| Fault::unavailable(format!("{} (column {})", unexpected().message, error.column())))
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-use super::run::FieldChange;
+use crate::run::FieldChange;
 
 /// What names an object or is the server's bookkeeping, and so tells nothing about a change.
 const NOISE: [&str; 9] = [

@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use super::event::Event;
-use super::resource::ResourceName;
-use super::size::json_size;
+use crate::json::json_size;
+use crate::kubernetes::resource::ResourceName;
+use crate::run::event::Event;
 
 pub const MAX_CLOCK_READINGS: usize = 1000;
 

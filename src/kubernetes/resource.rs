@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
 
-use super::diagnostic::quotable;
+use crate::diagnostic::quotable;
 
 pub mod builtin;
 

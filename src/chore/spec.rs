@@ -1,0 +1,90 @@
+//! A chore file after validation and param substitution.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+use super::permission::{Permissions, Verb};
+use super::trigger::{Trigger, TriggerKind, WatchTrigger};
+
+/// The domain of the labels, annotations and finalizers that kubechore owns.
+pub const DOMAIN: &str = "kubechore.dev";
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ChoreSpec {
+    /// A DNS label.
+    pub name: String,
+    pub description: String,
+    pub script: String,
+    pub suspend: bool,
+    pub dry_run: bool,
+    /// A DNS label.
+    pub state_name: String,
+    pub params: Map<String, Value>,
+    /// Their names are unique.
+    pub triggers: Vec<Trigger>,
+    /// As declared, without what the triggers imply.
+    pub permissions: Permissions,
+    pub limits: Limits,
+}
+
+impl ChoreSpec {
+    /// A chore with every default, no trigger and no permission.
+    pub fn named(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            description: String::new(),
+            script: format!("{name}.rhai"),
+            suspend: false,
+            dry_run: false,
+            state_name: name.into(),
+            params: Map::new(),
+            triggers: Vec::new(),
+            permissions: Permissions::default(),
+            limits: Limits::default(),
+        }
+    }
+
+    pub fn watches(&self) -> impl Iterator<Item = &WatchTrigger> {
+        self.triggers.iter().filter_map(|trigger| match &trigger.kind {
+            TriggerKind::Watch(watch) => Some(watch),
+            _ => None,
+        })
+    }
+
+    /// What the script may do: the declared permissions, and reading what it watches.
+    pub fn script_permissions(&self) -> Permissions {
+        let mut permissions = self.permissions.clone();
+        permissions.resources.extend(self.watches().map(|watch| watch.grant(&[Verb::Get, Verb::List, Verb::Watch])));
+        permissions
+    }
+
+    /// What the daemon's account needs for this chore: the script's rights, and patching finalizers.
+    pub fn account_permissions(&self) -> Permissions {
+        let mut permissions = self.script_permissions();
+        permissions
+            .resources
+            .extend(self.watches().filter(|watch| watch.finalizer).map(|watch| watch.grant(&[Verb::Patch])));
+        permissions
+    }
+}
+
+/// The finalizer that a chore's `finalizer: true` puts on objects.
+pub fn finalizer_name(chore: &str) -> String {
+    format!("{DOMAIN}/{chore}")
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limits {
+    pub timeout: Duration,
+    /// In bytes.
+    pub memory: u64,
+    pub writes: u64,
+    pub deletes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { timeout: Duration::from_secs(30), memory: 64 << 20, writes: 1000, deletes: 20 }
+    }
+}

@@ -1,0 +1,21 @@
+//! Bytes as text: content hashes, and parts of a URL.
+
+use std::fmt::Write;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_encode};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// The SHA-256 of `bytes` in lower-case hex.
+pub fn sha256_hex(bytes: &[u8]) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
+    digest.as_ref().iter().fold(String::with_capacity(64), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
+/// Everything encodes by this one rule, which is how the masker knows a secret in a URL.
+pub fn url_encode<T: AsRef<[u8]> + ?Sized>(text: &T) -> PercentEncode<'_> {
+    percent_encode(text.as_ref(), RESERVED)
+}
