@@ -29,19 +29,11 @@ fn decode_up_to(limit: usize, bytes: &[u8], file: &str) -> Result<String, Diagno
         return Err(too_large(file, limit));
     }
     let not_text = || Diagnostic::error(file, "the file is not UTF-8 text").with_hint("save it as UTF-8");
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok().filter(|_| rest.is_empty()).ok_or_else(not_text)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let good = &bytes[..error.utf8_error().valid_up_to()];
-            not_text().at(1 + good.iter().filter(|byte| **byte == b'\n').count() as u32, 1)
-        })?,
-    };
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)).unwrap_or(0);
+        return Err(not_text().at(line as u32 + 1, 1));
+    }
     // A parser may stop at a NUL, and take half of a file for the whole.
     if text.contains('\0') {
         return Err(not_text());

@@ -83,6 +83,9 @@ fn bombs_are_refused() {
 fn utf16_is_read_and_other_encodings_are_refused() {
     let utf16: Vec<u8> = "\u{feff}a: é\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(text_file::decode(&utf16, "a.yaml").unwrap(), "a: é\n");
+    let big_endian: Vec<u8> = "\u{feff}a: é\r\n".encode_utf16().flat_map(u16::to_be_bytes).collect();
+    assert_eq!(text_file::decode(&big_endian, "a.yaml").unwrap(), "a: é\n");
+    assert!(text_file::decode(&utf16[..utf16.len() - 1], "a.yaml").is_err());
     assert_eq!(text_file::decode(b"a: 1\nb: \xe9\n", "a.yaml").unwrap_err().line, Some(2));
     assert!(text_file::decode(b"a: 1\n\0dryRun: true", "a.yaml").is_err());
 }
