@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 import aiohttp
 
 import flood
-import layout
 import peers
 import response
 import scale
@@ -28,14 +27,14 @@ WORKLOADS = {workload.__name__: workload for workload in ALL}
 LONGEST_WORKLOAD_SECONDS = 1200
 
 
-async def run(name: str, tools: Path, binary: Path) -> None:
+async def run(name: str, tools: Path, binary: Path, baseline: Path | None) -> None:
     with TemporaryDirectory(prefix="kubechore-bench-") as folder:
         async with (
             asyncio.timeout(LONGEST_WORKLOAD_SECONDS),
             control_plane(tools, Path(folder)) as cluster,
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as http,
         ):
-            async for subject, figures in WORKLOADS[name](Bench(cluster, binary, http)):
+            async for subject, figures in WORKLOADS[name](Bench(cluster, binary, baseline, http)):
                 rounded = {key: round(value, 3) for key, value in figures.items()}
                 load = round(os.getloadavg()[0], 1)
                 print(json.dumps({"workload": name, "of": subject, **rounded, "load": load}), flush=True)
@@ -45,15 +44,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tools", type=Path, required=True, help="the folder with etcd and kube-apiserver")
     parser.add_argument("--binary", type=Path, required=True, help="the kubechore to measure")
-    parser.add_argument("--layout", action="store_true", help="measure nothing, and write layout.ld anew")
+    parser.add_argument("--baseline", type=Path, help="another kubechore, to take turns with in place of kopf")
     parser.add_argument("workloads", nargs="*", help=f"some of: {', '.join(WORKLOADS)} (default: all)")
     arguments = parser.parse_args()
-    if arguments.layout:
-        return layout.write(arguments.tools.resolve(), arguments.binary.resolve())
+    baseline = arguments.baseline.resolve() if arguments.baseline else None
     for name in set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {name}: pick from {', '.join(WORKLOADS)}")
     for name in arguments.workloads or WORKLOADS:
-        asyncio.run(run(name, arguments.tools.resolve(), arguments.binary.resolve()))
+        asyncio.run(run(name, arguments.tools.resolve(), arguments.binary.resolve(), baseline))
 
 
 if __name__ == "__main__":

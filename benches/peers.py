@@ -1,9 +1,10 @@
-"""The workloads on which kubechore and kopf run side by side."""
+"""The workloads on which kubechore runs side by side with kopf, or with another build of itself."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from statistics import median
 
 import stamp
@@ -12,7 +13,6 @@ from programs import Bench, Figures, Program, kopf, percentiles
 
 Peer = Callable[[Bench, str, bool], AbstractContextManager[Program]]
 Results = AsyncIterator[tuple[str, Figures]]
-PEERS: dict[str, Peer] = {"kubechore": stamp.kubechore, "kopf": kopf}
 REPEATS = 3
 SETTLE_SECONDS = 8
 
@@ -21,13 +21,26 @@ def median_of(rounds: list[Figures]) -> Figures:
     return {key: median(one[key] for one in rounds) for key in rounds[0]}
 
 
-async def side_by_side(measure: Callable[[Peer], Awaitable[Figures]]) -> Results:
+def peers_of(bench: Bench) -> dict[str, Peer]:
+    """The build under test comes first."""
+    if bench.baseline is None:
+        return {"kubechore": stamp.kubechore, "kopf": kopf}
+    other = replace(bench, binary=bench.baseline)
+    return {
+        "kubechore": stamp.kubechore,
+        "baseline": lambda _, namespace, hold: stamp.kubechore(other, namespace, hold),
+    }
+
+
+async def side_by_side(bench: Bench, measure: Callable[[Peer], Awaitable[Figures]]) -> Results:
     """The peers take turns, so that noise meets both alike. Each figure is a median."""
-    rounds = [{name: await measure(peer) for name, peer in PEERS.items()} for _ in range(REPEATS)]
-    medians = {name: median_of([one[name] for one in rounds]) for name in PEERS}
+    peers = peers_of(bench)
+    rounds = [{name: await measure(peer) for name, peer in peers.items()} for _ in range(REPEATS)]
+    medians = {name: median_of([one[name] for one in rounds]) for name in peers}
     for result in medians.items():
         yield result
-    yield "kubechore / kopf", {key: value / medians["kopf"][key] for key, value in medians["kubechore"].items()}
+    own, other = peers
+    yield f"{own} / {other}", {key: value / medians[other][key] for key, value in medians[own].items()}
 
 
 def idle(bench: Bench) -> Results:
@@ -39,7 +52,7 @@ def idle(bench: Bench) -> Results:
                 await asyncio.sleep(SETTLE_SECONDS)
                 return {"rss_mib": program.usage()["rss_mib"]}
 
-    return side_by_side(measure)
+    return side_by_side(bench, measure)
 
 
 def burst(bench: Bench) -> Results:
@@ -57,7 +70,7 @@ def burst(bench: Bench) -> Results:
             await asyncio.sleep(0.5)
             return {"wall_s": wall, **usage, "requests": await bench.cluster.config_map_requests() - before}
 
-    return side_by_side(measure)
+    return side_by_side(bench, measure)
 
 
 async def hold(bench: Bench) -> Results:
@@ -77,7 +90,7 @@ async def hold(bench: Bench) -> Results:
         await bench.cluster.call("DELETE", f"{maps}/probe")
         return usage
 
-    async for result in side_by_side(measure):
+    async for result in side_by_side(bench, measure):
         yield result
 
 
@@ -105,7 +118,7 @@ async def latency(bench: Bench) -> Results:
         # The first ones wait for the program to start.
         return times[10:]
 
-    contenders: dict[str, Peer | None] = {"floor": None, **PEERS}
+    contenders: dict[str, Peer | None] = {"floor": None, **peers_of(bench)}
     rounds = [{name: await measure(peer) for name, peer in contenders.items()} for _ in range(REPEATS)]
     for name in contenders:
         yield name, percentiles([seconds for one in rounds for seconds in one[name]])

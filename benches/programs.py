@@ -26,6 +26,8 @@ Figures = dict[str, float]
 class Bench:
     cluster: Cluster
     binary: Path
+    # Another build, which takes the place of kopf.
+    baseline: Path | None
     # For everything but the API server.
     http: aiohttp.ClientSession
 
