@@ -12,35 +12,40 @@ use tokio_util::sync::CancellationToken;
 use crate::chore::status::TriggerHealth;
 use crate::cluster::Clusters;
 use crate::cluster::lease::Leadership;
-use crate::dispatch::Dispatcher;
 use crate::library::Library;
 use crate::listener::tls::Identity;
 use crate::listener::{self};
-use crate::trigger::Board;
+use crate::status::StatusRegistry;
 
 mod certificates;
 mod configuration;
+mod matching;
 mod options;
 mod registrar;
+mod request;
 mod review;
 mod routes;
 mod trust;
+mod verdict;
 mod webhook;
 
 pub use configuration::{configuration_name, unregister};
+pub use matching::Skip;
 pub use options::Options;
-pub use review::Reviewer;
-pub use webhook::{Hook, hooks};
+pub use request::Request;
+pub use review::{Reviewer, review};
+pub use webhook::Hook;
+use webhook::hooks;
 
 /// How long start-up waits for a certificate and a first registration. After that they go on in the background.
 const START_TIMEOUT: Duration = Duration::from_secs(10);
 const NOT_SERVED: &str =
     "the API server has no way to call this daemon: start it with --webhook-service NAME or --webhook-url URL";
 
+/// What it takes to register webhooks.
 pub struct Context {
     pub library: Library,
-    pub dispatcher: Dispatcher,
-    pub board: Board,
+    pub status: StatusRegistry,
     pub leadership: Leadership,
     pub clusters: Clusters,
     pub namespace: String,
@@ -55,11 +60,16 @@ pub struct Webhooks {
 }
 
 /// Serves until `stop`.
-pub async fn start(options: Options, context: Context, stop: CancellationToken) -> anyhow::Result<Webhooks> {
+pub async fn start(
+    options: Options,
+    context: Context,
+    reviewer: Reviewer,
+    stop: CancellationToken,
+) -> anyhow::Result<Webhooks> {
     let Some(address) = options.listen_address()? else {
         let done = tokio::spawn(async move {
             if !options.in_process {
-                stop.run_until_cancelled(report_unserved(context.library, context.board)).await;
+                stop.run_until_cancelled(report_unserved(context.library, context.status)).await;
             }
         });
         return Ok(Webhooks { done, identity: None });
@@ -73,7 +83,6 @@ pub async fn start(options: Options, context: Context, stop: CancellationToken) 
     tracing::info!(%address, "serving webhooks");
 
     let identity = Arc::new(Identity::default());
-    let reviewer = Reviewer::new(context.library.clone(), context.dispatcher.clone(), context.dry_run);
     let serving = listener::serve(socket, routes::router(reviewer), Some(identity.server_config()?), stop.clone());
     let (tried, first_try) = oneshot::channel();
     let registering = registrar::Registrar::new(context, endpoint, source, identity.clone()).run(tried);
@@ -84,11 +93,11 @@ pub async fn start(options: Options, context: Context, stop: CancellationToken) 
     Ok(Webhooks { done, identity: Some(identity) })
 }
 
-async fn report_unserved(mut library: Library, board: Board) {
+async fn report_unserved(mut library: Library, status: StatusRegistry) {
     loop {
         let snapshot = library.borrow_and_update().clone();
         for hook in hooks(&snapshot) {
-            hook.report(&board, TriggerHealth { waiting: Some(NOT_SERVED.into()), ..Default::default() });
+            hook.report(&status, TriggerHealth { waiting: Some(NOT_SERVED.into()), ..Default::default() });
         }
         if library.changed().await.is_err() {
             return;

@@ -1,13 +1,15 @@
 //! What a chore is: its name, triggers, permissions and limits, and the daemon's config that bounds them.
 
 pub mod cron;
+mod name;
 pub mod permission;
 pub mod settings;
 mod spec;
 pub mod status;
 mod trigger;
 
-pub use spec::{ChoreSpec, DOMAIN, Limits, finalizer_name};
+pub use name::{ChoreName, DOMAIN, finalizer_prefix};
+pub use spec::{ChoreSpec, Limits};
 pub use trigger::{
     AdmissionTrigger, CronTrigger, EventType, FailurePolicy, Trigger, TriggerKind, WatchScope, WatchTrigger,
 };

@@ -11,7 +11,6 @@ mod request;
 pub mod state;
 pub mod watch;
 
-pub use client::{Cluster, Clusters, MAY_HAVE_APPLIED};
+pub use client::{Cluster, Clusters};
 pub use connect::connect;
-pub use list::ListOptions;
 pub use request::{PatchKind, Request};

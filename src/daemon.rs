@@ -7,13 +7,21 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use crate::admission::Reviewer;
+use crate::backend::Backend;
+use crate::backend::metrics::ScriptMetrics;
+use crate::chore::ChoreName;
+use crate::chore::settings::Settings;
 use crate::cluster::lease::Leadership;
 use crate::cluster::{Cluster, Request};
-use crate::dispatch::{Dispatcher, Runner, archive};
-use crate::guard::Services;
+use crate::dispatch::archive::Archive;
+use crate::dispatch::{Dispatcher, PoolSize, Runner};
+use crate::guard::Policy;
 use crate::library::{self, Folders, Library};
 use crate::listener::tls::Identity;
-use crate::trigger::{Board, Triggers};
+use crate::status::StatusRegistry;
+use crate::trigger::watch::Watches;
+use crate::trigger::{SlotStore, Triggers};
 use crate::{admission, web};
 
 mod gauges;
@@ -29,8 +37,8 @@ pub struct Daemon {
     pub url: String,
     /// The token that the daemon made for itself, if it did.
     pub made_token: Option<String>,
-    pub library: Library,
-    pub dispatcher: Dispatcher,
+    pub reviewer: Reviewer,
+    dispatcher: Dispatcher,
     grace_period: Duration,
     ready: watch::Sender<Result<(), String>>,
     /// Ended first, and with no warning.
@@ -40,13 +48,17 @@ pub struct Daemon {
 }
 
 /// Returns once the chores are loaded and the API listens.
-pub async fn start(options: Options, folders: Option<Folders>, mut services: Services) -> anyhow::Result<Daemon> {
-    services.own.sources = options.config_maps.clone();
-    services.own.config_maps = options.protect_config_map.clone();
-    services.own.secrets = options.protect_secret.clone();
-    let services = Arc::new(services);
-    let (clusters, namespace, dry_run) = (&services.clusters, &services.namespace, options.dry_run);
-    for name in services.settings.clusters.keys().map(String::as_str).chain([""]) {
+pub async fn start(
+    options: Options,
+    folders: Option<Folders>,
+    settings: Arc<Settings>,
+    namespace: &str,
+    backend: Backend,
+) -> anyhow::Result<Daemon> {
+    let (clusters, namespace, dry_run) = (&backend.clusters, namespace.to_owned(), options.dry_run);
+    let policy = Policy::new(options.own_objects(&namespace), &settings);
+    let own = policy.own.clone();
+    for name in settings.clusters.keys().map(String::as_str).chain([""]) {
         clusters.get(name)?.set_watch_timeout(options.watch_timeout);
     }
 
@@ -57,39 +69,47 @@ pub async fn start(options: Options, folders: Option<Folders>, mut services: Ser
         namespace: namespace.clone(),
         dry_run,
     };
-    let library = library::start(sources, services.settings.clone(), clusters.clone(), serving.clone()).await?;
+    let library = library::start(sources, settings.clone(), clusters.clone(), serving.clone()).await?;
 
     let leadership = Leadership::new(&options.identity());
-    let mut runner = Runner::new(services.clone());
+    let mut runner = Runner::new(backend.clone(), policy);
     runner.dry_run = dry_run;
-    let dispatcher = Dispatcher::new(runner, library.clone(), leadership.clone(), options.workers.into());
-    let board = Board::default();
-    let triggers = Triggers::new(dispatcher.clone(), board.clone(), options.workers.into());
+    let size = PoolSize { workers: options.workers.into(), max_memory: settings.max_limits.memory };
+    let dispatcher = Dispatcher::new(runner, library.clone(), leadership.clone(), size);
+    let status = StatusRegistry::default();
+    let triggers = Triggers {
+        dispatcher: dispatcher.clone(),
+        status: status.clone(),
+        slots: SlotStore::new((!dry_run).then(|| backend.state.clone())),
+        watches: Watches::new(&dispatcher, clusters.clone(), backend.provenance.clone(), own.clone(), status.clone()),
+        script_metrics: backend.metrics.clone(),
+    };
+    dispatcher.register_metrics(backend.metrics.clone());
     dispatcher.register_metrics(gauges::Gauges {
         library: library.clone(),
-        board: board.clone(),
+        status: status.clone(),
         leadership: leadership.clone(),
-        queue_depth: Box::new(triggers.queue_depth()),
+        backlog: dispatcher.backlog().clone(),
     });
 
+    let reviewer = Reviewer::new(library.clone(), dispatcher.clone(), own);
     let context = admission::Context {
         library: library.clone(),
-        dispatcher: dispatcher.clone(),
-        board: board.clone(),
+        status: status.clone(),
         leadership: leadership.clone(),
         clusters: clusters.clone(),
         namespace: namespace.clone(),
         dry_run,
     };
-    let admission = admission::start(options.admission, context, serving.clone()).await?;
+    let admission = admission::start(options.admission, context, reviewer.clone(), serving.clone()).await?;
     let ready = watch::Sender::new(check_certificate(admission.identity.as_deref()));
     let context = web::Context {
         library: library.clone(),
         dispatcher: dispatcher.clone(),
-        board: board.clone(),
+        status: status.clone(),
         leadership: leadership.clone(),
         clusters: clusters.clone(),
-        settings: services.settings.clone(),
+        settings: settings.clone(),
         namespace: namespace.clone(),
         dry_run,
         ready: ready.subscribe(),
@@ -99,17 +119,18 @@ pub async fn start(options: Options, folders: Option<Folders>, mut services: Ser
     let mut stages = Vec::new();
     let mut background = vec![
         tokio::spawn(probe(clusters.local().clone(), admission.identity, ready.clone())),
-        tokio::spawn(forget_removed_chores(library.clone(), dispatcher.clone(), board.clone())),
+        tokio::spawn(forget_removed_chores(library.clone(), dispatcher.clone(), status, backend.metrics.clone())),
     ];
     if !dry_run {
-        let saving = CancellationToken::new();
-        stages.push((saving.clone(), vec![tokio::spawn(archive::save(dispatcher.clone(), saving))]));
-        background.push(tokio::spawn(archive::load(
-            dispatcher.clone(),
-            leadership.clone(),
-            library.clone(),
-            options.leader_elect,
-        )));
+        let archive = Archive {
+            dispatcher: dispatcher.clone(),
+            state: backend.state.clone(),
+            cluster: clusters.local().clone(),
+            namespace: namespace.clone(),
+        };
+        let (saving, adhoc) = (CancellationToken::new(), settings.adhoc.is_some().then(ChoreName::adhoc));
+        stages.push((saving.clone(), vec![tokio::spawn(archive.clone().save(saving))]));
+        background.push(tokio::spawn(archive.load(leadership.clone(), library.clone(), adhoc, options.leader_elect)));
     }
     // A daemon in dry run has nothing to fence off, and must not take the Lease from a live one.
     if options.leader_elect && !dry_run {
@@ -128,7 +149,7 @@ pub async fn start(options: Options, folders: Option<Folders>, mut services: Ser
     background.push(tokio::spawn(triggers.run(library.clone(), leadership)));
 
     let (url, made_token, grace_period) = (server.url, server.made_token, options.grace_period);
-    Ok(Daemon { url, made_token, library, dispatcher, grace_period, ready, background, stages })
+    Ok(Daemon { url, made_token, reviewer, dispatcher, grace_period, ready, background, stages })
 }
 
 impl Daemon {
@@ -168,10 +189,17 @@ fn check_certificate(identity: Option<&Identity>) -> Result<(), String> {
     Ok(())
 }
 
-async fn forget_removed_chores(mut library: Library, dispatcher: Dispatcher, board: Board) {
+async fn forget_removed_chores(
+    mut library: Library,
+    dispatcher: Dispatcher,
+    status: StatusRegistry,
+    script_metrics: Arc<ScriptMetrics>,
+) {
     while library.changed().await.is_ok() {
         let snapshot = library.borrow_and_update().clone();
-        dispatcher.retain(|chore| snapshot.entries.contains_key(chore));
-        board.retain(|chore| snapshot.entries.contains_key(chore));
+        let exists = |chore: &ChoreName| chore.is_adhoc() || snapshot.entries.contains_key(chore);
+        dispatcher.retain(exists);
+        status.retain(exists);
+        script_metrics.retain(exists);
     }
 }

@@ -11,14 +11,14 @@ use tempfile::TempDir;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use self::part::{Part, World};
+use self::part::Part;
+use crate::backend::{Backend, HttpRequest, HttpResponse, Transport};
 use crate::clock::Clock;
 use crate::cluster::embedded::Embedded;
 use crate::cluster::{Cluster, Clusters};
 use crate::config::load_settings;
 use crate::daemon::{self, Daemon};
 use crate::fault::Fault;
-use crate::guard::{HttpRequest, HttpResponse, Services, Transport};
 use crate::library::Folders;
 
 mod access;
@@ -61,14 +61,15 @@ impl Demo {
 
         let settings = Arc::new(load_settings(&folder.join(files::CONFIG))?);
         let clusters = Clusters::new(Cluster::new("", cluster.client()), Vec::new());
-        let mut services = Services::new(clusters, settings, NAMESPACE);
-        services.transport = Arc::new(Neighbours { cluster: cluster.clone(), parts: parts.clone() });
+        let mut backend = Backend::new(clusters, &settings, NAMESPACE);
+        backend.transport = Arc::new(Neighbours { cluster: cluster.clone(), parts: parts.clone() });
         let folders = Folders { scripts: folder.join("scripts"), schedules: folder.join("schedules") };
-        let daemon = daemon::start(daemon_options(listen, token_file)?, Some(folders), services).await?;
+        let daemon =
+            daemon::start(daemon_options(listen, token_file)?, Some(folders), settings, NAMESPACE, backend).await?;
 
-        let world = World { cluster, library: daemon.library.clone(), dispatcher: daemon.dispatcher.clone() };
+        daemon.reviewer.clone().serve_embedded(&cluster);
         let mut tasks = JoinSet::new();
-        for life in parts.into_iter().map(|part| part.live(world.clone())) {
+        for life in parts.into_iter().map(|part| part.live(cluster.clone())) {
             tasks.spawn(async {
                 if let Err(problem) = life.await {
                     tracing::warn!(problem, "a part of the demo's world has stopped changing");

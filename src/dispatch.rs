@@ -1,8 +1,5 @@
-//! Runs chores: the queue, the workers, retries and history.
-//!
-//! Each kind of run has workers of its own, so that no flood of one kind delays another.
+//! Runs chores: the queue, every pool and timer, and the history.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,37 +7,39 @@ use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::registry::Registry;
 use serde_json::Value;
-use tokio::sync::{OwnedMutexGuard, Semaphore, oneshot, watch};
+use tokio::sync::{Semaphore, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
+use crate::chore::{ChoreName, ChoreSpec};
 use crate::cluster::lease::Leadership;
+use crate::cluster::watch::Cache;
 use crate::library::{Chore, Library};
 use crate::run::{RunRecord, RunStatus};
 
 pub mod archive;
 mod history;
 mod job;
-mod queue;
+mod pools;
+pub mod queue;
 mod runner;
 mod stats;
+pub mod timers;
+mod turns;
 mod workers;
 
 pub use history::History;
 pub use job::Job;
+pub use pools::{Backlog, PoolSize};
 pub use queue::{Merge, Work};
 pub use runner::{Finished, Runner};
+pub use timers::Timers;
+pub use turns::{Turn, Turns};
 pub use workers::Workers;
 
+use pools::Pools;
 use workers::Task;
 
-/// The name under which ad-hoc scripts run.
-pub const ADHOC: &str = "adhoc";
-const ADMISSION_WORKERS: usize = 8;
-const SIDE_WORKERS: usize = 4;
-/// How many requested runs one chore may have, running or waiting.
-const MAX_REQUESTED: usize = 32;
 const MAX_REVIEWS: usize = 512;
-const LOOP_NOTICE_LIFETIME: Duration = Duration::from_secs(120);
 
 /// Why a run was not accepted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -76,35 +75,12 @@ struct Shared {
     history: History,
     stats: Arc<stats::Stats>,
     registry: Mutex<Registry>,
-    /// For cron, startup and HTTP runs.
-    serial: Workers<Task>,
-    /// For requested dry runs and ad-hoc scripts.
-    side: Workers<Task>,
-    admission: Workers<Task>,
+    pools: Pools,
     reviews: Semaphore,
-    desks: Mutex<HashMap<String, Desk>>,
+    turns: Turns,
     stopping: CancellationToken,
     /// Each piece of unfinished work holds a receiver.
     unfinished: watch::Sender<()>,
-}
-
-/// What the runs of one chore share.
-#[derive(Clone)]
-struct Desk {
-    turn: Arc<tokio::sync::Mutex<()>>,
-    places: Arc<Semaphore>,
-    loop_notice: Option<(String, Instant)>,
-}
-
-impl Default for Desk {
-    fn default() -> Self {
-        Self { turn: Arc::default(), places: Arc::new(Semaphore::new(MAX_REQUESTED)), loop_notice: None }
-    }
-}
-
-/// The right to the one cron, startup or HTTP run that a chore may have at a time.
-pub struct Turn {
-    _held: OwnedMutexGuard<()>,
 }
 
 /// Keeps `drain` waiting.
@@ -113,12 +89,10 @@ pub struct Unfinished {
 }
 
 impl Dispatcher {
-    pub fn new(runner: Runner, library: Library, leadership: Leadership, workers: usize) -> Self {
-        let memory = runner.services().settings.max_limits.memory;
+    pub fn new(runner: Runner, library: Library, leadership: Leadership, size: PoolSize) -> Self {
         let stats = Arc::new(stats::Stats::default());
         let mut registry = Registry::default();
         registry.register_collector(Box::new(stats.clone()));
-        registry.register_collector(Box::new(runner.services().metrics.clone()));
         Self(Arc::new(Shared {
             runner,
             library,
@@ -126,22 +100,26 @@ impl Dispatcher {
             history: History::default(),
             stats,
             registry: Mutex::new(registry),
-            serial: Workers::new("serial", workers, memory),
-            side: Workers::new("side", SIDE_WORKERS, memory),
-            admission: Workers::new("admission", ADMISSION_WORKERS, memory),
+            pools: Pools::new(size),
             reviews: Semaphore::new(MAX_REVIEWS),
-            desks: Mutex::default(),
+            turns: Turns::default(),
             stopping: CancellationToken::new(),
             unfinished: watch::Sender::new(()),
         }))
     }
 
-    pub fn runner(&self) -> &Runner {
-        &self.0.runner
+    /// Whether the chore's runs only plan, by its own file or by the daemon's flag.
+    pub fn is_dry_run(&self, spec: &ChoreSpec) -> bool {
+        self.0.runner.dry_run || spec.dry_run
+    }
+
+    /// Sets what the chore's `.cached()` handles read.
+    pub fn set_caches(&self, chore: &ChoreName, caches: Vec<Arc<Cache>>) {
+        self.0.runner.set_caches(chore, caches);
     }
 
     /// The chore's present version.
-    pub fn loaded(&self, chore: &str) -> Option<Arc<Chore>> {
+    pub fn loaded(&self, chore: &ChoreName) -> Option<Arc<Chore>> {
         self.0.library.borrow().entries.get(chore)?.chore.clone()
     }
 
@@ -151,16 +129,19 @@ impl Dispatcher {
 
     /// Accepts a run that someone asked for. It waits its turn, and goes on if the ticket is dropped.
     pub fn submit(&self, mut job: Job) -> Result<Ticket, Busy> {
-        job.fence = self.0.leadership.term().filter(|_| !self.0.stopping.is_cancelled()).ok_or(Busy::NotLeading)?;
-        let place = self.desk(job.name()).places.try_acquire_owned().map_err(|_| Busy::TooMany)?;
+        if self.0.stopping.is_cancelled() {
+            return Err(Busy::NotLeading);
+        }
+        job.fence = self.0.leadership.term().ok_or(Busy::NotLeading)?;
+        let place = self.0.turns.admit_request(job.name()).ok_or(Busy::TooMany)?;
         let record = self.0.history.begin(self.0.runner.blank_record(&job), None);
         let (sender, done) = oneshot::channel();
-        let (this, unfinished, aside) = (self.clone(), self.unfinished(), record.dry_run || job.name() == ADHOC);
-        self.0.runner.services().runtime.spawn(async move {
+        let (this, unfinished, aside) = (self.clone(), self.unfinished(), record.dry_run || job.name().is_adhoc());
+        tokio::spawn(async move {
             let record = if aside {
-                this.run_on(&this.0.side, job).await.record
+                this.run_on(&this.0.pools.side, job).await.record
             } else {
-                let turn = this.turn(job.name()).await;
+                let turn = this.0.turns.wait(job.name()).await;
                 // An edit made while it waited may be the one that turns dry run on.
                 match this.loaded(job.name()) {
                     Some(chore) => this.run_in_turn(Job { chore, ..job }, &turn).await,
@@ -176,19 +157,23 @@ impl Dispatcher {
     /// Runs an admission review, past every queue.
     pub async fn review(&self, job: Job) -> Result<Ended, Busy> {
         let _place = self.0.reviews.try_acquire().map_err(|_| Busy::TooMany)?;
-        Ok(self.run_on(&self.0.admission, job).await)
+        Ok(self.run_on(&self.0.pools.admission, job).await)
     }
 
-    pub async fn turn(&self, chore: &str) -> Turn {
-        Turn { _held: self.desk(chore).turn.lock_owned().await }
+    pub fn turns(&self) -> &Turns {
+        &self.0.turns
     }
 
-    pub fn try_turn(&self, chore: &str) -> Option<Turn> {
-        Some(Turn { _held: self.desk(chore).turn.try_lock_owned().ok()? })
+    pub fn open_watch_pool<T: Work>(&self) -> Workers<T> {
+        self.0.pools.open_watch_pool()
+    }
+
+    pub fn backlog(&self) -> &Backlog {
+        &self.0.pools.backlog
     }
 
     pub async fn run_in_turn(&self, job: Job, _turn: &Turn) -> Arc<RunRecord> {
-        self.run_on(&self.0.serial, job).await.record
+        self.run_on(&self.0.pools.serial, job).await.record
     }
 
     async fn run_on(&self, workers: &Workers<Task>, job: Job) -> Ended {
@@ -224,37 +209,16 @@ impl Dispatcher {
         Ended { record, value }
     }
 
-    fn desk(&self, chore: &str) -> Desk {
-        self.0.desks.lock().entry(chore.into()).or_default().clone()
-    }
-
-    /// Reports that a run of `chore` is being slowed as part of an endless chain.
-    pub fn report_loop(&self, chore: &str, notice: String) {
+    /// Counts a run that is being slowed as part of an endless chain.
+    pub fn count_loop(&self, chore: &ChoreName) {
         self.0.stats.count_loop(chore);
-        if self.notices(chore).is_empty() {
-            tracing::warn!(chore, "{notice}");
-        }
-        self.0.desks.lock().entry(chore.into()).or_default().loop_notice = Some((notice, Instant::now()));
     }
 
-    /// What the chore's owner should know, beyond the state of its triggers.
-    pub fn notices(&self, chore: &str) -> Vec<String> {
-        let desks = self.0.desks.lock();
-        let notice = desks.get(chore).and_then(|desk| desk.loop_notice.as_ref());
-        notice
-            .filter(|(_, since)| since.elapsed() < LOOP_NOTICE_LIFETIME)
-            .map(|(text, _)| text.clone())
-            .into_iter()
-            .collect()
-    }
-
-    /// Forgets the history and metrics of the chores that `exists` rejects.
-    pub fn retain(&self, exists: impl Fn(&str) -> bool) {
-        let keep = |chore: &str| chore == ADHOC || exists(chore);
-        self.0.history.retain(keep);
-        self.0.stats.retain(keep);
-        self.0.runner.services().metrics.retain(keep);
-        self.0.desks.lock().retain(|chore, desk| keep(chore) || Arc::strong_count(&desk.turn) > 1);
+    /// Forgets the history and metrics of the chores that `keep` rejects.
+    pub fn retain(&self, keep: impl Fn(&ChoreName) -> bool) {
+        self.0.history.retain(&keep);
+        self.0.stats.retain(&keep);
+        self.0.turns.retain(&keep);
     }
 
     /// Names a run that the sandbox has failed to stop. Only a restart frees its worker.

@@ -35,18 +35,50 @@ impl fmt::Display for ErrorKind {
 }
 
 /// A failed host call.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Fault {
     pub kind: ErrorKind,
     pub message: String,
     /// The HTTP status, where a server answered.
     pub code: Option<u16>,
+    pub cause: Option<Cause>,
+    /// What a server or the network said, if it was one of those that failed a script's call.
+    pub remote: Option<String>,
+}
+
+/// What code needs to know of a fault beyond its kind, so that none reads its message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    /// A write got no clear answer.
+    MayHaveApplied,
+    /// It is a namespace that was not found.
+    MissingNamespace,
+    /// The object would be larger than the server takes.
+    TooLarge,
+    /// A namespace was given for a resource that has none.
+    ClusterScoped,
+    /// A script reached into a value that is `()`.
+    MissingValue,
 }
 
 impl Fault {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), code: None }
+        Self { kind, message: message.into(), code: None, cause: None, remote: None }
+    }
+
+    pub fn with_code(self, code: u16) -> Self {
+        Self { code: Some(code), ..self }
+    }
+
+    pub fn because(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
+    }
+
+    /// For a write that got no clear answer.
+    pub fn may_have_applied(mut self) -> Self {
+        self.message += "; the write may have been applied, so it was not repeated";
+        self.because(Cause::MayHaveApplied)
     }
 
     pub fn denied(message: impl Into<String>) -> Self {
@@ -75,6 +107,11 @@ impl Fault {
     pub fn during(mut self, step: impl fmt::Display) -> Self {
         self.message = format!("{step}: {}", self.message);
         self
+    }
+
+    /// The same for a script's call, whose recording needs the message as it came.
+    pub fn in_call(self, call: impl fmt::Display) -> Self {
+        Self { remote: Some(self.message.clone()), ..self.during(call) }
     }
 }
 

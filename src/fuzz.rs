@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use crate::authoring::check::excerpt;
+use crate::backend::Backend;
 use crate::chore::cron::Schedule;
 use crate::chore::settings::Settings;
 use crate::chore::{ChoreSpec, EventType};
@@ -18,7 +19,7 @@ use crate::config::{chore_file, parse_settings, test_file};
 use crate::diagnostic::Diagnostic;
 use crate::dispatch::{Job, Runner};
 use crate::duration;
-use crate::guard::Services;
+use crate::guard::{OwnObjects, Policy};
 use crate::json::{JsonText, parts};
 use crate::kubernetes::Object;
 use crate::kubernetes::lean::decode_lean;
@@ -142,7 +143,7 @@ fn test(text: &str) {
 }
 
 fn script(text: &str) {
-    match Chore::inline(ChoreSpec::named("a"), text, &BTreeMap::new()) {
+    match Chore::inline(ChoreSpec::named(&"a".parse().unwrap()), text, &BTreeMap::new()) {
         Ok(chore) => chore.program.warnings().iter().for_each(|warning| drop(excerpt::render(warning, Some(text)))),
         Err(problems) => {
             assert!(problems.iter().all(|problem| !problem.message.contains("the parser failed")));
@@ -171,12 +172,12 @@ fn helpers(text: &str) {
         }"#;
     static WORLD: LazyLock<(Runner, Arc<Chore>, tokio::runtime::Runtime)> = LazyLock::new(|| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let services = runtime.block_on(async {
+        let backend = runtime.block_on(async {
             let cluster = Cluster::new("", Embedded::new(Clock::system()).client());
-            Services::new(Clusters::new(cluster, Vec::new()), Arc::default(), "default")
+            Backend::new(Clusters::new(cluster, Vec::new()), &Arc::default(), "default")
         });
-        let chore = Chore::inline(ChoreSpec::named("a"), SCRIPT, &BTreeMap::new()).unwrap();
-        (Runner::new(services.into()), chore.into(), runtime)
+        let chore = Chore::inline(ChoreSpec::named(&"a".parse().unwrap()), SCRIPT, &BTreeMap::new()).unwrap();
+        (Runner::new(backend, Policy::new(OwnObjects::new("default"), &Settings::default())), chore.into(), runtime)
     });
     let (runner, chore, runtime) = &*WORLD;
     let job = Job::new(chore.clone(), Event { body: Some(text.into()), ..Event::new(EventType::Manual) });

@@ -1,11 +1,14 @@
 //! The vocabulary of Kubernetes. Nothing here talks to a server.
 
 mod api;
+pub mod event;
 pub mod lean;
+mod list;
 pub mod object;
 pub mod quantity;
 pub mod resource;
 pub mod selector;
 
 pub use api::Api;
+pub use list::{ListFilter, ListOptions};
 pub use object::{Object, decode};

@@ -6,6 +6,7 @@
 
 mod admission;
 mod authoring;
+mod backend;
 mod chore;
 mod cli;
 mod clock;
@@ -16,6 +17,7 @@ mod demo;
 mod diagnostic;
 mod dispatch;
 mod duration;
+mod effect;
 mod encoding;
 mod fault;
 #[cfg(fuzzing)]
@@ -27,8 +29,10 @@ mod json;
 mod kubernetes;
 mod library;
 mod listener;
+mod masker;
 mod run;
 mod script;
+mod status;
 mod trigger;
 mod web;
 

@@ -13,6 +13,7 @@ mod check;
 mod compile;
 mod engine;
 mod error;
+mod host;
 mod json;
 mod limits;
 mod memory;
@@ -24,7 +25,7 @@ pub use api::FunctionDoc;
 pub use compile::compile;
 pub use engine::{definitions, reference};
 pub use limits::thread;
-pub use run::run;
+pub use run::{Terms, run};
 
 /// A script and the libraries it imports, compiled and checked.
 #[derive(Clone)]

@@ -1,50 +1,48 @@
 //! Turns cron slots and watch events into runs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::chore::{EventType, Trigger, TriggerKind};
+use crate::backend::metrics::ScriptMetrics;
+use crate::chore::{ChoreName, Trigger, TriggerKind};
 use crate::cluster::lease::{Fence, Leadership};
-use crate::cluster::watch::Cache;
-use crate::dispatch::{Dispatcher, Job, Workers};
+use crate::dispatch::{Dispatcher, Job};
 use crate::library::{Chore, Library, Snapshot};
 use crate::run::event::Event;
+use crate::status::StatusRegistry;
 
-mod board;
 mod cron;
-mod delivery;
 pub mod finalizer;
 mod slots;
-mod watch;
+pub mod watch;
 
-pub use board::Board;
+pub use slots::SlotStore;
 
 /// Starts and stops the triggers of the loaded chores, while this replica leads.
-#[derive(Clone)]
 pub struct Triggers {
-    dispatcher: Dispatcher,
-    board: Board,
-    workers: Workers<delivery::Delivery>,
-    finished_slots: slots::Memory,
+    pub dispatcher: Dispatcher,
+    pub status: StatusRegistry,
+    pub slots: SlotStore,
+    pub watches: watch::Watches,
+    pub script_metrics: Arc<ScriptMetrics>,
 }
 
 /// One trigger of one chore, for as long as it is switched on.
-struct Armed {
+struct LiveTrigger {
     name: String,
     /// Follows each reload, so the trigger itself can go on.
     chore: Arc<RwLock<Arc<Chore>>>,
-    chore_name: String,
+    chore_name: ChoreName,
     dry_run: bool,
     dispatcher: Dispatcher,
     fence: Fence,
-    disarmed: CancellationToken,
-    finished_slots: slots::Memory,
+    stopped: CancellationToken,
 }
 
-impl Armed {
+impl LiveTrigger {
     fn is_wanted(&self) -> bool {
         is_on(&self.dispatcher, &self.chore_name, &self.name)
     }
@@ -56,7 +54,7 @@ impl Armed {
 }
 
 /// Whether the chore is loaded and not suspended, with a trigger of this name.
-fn is_on(dispatcher: &Dispatcher, chore: &str, trigger: &str) -> bool {
+fn is_on(dispatcher: &Dispatcher, chore: &ChoreName, trigger: &str) -> bool {
     dispatcher
         .loaded(chore)
         .is_some_and(|chore| !chore.spec.suspend && chore.spec.triggers.iter().any(|one| one.name == trigger))
@@ -64,36 +62,28 @@ fn is_on(dispatcher: &Dispatcher, chore: &str, trigger: &str) -> bool {
 
 struct ActiveChore {
     chore: Arc<RwLock<Arc<Chore>>>,
+    allowance: Arc<watch::Allowance>,
     triggers: Vec<ActiveTrigger>,
+    /// Its watches that had a finalizer and were stopped by `suspend` or `dryRun`, which release nothing.
+    unswept: Vec<Arc<watch::Source>>,
 }
 
 struct ActiveTrigger {
     trigger: Trigger,
     dry_run: bool,
-    cache: Option<Arc<Cache>>,
-    _disarm: DropGuard,
+    source: Option<Arc<watch::Source>>,
+    _stop: DropGuard,
 }
 
 /// The triggers of one term as leader.
 struct Term<'a> {
     triggers: &'a Triggers,
     fence: Fence,
-    active: BTreeMap<String, ActiveChore>,
+    active: BTreeMap<ChoreName, ActiveChore>,
 }
 
 impl Triggers {
-    pub fn new(dispatcher: Dispatcher, board: Board, workers: usize) -> Self {
-        let workers = Workers::new("watch", workers, dispatcher.runner().services().settings.max_limits.memory);
-        Self { dispatcher, board, workers, finished_slots: slots::Memory::default() }
-    }
-
-    /// How many watch events of a chore are waiting.
-    pub fn queue_depth(&self) -> impl Fn(&str) -> usize + Send + Sync + use<> {
-        let workers = self.workers.clone();
-        move |chore| workers.depth(chore)
-    }
-
-    /// Runs until it is dropped, which disarms every trigger.
+    /// Runs until it is dropped, which stops every trigger.
     pub async fn run(self, mut library: Library, leadership: Leadership) {
         loop {
             let mut term = Term { triggers: &self, fence: leadership.elected().await, active: BTreeMap::new() };
@@ -113,14 +103,14 @@ impl Triggers {
 
 impl Term<'_> {
     fn follow(&mut self, snapshot: &Snapshot) {
-        let loaded: BTreeMap<&String, &Arc<Chore>> =
+        let loaded: BTreeMap<&ChoreName, &Arc<Chore>> =
             snapshot.entries.iter().filter_map(|(name, entry)| Some((name, entry.chore.as_ref()?))).collect();
-        let removed: BTreeSet<String> = self.active.keys().filter(|name| !loaded.contains_key(name)).cloned().collect();
-        for name in removed {
-            if let Some(gone) = self.active.remove(&name) {
-                gone.triggers.iter().for_each(|old| self.forget_slots(&name, &old.trigger));
+        let removed: Vec<_> = self.active.extract_if(.., |name, _| !loaded.contains_key(name)).collect();
+        for (name, gone) in removed {
+            for old in gone.triggers {
+                self.forget_slots(&name, &old.trigger);
             }
-            self.switch_off(&name);
+            self.publish(&name, &[]);
         }
         for (name, chore) in loaded {
             if self.active.get(name).is_none_or(|active| !Arc::ptr_eq(&active.chore.read(), chore)) {
@@ -130,15 +120,19 @@ impl Term<'_> {
     }
 
     fn update(&mut self, chore: &Arc<Chore>) {
-        let (spec, dispatcher) = (&chore.spec, &self.triggers.dispatcher);
-        let dry_run = spec.dry_run || dispatcher.runner().dry_run;
+        let spec = &chore.spec;
+        let dry_run = self.triggers.dispatcher.is_dry_run(spec);
         let previous = self.active.remove(&spec.name);
         let is_first = previous.is_none();
-        let ActiveChore { chore: current, triggers: mut old } = previous
-            .unwrap_or_else(|| ActiveChore { chore: Arc::new(RwLock::new(chore.clone())), triggers: Vec::new() });
-        *current.write() = chore.clone();
+        let mut active = previous.unwrap_or_else(|| ActiveChore {
+            chore: Arc::new(RwLock::new(chore.clone())),
+            allowance: Arc::default(),
+            triggers: Vec::new(),
+            unswept: Vec::new(),
+        });
+        *active.chore.write() = chore.clone();
 
-        let mut triggers = Vec::new();
+        let mut old = std::mem::take(&mut active.triggers);
         for trigger in &spec.triggers {
             if spec.suspend {
                 self.forget_slots(&spec.name, trigger);
@@ -147,75 +141,84 @@ impl Term<'_> {
             // A watch that goes from dry run to live has to meet its objects again.
             let is_watch = matches!(trigger.kind, TriggerKind::Watch(_));
             let same = old.iter().position(|old| old.trigger == *trigger && (old.dry_run == dry_run || !is_watch));
-            triggers.push(match same {
+            let running = match same {
                 Some(index) => old.swap_remove(index),
-                None => self.arm(&current, trigger, dry_run, is_first),
-            });
+                None => self.start(&active, trigger, dry_run, is_first),
+            };
+            active.triggers.push(running);
         }
-        for gone in old.iter().filter(|old| spec.triggers.iter().all(|trigger| trigger.name != old.trigger.name)) {
-            self.forget_slots(&spec.name, &gone.trigger);
+        for stopped in old {
+            if spec.triggers.iter().all(|trigger| trigger.name != stopped.trigger.name) {
+                self.forget_slots(&spec.name, &stopped.trigger);
+            }
+            if !stopped.dry_run && matches!(&stopped.trigger.kind, TriggerKind::Watch(watch) if watch.finalizer) {
+                active.unswept.extend(stopped.source);
+            }
         }
-        drop(old);
-        self.publish(&spec.name, &triggers);
-        self.active.insert(spec.name.clone(), ActiveChore { chore: current, triggers });
+        if !spec.suspend && !dry_run {
+            for source in active.unswept.drain(..) {
+                tokio::spawn(watch::release_abandoned(source));
+            }
+        }
+        self.publish(&spec.name, &active.triggers);
+        self.active.insert(spec.name.clone(), active);
     }
 
-    fn arm(&self, chore: &Arc<RwLock<Arc<Chore>>>, trigger: &Trigger, dry_run: bool, is_first: bool) -> ActiveTrigger {
-        let disarmed = CancellationToken::new();
-        let armed = Arc::new(Armed {
+    fn start(&self, active: &ActiveChore, trigger: &Trigger, dry_run: bool, is_first: bool) -> ActiveTrigger {
+        let stopped = CancellationToken::new();
+        let live = Arc::new(LiveTrigger {
             name: trigger.name.clone(),
-            chore: chore.clone(),
-            chore_name: chore.read().spec.name.clone(),
+            chore: active.chore.clone(),
+            chore_name: active.chore.read().spec.name.clone(),
             dry_run,
             dispatcher: self.triggers.dispatcher.clone(),
             fence: self.fence.clone(),
-            disarmed: disarmed.clone(),
-            finished_slots: self.triggers.finished_slots.clone(),
+            stopped: stopped.clone(),
         });
-        let mut cache = None;
+        let mut source = None;
         match &trigger.kind {
-            TriggerKind::Cron(cron) => drop(tokio::spawn(disarmed.clone().run_until_cancelled_owned(cron::keep_time(
-                armed,
-                cron.clone(),
-                is_first,
-            )))),
-            TriggerKind::Startup { retries } => {
-                drop(tokio::spawn(cron::run_when_free(armed, Event::new(EventType::Startup), *retries)))
+            TriggerKind::Cron(cron) => {
+                let slots = self.triggers.slots.of(&live.chore_name, &trigger.name, &cron.schedule, &self.fence);
+                let timer = cron::keep_time(live, cron.clone(), slots, is_first);
+                tokio::spawn(stopped.clone().run_until_cancelled_owned(timer));
             }
-            TriggerKind::Watch(watch) => cache = watch::start(armed, watch.clone(), self.triggers.workers.clone()),
+            TriggerKind::Startup { retries } => _ = tokio::spawn(cron::run_at_startup(live, *retries)),
+            TriggerKind::Watch(watch) => {
+                source = self.triggers.watches.start(live, watch.clone(), active.allowance.clone())
+            }
             TriggerKind::Admission(_) => {}
         }
-        ActiveTrigger { trigger: trigger.clone(), dry_run, cache, _disarm: disarmed.drop_guard() }
+        ActiveTrigger { trigger: trigger.clone(), dry_run, source, _stop: stopped.drop_guard() }
     }
 
     /// A trigger that comes back later must not catch up on the time that it was off.
-    fn forget_slots(&self, chore: &str, trigger: &Trigger) {
+    fn forget_slots(&self, chore: &ChoreName, trigger: &Trigger) {
         if let TriggerKind::Cron(cron) = &trigger.kind {
-            let slots = slots::Slots::new(&self.triggers.dispatcher, chore, &trigger.name, &cron.schedule, &self.fence);
-            let (dispatcher, chore, name) = (self.triggers.dispatcher.clone(), chore.to_owned(), trigger.name.clone());
+            let slots = self.triggers.slots.of(chore, &trigger.name, &cron.schedule, &self.fence);
+            let (dispatcher, chore, name) = (self.triggers.dispatcher.clone(), chore.clone(), trigger.name.clone());
             tokio::spawn(async move { slots.forget(|| is_on(&dispatcher, &chore, &name)).await });
         }
     }
 
-    fn publish(&self, chore: &str, triggers: &[ActiveTrigger]) {
-        let watches: Vec<_> =
-            triggers.iter().filter_map(|active| Some((active.trigger.name.clone(), active.cache.clone()?))).collect();
-        self.triggers.dispatcher.runner().set_caches(chore, watches.iter().map(|(_, cache)| cache.clone()).collect());
-        self.triggers.board.set_watches(chore, watches);
-        // An edit may be the fix that failed runs wait for, and those of disarmed triggers must leave the queue.
-        self.triggers.workers.resume_all(chore);
-    }
-
-    fn switch_off(&self, chore: &str) {
-        self.publish(chore, &[]);
+    fn publish(&self, chore: &ChoreName, triggers: &[ActiveTrigger]) {
+        let watches: Vec<_> = triggers
+            .iter()
+            .filter_map(|active| Some((active.trigger.name.clone(), active.source.as_ref()?.cache().clone())))
+            .collect();
+        self.triggers.dispatcher.set_caches(chore, watches.iter().map(|(_, cache)| cache.clone()).collect());
+        self.triggers.status.set_watches(chore, watches);
+        // An edit may be the fix that failed runs wait for, and those of stopped triggers must leave the queue.
+        self.triggers.watches.retry_now(chore);
     }
 }
 
 impl Drop for Term<'_> {
     fn drop(&mut self) {
-        let names: Vec<String> = std::mem::take(&mut self.active).into_keys().collect();
-        names.iter().for_each(|name| self.switch_off(name));
+        let names: Vec<ChoreName> = std::mem::take(&mut self.active).into_keys().collect();
+        for name in &names {
+            self.publish(name, &[]);
+        }
         // The next leader reports these, and a second, frozen copy would be counted twice.
-        self.triggers.dispatcher.runner().services().metrics.retain(|_| false);
+        self.triggers.script_metrics.retain(|_| false);
     }
 }

@@ -17,7 +17,7 @@ use crate::cluster::lease::Leadership;
 use crate::dispatch::Dispatcher;
 use crate::library::Library;
 use crate::listener;
-use crate::trigger::Board;
+use crate::status::StatusRegistry;
 
 mod auth;
 mod capacity;
@@ -65,7 +65,7 @@ pub struct Options {
 pub struct Context {
     pub library: Library,
     pub dispatcher: Dispatcher,
-    pub board: Board,
+    pub status: StatusRegistry,
     pub leadership: Leadership,
     pub clusters: Clusters,
     pub settings: Arc<Settings>,

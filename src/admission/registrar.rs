@@ -159,7 +159,7 @@ impl Registrar {
         }
     }
 
-    /// Says on the board what each trigger waits for, and returns whether all are registered.
+    /// Says in the status what each trigger waits for, and returns whether all are registered.
     fn report(&self, snapshot: &Snapshot) -> bool {
         let mut all_registered = true;
         for hook in hooks(snapshot) {
@@ -173,7 +173,7 @@ impl Registrar {
                     Some(self.problem.clone().unwrap_or_else(|| "the leader has not registered its webhook yet".into()))
                 }
             };
-            hook.report(&self.context.board, TriggerHealth { waiting, ..Default::default() });
+            hook.report(&self.context.status, TriggerHealth { waiting, ..Default::default() });
         }
         all_registered
     }

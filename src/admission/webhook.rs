@@ -8,19 +8,7 @@ use crate::chore::status::TriggerHealth;
 use crate::chore::{AdmissionTrigger, DOMAIN, FailurePolicy, TriggerKind};
 use crate::kubernetes::selector::Selector;
 use crate::library::{Chore, Snapshot};
-use crate::trigger::Board;
-
-/// These keep nodes and the control plane going, as do the members of `system:nodes`.
-const CONTROL_PLANE: [&str; 6] = [
-    "system:apiserver",
-    "system:kube-scheduler",
-    "system:kube-proxy",
-    "system:serviceaccount:kube-system:node-controller",
-    "system:serviceaccount:kube-system:cloud-node-controller",
-    "system:serviceaccount:kube-system:certificate-controller",
-];
-/// Without an account for each controller, this identity also creates the Pods of every workload.
-const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
+use crate::status::StatusRegistry;
 
 #[derive(Clone, Copy)]
 pub struct Hook<'a> {
@@ -56,18 +44,8 @@ impl Hook<'_> {
         format!("{}.{}.{DOMAIN}", self.trigger_name, self.chore.spec.name)
     }
 
-    pub fn report(&self, board: &Board, health: TriggerHealth) {
-        board.set(&self.chore.spec.name, self.trigger_name, health);
-    }
-
-    /// The trigger's own, less the exempt namespaces.
-    pub fn namespace_selector(&self, own_namespace: &str) -> String {
-        let written = self.trigger.namespace_selector.trim();
-        if self.trigger.include_system {
-            return written.into();
-        }
-        let comma = if written.is_empty() { "" } else { "," };
-        format!("{written}{comma}kubernetes.io/metadata.name notin (kube-system,{own_namespace})")
+    pub fn report(&self, status: &StatusRegistry, health: TriggerHealth) {
+        status.set_webhook(&self.chore.spec.name, self.trigger_name, health);
     }
 
     /// The entry, but for its `clientConfig`. It spells out every default, so it equals what the server stores.
@@ -92,7 +70,7 @@ impl Hook<'_> {
                 "scope": "*",
             }],
         });
-        if let Some(condition) = match_condition(trigger, own_namespace) {
+        if let Some(condition) = self.match_condition(own_namespace) {
             entry["matchConditions"] = json!([condition]);
         }
         if trigger.mutating {
@@ -100,28 +78,4 @@ impl Hook<'_> {
         }
         Ok(entry)
     }
-}
-
-/// The API server applies this itself, so it holds while the daemon is down.
-fn match_condition(trigger: &AdmissionTrigger, own_namespace: &str) -> Option<Value> {
-    let resource = &trigger.resource;
-    if trigger.include_system {
-        // Without these the daemon can't start, and a review that used state would set off another.
-        let holds_own_objects =
-            resource.is("configmaps", "") || resource.is("secrets", "") || resource.is("leases", "coordination.k8s.io");
-        let expression = format!(
-            "!(has(request.namespace) && request.namespace == '{own_namespace}' && has(request.name) \
-             && (request.name == 'kubechore' || request.name.startsWith('kubechore-')))"
-        );
-        return holds_own_objects.then(|| json!({"name": "not-the-daemons-own", "expression": expression}));
-    }
-    let is_pods = resource.is("pods", "") && resource.subresource.is_none();
-    let unless_creating = if is_pods { " && request.operation != 'CREATE'" } else { "" };
-    let expression = format!(
-        "!(has(request.userInfo.groups) && 'system:nodes' in request.userInfo.groups) \
-         && !(has(request.userInfo.username) && (request.userInfo.username in {} \
-         || (request.userInfo.username == '{CONTROLLER_MANAGER}'{unless_creating})))",
-        json!(CONTROL_PLANE)
-    );
-    Some(json!({"name": "not-a-node-or-the-control-plane", "expression": expression}))
 }

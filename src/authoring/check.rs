@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::chore::settings::Settings;
-use crate::chore::{ChoreSpec, TriggerKind};
+use crate::chore::{ChoreName, ChoreSpec, TriggerKind};
 use crate::cluster::Clusters;
 use crate::diagnostic::Diagnostic;
 use crate::library::{self, Folders, Snapshot, Sources};
@@ -23,11 +23,11 @@ impl Check {
     pub fn offline(folders: Folders, settings: &Settings, names: &[String]) -> Result<Self, String> {
         let sources = library::read(&folders);
         let mut snapshot = library::build(&sources, settings, None);
-        if let Some(unknown) = names.iter().find(|name| !snapshot.entries.contains_key(*name)) {
-            let hint = crate::config::yaml::suggest(unknown, snapshot.entries.keys().map(String::as_str));
+        if let Some(unknown) = names.iter().find(|name| !snapshot.entries.contains_key(name.as_str())) {
+            let hint = crate::config::yaml::suggest(unknown, snapshot.entries.keys().map(ChoreName::as_str));
             return Err(format!("there is no chore `{unknown}` in {}: {hint}", folders.schedules.display()));
         }
-        snapshot.entries.retain(|name, _| names.is_empty() || names.contains(name));
+        snapshot.entries.retain(|name, _| names.is_empty() || names.iter().any(|wanted| wanted == name.as_str()));
 
         let mut problems = if names.is_empty() { snapshot.problems.clone() } else { Vec::new() };
         let mut compiled = BTreeSet::new();
@@ -40,7 +40,7 @@ impl Check {
         left_over.extend(snapshot.scripts.keys().filter(|_| names.is_empty()));
         // A script has errors of its own even where its chore file is broken or missing.
         for file in left_over.difference(&compiled) {
-            let spec = ChoreSpec { script: (*file).clone(), ..ChoreSpec::named("unknown") };
+            let spec = ChoreSpec { script: (*file).clone(), ..ChoreSpec::named(&ChoreName::adhoc()) };
             let found = script::compile(&spec, &snapshot.scripts).err().unwrap_or_default();
             problems.extend(found.into_iter().filter(Diagnostic::is_error));
         }
@@ -54,7 +54,7 @@ impl Check {
     /// Adds the resources that the clusters don't serve, and the rights that this account lacks.
     pub async fn live(&mut self, clusters: &Clusters) {
         for (name, entry) in &self.snapshot.entries {
-            let (Some(chore), Some(file)) = (&entry.chore, self.sources.chore_file(name)) else { continue };
+            let (Some(chore), Some(file)) = (&entry.chore, self.sources.chore_file(name.as_str())) else { continue };
             let granted = chore.spec.account_permissions().resources;
             let mut used: BTreeSet<_> = granted.iter().map(|grant| (grant.cluster.as_str(), &grant.resource)).collect();
             used.extend(chore.spec.triggers.iter().filter_map(|trigger| match &trigger.kind {

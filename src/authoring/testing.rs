@@ -15,11 +15,14 @@ use crate::library::{self, Chore, Folders, Sources};
 
 mod canned;
 mod clusters;
-mod delivery;
+mod draft;
+mod events;
 pub mod junit;
 mod matching;
+mod reviews;
 mod scene;
 mod verify;
+mod watches;
 
 /// A test file and the chores that it can name, as they were when read.
 #[derive(PartialEq)]

@@ -4,16 +4,13 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+use super::ChoreName;
 use super::permission::{Permissions, Verb};
 use super::trigger::{Trigger, TriggerKind, WatchTrigger};
 
-/// The domain of the labels, annotations and finalizers that kubechore owns.
-pub const DOMAIN: &str = "kubechore.dev";
-
 #[derive(Debug, Clone, PartialEq)]
 pub struct ChoreSpec {
-    /// A DNS label.
-    pub name: String,
+    pub name: ChoreName,
     pub description: String,
     pub script: String,
     pub suspend: bool,
@@ -30,14 +27,14 @@ pub struct ChoreSpec {
 
 impl ChoreSpec {
     /// A chore with every default, no trigger and no permission.
-    pub fn named(name: &str) -> Self {
+    pub fn named(name: &ChoreName) -> Self {
         Self {
-            name: name.into(),
+            name: name.clone(),
             description: String::new(),
             script: format!("{name}.rhai"),
             suspend: false,
             dry_run: false,
-            state_name: name.into(),
+            state_name: name.to_string(),
             params: Map::new(),
             triggers: Vec::new(),
             permissions: Permissions::default(),
@@ -67,11 +64,6 @@ impl ChoreSpec {
             .extend(self.watches().filter(|watch| watch.finalizer).map(|watch| watch.grant(&[Verb::Patch])));
         permissions
     }
-}
-
-/// The finalizer that a chore's `finalizer: true` puts on objects.
-pub fn finalizer_name(chore: &str) -> String {
-    format!("{DOMAIN}/{chore}")
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

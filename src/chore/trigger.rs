@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cron::Schedule;
 use super::permission::{ResourceGrant, Verb};
+use crate::kubernetes::ListOptions;
 use crate::kubernetes::resource::ResourceName;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -45,6 +46,15 @@ pub struct WatchScope {
 }
 
 impl WatchScope {
+    /// The list that holds what the watch sees.
+    pub fn list_options(&self) -> ListOptions {
+        ListOptions {
+            label_selector: self.label_selector.clone(),
+            field_selector: self.field_selector.clone(),
+            metadata_only: self.metadata_only,
+        }
+    }
+
     pub fn has_selector(&self) -> bool {
         !self.label_selector.is_empty() || !self.field_selector.is_empty()
     }

@@ -4,12 +4,12 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use super::args::{self, Global};
-use crate::chore::finalizer_name;
+use crate::chore::finalizer_prefix;
+use crate::cluster::Cluster;
 use crate::cluster::lease::Fence;
-use crate::cluster::{Cluster, ListOptions};
 use crate::fault::Fault;
 use crate::kubernetes::resource::ResourceName;
-use crate::kubernetes::{Api, Object};
+use crate::kubernetes::{Api, ListOptions, Object};
 use crate::trigger::finalizer::Finalizer;
 
 #[derive(clap::Args)]
@@ -74,9 +74,9 @@ async fn searched(cluster: &Cluster, named: &[ResourceName]) -> Result<(Vec<Arc<
 }
 
 async fn release(cluster: &Cluster, api: &Api, arguments: &Arguments, released: &mut usize) -> Result<(), Fault> {
-    let is_meant = |finalizer: &&String| match arguments.all {
-        true => finalizer.starts_with(&finalizer_name("")),
-        false => arguments.chores.iter().any(|chore| finalizer_name(chore) == **finalizer),
+    let is_meant = |finalizer: &&String| {
+        let owner = finalizer.strip_prefix(&finalizer_prefix());
+        owner.is_some_and(|owner| arguments.all || arguments.chores.iter().any(|chore| chore == owner))
     };
     let mut holders = Vec::new();
     let keep = |object: Object| {

@@ -4,25 +4,27 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow};
 use serde_json::Value;
 
+use self::object::Delivery;
 use super::args::{self, Global, Output, Usage};
 use super::{logging, plan};
+use crate::backend::Backend;
 use crate::chore::permission::{ResourceGrant, Verb};
 use crate::chore::settings::Settings;
-use crate::chore::{ChoreSpec, EventType, TriggerKind, finalizer_name};
-use crate::cluster::ListOptions;
+use crate::chore::{ChoreName, ChoreSpec, EventType};
 use crate::config::test_file;
 use crate::diagnostic::Diagnostic;
-use crate::dispatch::{ADHOC, Job, Runner};
-use crate::fault::ErrorKind;
-use crate::guard::Services;
-use crate::kubernetes::Object;
-use crate::kubernetes::resource::ResourceName;
+use crate::dispatch::{Job, Runner};
+use crate::guard::{OwnObjects, Policy};
 use crate::library::{self, Chore};
-use crate::run::RunStatus;
-use crate::run::event::{Event, Subject};
+use crate::run::event::Event;
+use crate::run::{RunRecord, RunStatus};
+
+mod object;
+
+const READ_ONLY_ADVICE: &str = "-e is read-only: add --dry-run to plan the write, or --write to make it";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -69,33 +71,38 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
         tempfile::tempfile_in(folder)
             .map_err(|error| Usage(format!("can't write --record {}: {error}", path.display())))?;
     }
-    let finished = args::runtime()?.block_on(async {
+    let is_read_only = arguments.source.is_some() && !arguments.write && !arguments.dry_run;
+    let (finished, concluded) = args::runtime()?.block_on(async {
         let (clusters, namespace) = global.connect(&settings).await?;
-        let services = Arc::new(Services::new(clusters, settings, &namespace));
-        let event = match &arguments.object {
-            Some(object) => watch_event(&services, &chore.spec, object).await?,
-            None => Event { body: arguments.body.clone(), ..Event::new(EventType::Manual) },
-        };
+        let policy = Policy::new(OwnObjects::new(&namespace), &settings);
+        let mut delivery = None;
+        if let Some(object) = &arguments.object {
+            let dry_run = arguments.dry_run || chore.spec.dry_run;
+            delivery = Some(Delivery::prepare(&chore.spec, object, &clusters, &policy.own, dry_run).await?);
+        }
         if arguments.source.is_none() {
             anstream::eprintln!("using the state `{}` in namespace `{namespace}`", chore.spec.state_name);
         }
-        let job =
-            Job { dry_run: arguments.dry_run, record: arguments.record.is_some(), ..Job::new(chore.clone(), event) };
-        anyhow::Ok(Runner::new(services).run_once(job).await)
+        let manual = || Event { body: arguments.body.clone(), ..Event::new(EventType::Manual) };
+        let job = Job {
+            dry_run: arguments.dry_run,
+            record: arguments.record.is_some(),
+            rights_advice: is_read_only.then_some(READ_ONLY_ADVICE),
+            ..Job::new(chore.clone(), delivery.as_ref().map_or_else(manual, Delivery::event))
+        };
+        let finished = Runner::new(Backend::new(clusters, &settings, &namespace), policy).run_once(job).await;
+        let concluded = match delivery {
+            Some(delivery) => delivery.conclude(&finished.record).await,
+            None => Ok(()),
+        };
+        anyhow::Ok((finished, concluded))
     })?;
 
-    let mut record = finished.record;
-    record.has_recording = false;
-    let is_read_only = arguments.source.is_some() && !arguments.write && !arguments.dry_run;
-    if let Some(error) = record.error.as_mut().filter(|error| is_read_only && error.kind == ErrorKind::Denied)
-        && let Some((refusal, _)) = error.message.split_once("; add to its permissions: {resource")
-    {
-        error.message = format!("{refusal}; -e is read-only: add --dry-run to plan the write, or --write to make it");
-    }
+    let record = finished.record;
     match global.output {
         Output::Json => args::print(&format!("{}\n", serde_json::to_string_pretty(&record)?)),
         // A one-off read has nothing to plan, and its result should be all that a pipe gets.
-        Output::Text => plan::print_record(&crate::run::RunRecord {
+        Output::Text => plan::print_record(&RunRecord {
             dry_run: record.dry_run && !(is_read_only && record.changes.is_empty()),
             ..record.clone()
         }),
@@ -111,6 +118,7 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
             anstream::eprintln!("secrets were masked or reads left out, so it may not replay: the file says which");
         }
     }
+    concluded?;
     Ok(if record.status == RunStatus::Succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -132,53 +140,9 @@ fn load(arguments: &Arguments, global: &Global, settings: &Settings) -> anyhow::
 
 /// The terms of `-e`, where the caller's own RBAC is the limit. Dry run keeps a read-only one from changing state.
 fn one_off(settings: &Settings, may_write: bool) -> ChoreSpec {
-    let mut spec = ChoreSpec { dry_run: !may_write, ..ChoreSpec::named(ADHOC) };
+    let mut spec = ChoreSpec { dry_run: !may_write, ..ChoreSpec::named(&ChoreName::adhoc()) };
     let verbs = if may_write { &Verb::ALL[..] } else { &[Verb::Get, Verb::List] };
     let clusters = settings.clusters.keys().map(String::as_str).chain([""]);
     spec.permissions.resources = clusters.map(|cluster| ResourceGrant::on_everything(cluster, verbs)).collect();
     spec
-}
-
-/// The event that a daemon which has just started would make of the object.
-async fn watch_event(services: &Services, spec: &ChoreSpec, object: &str) -> anyhow::Result<Event> {
-    let (resource, namespace, name) = match object.split('/').collect::<Vec<_>>()[..] {
-        [resource, name] => (resource, None, name),
-        [resource, namespace, name] => (resource, Some(namespace), name),
-        _ => bail!(Usage("write --object as RESOURCE/NAME or RESOURCE/NAMESPACE/NAME".into())),
-    };
-    let resource: ResourceName = resource.parse().map_err(Usage)?;
-    if !spec.watches().any(|watch| watch.scope.resource.same_objects(&resource)) {
-        bail!(Usage(format!("`{}` has no watch trigger on {resource}", spec.name)));
-    }
-    let mut found: Vec<(&str, _, Object)> = Vec::new();
-    for trigger in &spec.triggers {
-        let TriggerKind::Watch(watch) = &trigger.kind else { continue };
-        let scope = &watch.scope;
-        let is_elsewhere = namespace.zip(scope.namespace.as_deref()).is_some_and(|(asked, watched)| asked != watched);
-        if !scope.resource.same_objects(&resource) || is_elsewhere {
-            continue;
-        }
-        let cluster = services.clusters.get(&scope.cluster)?;
-        let keep = |object: Object| {
-            if !services.own.contains(&resource, &object) && found.iter().all(|(.., known)| known.uid != object.uid) {
-                found.push((&trigger.name, watch, object));
-            }
-        };
-        let api = cluster.resolve(&scope.resource).await?;
-        cluster
-            .list_each(&api, namespace.or(scope.namespace.as_deref()), &ListOptions::of(scope).named(name), keep)
-            .await?;
-    }
-    let (trigger, watch, object) = match &found[..] {
-        [one] => one,
-        [] => bail!(
-            "`{}` watches no {resource} named `{name}`: check that it exists, and fits the trigger's namespace and selectors",
-            spec.name
-        ),
-        _ => bail!(Usage(format!("several {resource} are named `{name}`: write --object {resource}/NAMESPACE/{name}"))),
-    };
-    let is_held = watch.finalizer && object.deleting && object.has_finalizer(&finalizer_name(&spec.name));
-    let subject = Subject { initial: !is_held, ..Subject::watched(object, &watch.scope) };
-    let kind = if is_held { EventType::Finalize } else { EventType::Added };
-    Ok(Event { trigger: (*trigger).into(), subject: Some(subject), ..Event::new(kind) })
 }

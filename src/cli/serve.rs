@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::args::{self, Global};
 use super::logging;
 use super::signals::Signals;
+use crate::backend::Backend;
 use crate::daemon;
-use crate::guard::Services;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,7 +28,8 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
         let mut signals = Signals::new()?;
         let starting = async {
             let (clusters, namespace) = global.connect(&settings).await?;
-            daemon::start(arguments.daemon, folders, Services::new(clusters, settings, &namespace)).await
+            let backend = Backend::new(clusters, &settings, &namespace);
+            daemon::start(arguments.daemon, folders, settings, &namespace, backend).await
         };
         let daemon = tokio::select! {
             daemon = starting => daemon?,

@@ -16,10 +16,8 @@ use super::request::Request;
 use super::watch::Watches;
 use crate::duration;
 use crate::duration::backoff;
-use crate::fault::{ErrorKind, Fault, causes};
+use crate::fault::{Cause, ErrorKind, Fault, causes};
 
-/// Ends the message of a write that got no clear answer.
-pub const MAY_HAVE_APPLIED: &str = "; the write may have been applied, so it was not repeated";
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
 /// A write may pass through webhooks that take 30 seconds.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(35);
@@ -80,7 +78,7 @@ impl Cluster {
                 timeout = timeout.min(deadline.saturating_duration_since(Instant::now()));
             }
             let attempt = async { collect(self.open(&request).await?).await };
-            let mut failure = match request.fence.within(tokio::time::timeout(timeout, attempt)).await? {
+            let failure = match request.fence.within(tokio::time::timeout(timeout, attempt)).await? {
                 Ok(Ok(body)) => return Ok(body),
                 Ok(Err(failure)) => failure,
                 Err(_) => silence(timeout).into(),
@@ -100,7 +98,7 @@ impl Cluster {
                 continue;
             }
             if transient && !is_read && !failure.untouched {
-                failure.fault.message += MAY_HAVE_APPLIED;
+                return Err(failure.fault.may_have_applied());
             }
             return Err(failure.fault);
         }
@@ -178,7 +176,13 @@ pub(super) fn status_fault(code: u16, body: &[u8]) -> Fault {
         _ => ErrorKind::Unavailable,
     };
     let message = if status.message.is_empty() { format!("the API server answered {code}") } else { status.message };
-    Fault { kind, message, code: Some(code) }
+    // Only the server's words tell these from the other faults of their code.
+    let cause = match code {
+        404 if message.starts_with("namespaces \"") => Some(Cause::MissingNamespace),
+        422 if message.contains("Too long") => Some(Cause::TooLarge),
+        _ => None,
+    };
+    Fault { cause, ..Fault::new(kind, message).with_code(code) }
 }
 
 /// The local cluster and those that the config names.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Cluster, MAY_HAVE_APPLIED, Request};
+use super::{Cluster, Request};
 use crate::fault::Fault;
 use crate::kubernetes::decode;
 
@@ -33,7 +33,7 @@ impl Fence {
         Self(None)
     }
 
-    fn until(end: Instant) -> Self {
+    pub fn until(end: Instant) -> Self {
         Self(Some(Arc::new(Mutex::new(end))))
     }
 
@@ -61,7 +61,7 @@ impl Fence {
         };
         tokio::select! {
             biased;
-            () = closed => Err(Fault::unavailable(format!("this replica is no longer the leader{MAY_HAVE_APPLIED}"))),
+            () = closed => Err(Fault::unavailable("this replica is no longer the leader").may_have_applied()),
             done = write => Ok(done),
         }
     }

@@ -3,62 +3,21 @@
 use serde::Deserialize;
 
 use super::{Cluster, Request};
-use crate::chore::WatchScope;
 use crate::fault::Fault;
 use crate::json::parts;
 use crate::kubernetes::object::{decode_fields, unexpected};
-use crate::kubernetes::{Api, Object, decode};
+use crate::kubernetes::{Api, ListOptions, Object, decode};
 
 const PAGE_SIZE: usize = 250;
 /// The server's cost for a page grows with the whole collection, so a long list of small objects takes larger ones.
 const LARGEST_PAGE_SIZE: usize = 5000;
 const PAGE_BYTES: usize = 1 << 20;
 
-#[derive(Debug, Clone, Default)]
-pub struct ListOptions {
-    /// Empty for none.
-    pub label_selector: String,
-    /// Empty for none.
-    pub field_selector: String,
-    pub metadata_only: bool,
-}
-
-impl ListOptions {
-    /// The list that holds what a watch sees.
-    pub fn of(scope: &WatchScope) -> Self {
-        Self {
-            label_selector: scope.label_selector.clone(),
-            field_selector: scope.field_selector.clone(),
-            metadata_only: scope.metadata_only,
-        }
-    }
-
-    /// Narrows the list to the objects of one name.
-    pub fn named(mut self, name: &str) -> Self {
-        let name = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-        and(&mut self.field_selector, &format!("metadata.name={name}"));
-        self
-    }
-
-    /// Narrows the list to what a watch selects.
-    pub fn within(mut self, scope: &WatchScope) -> Self {
-        and(&mut self.label_selector, &scope.label_selector);
-        and(&mut self.field_selector, &scope.field_selector);
-        self
-    }
-
-    pub(super) fn request(&self, api: &Api, namespace: Option<&str>) -> Request {
-        Request::get(api.collection(namespace))
-            .query("labelSelector", &self.label_selector)
-            .query("fieldSelector", &self.field_selector)
-    }
-}
-
-fn and(selector: &mut String, terms: &str) {
-    if !selector.is_empty() && !terms.is_empty() {
-        selector.push(',');
-    }
-    selector.push_str(terms);
+/// A list or a watch, before its paging or its version is added.
+pub(super) fn request(api: &Api, namespace: Option<&str>, options: &ListOptions) -> Request {
+    Request::get(api.collection(namespace))
+        .query("labelSelector", &options.label_selector)
+        .query("fieldSelector", &options.field_selector)
 }
 
 pub struct Page {
@@ -95,7 +54,7 @@ impl Cluster {
         options: &ListOptions,
         token: &str,
     ) -> Result<Page, Fault> {
-        let request = options.request(api, namespace).query("limit", &size.to_string()).query("continue", token);
+        let request = request(api, namespace, options).query("limit", &size.to_string()).query("continue", token);
         let body = self.send(if options.metadata_only { request.metadata_list_only() } else { request }).await?;
         let list = decode_fields(&body)?;
         // Both are required, so that an answer which isn't a list never reads as an empty one.

@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 use tokio::sync::OwnedMutexGuard;
 
 use super::lease::Fence;
-use super::{Cluster, ListOptions, PatchKind, Request};
-use crate::chore::DOMAIN;
+use super::{Cluster, PatchKind, Request};
+use crate::chore::{ChoreName, DOMAIN};
 use crate::encoding::sha256_hex;
-use crate::fault::{ErrorKind, Fault};
+use crate::fault::{Cause, ErrorKind, Fault};
 use crate::json::parts;
-use crate::kubernetes::decode;
 use crate::kubernetes::object::unexpected;
 use crate::kubernetes::resource::ResourceName;
+use crate::kubernetes::{ListOptions, decode};
 
 const FORMAT_KEY: &str = "format";
 const FORMAT: &str = "1";
@@ -41,7 +41,8 @@ pub struct Store {
 /// A key's value, and the version of its shard at that moment.
 pub struct Reading {
     pub value: Option<Value>,
-    shard_version: Option<String>,
+    /// `None` if the shard does not exist.
+    pub shard_version: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -104,8 +105,8 @@ impl StateStore {
     }
 
     /// What the daemon remembers of a chore, in one ConfigMap.
-    pub fn internal(&self, purpose: &'static str, chore: &str) -> Store {
-        Store { all: self.clone(), purpose, name: chore.into(), sharded: false }
+    pub fn internal(&self, purpose: &'static str, chore: &ChoreName) -> Store {
+        Store { all: self.clone(), purpose, name: chore.to_string(), sharded: false }
     }
 }
 
@@ -120,17 +121,17 @@ impl Store {
         Ok(Reading { value: entry.map(|entry| entry.value), shard_version: Some(shard.metadata.resource_version) })
     }
 
-    /// Stores or removes the key, unless its shard has changed since `reading`. Then it returns false.
+    /// Stores or removes the key, unless its shard has moved on from `shard_version`. Then it returns false.
     pub async fn swap(
         &self,
         key: &str,
-        reading: &Reading,
+        shard_version: Option<&str>,
         value: Option<&Value>,
         fence: &Fence,
     ) -> Result<bool, Fault> {
         let (shard, field) = self.locate(key);
         let text = value.map(|value| json!({"key": key, "value": value}).to_string());
-        let request = match &reading.shard_version {
+        let request = match shard_version {
             // Field ownership would list every key a second time, and `[{}]` turns it off.
             Some(version) => {
                 let patch =
@@ -151,8 +152,8 @@ impl Store {
         match self.all.cluster.send(request.metadata_only().fenced(fence)).await {
             Ok(_) => Ok(true),
             Err(fault) if matches!(fault.kind, ErrorKind::Conflict | ErrorKind::AlreadyExists) => Ok(false),
-            Err(fault) if fault.is_missing_object() && reading.shard_version.is_some() => Ok(false),
-            Err(fault) if fault.message.contains("Too long") => Err(Fault::invalid(format!(
+            Err(fault) if fault.is_missing_object() && shard_version.is_some() => Ok(false),
+            Err(fault) if fault.cause == Some(Cause::TooLarge) => Err(Fault::invalid(format!(
                 "the shard `{shard}` would pass 1 MiB: remove keys, or store smaller values"
             ))),
             Err(fault) => Err(fault),
@@ -164,7 +165,8 @@ impl Store {
         let _turn = self.turn(key).await;
         loop {
             let reading = self.read(key).await?;
-            if reading.value.as_ref() == value || self.swap(key, &reading, value, fence).await? {
+            if reading.value.as_ref() == value || self.swap(key, reading.shard_version.as_deref(), value, fence).await?
+            {
                 return Ok(());
             }
         }

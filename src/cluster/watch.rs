@@ -1,11 +1,10 @@
 //! Watches that are shared by all who ask for the same scope.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
 use super::Cluster;
@@ -38,6 +37,10 @@ pub enum WatchEvent {
     Synced,
 }
 
+/// Hears of each change while the cache is locked, so whoever then reads the cache knows that it has been told.
+/// It must not wait for anything, or use that cache.
+pub type Listener = Box<dyn Fn(WatchEvent, Observed) + Send>;
+
 #[derive(Default)]
 pub(super) struct Watches {
     running: Mutex<HashMap<WatchScope, Weak<Running>>>,
@@ -57,56 +60,49 @@ impl Drop for Running {
     }
 }
 
-/// A subscriber that stops calling `next` pauses the watch. No event is dropped.
+/// Keeps a watch going, and its cache current.
 pub struct Subscription {
     running: Arc<Running>,
-    backlog: VecDeque<WatchEvent>,
-    events: mpsc::Receiver<(WatchEvent, Observed)>,
-    observed: Observed,
+    listener: Option<u64>,
 }
 
 impl Subscription {
-    /// Safe to cancel.
-    pub async fn next(&mut self) -> WatchEvent {
-        if let Some(event) = self.backlog.pop_front() {
-            return event;
-        }
-        self.backlog.shrink_to_fit();
-        match self.events.recv().await {
-            Some((event, observed)) => {
-                self.observed = observed;
-                event
-            }
-            None => std::future::pending().await,
-        }
-    }
-
-    /// Of the event that `next` returned last.
-    pub fn observed(&self) -> Observed {
-        self.observed
-    }
-
     pub fn cache(&self) -> &Arc<Cache> {
         &self.running.cache
+    }
+
+    /// The listener gets an `Added` for each object that exists, then `Synced`, then each change.
+    pub fn listen(&mut self, listener: Listener) {
+        self.stop_listening();
+        self.listener = Some(self.running.cache.add_listener(listener));
+    }
+
+    fn stop_listening(&mut self) {
+        if let Some(id) = self.listener.take() {
+            self.running.cache.remove_listener(id);
+        }
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.stop_listening();
     }
 }
 
 impl Cluster {
-    /// Starts with an `Added` for each object that exists, then `Synced`. It outlives any error.
+    /// The watch outlives any error.
     pub fn subscribe(&self, scope: WatchScope) -> Subscription {
         let mut all = self.0.watches.running.lock();
         all.retain(|_, running| running.strong_count() > 0);
-        let shared = all.get(&scope).and_then(Weak::upgrade);
-        let cache =
-            shared.as_ref().map_or_else(|| Arc::new(Cache::new(scope.clone())), |running| running.cache.clone());
-        let (backlog, events) = cache.join();
-        let running = shared.unwrap_or_else(|| {
+        let running = all.get(&scope).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let cache = Arc::new(Cache::new(scope.clone()));
             let timeout = self.0.watches.timeout.lock().unwrap_or(DEFAULT_TIMEOUT);
             let task = tokio::spawn(stream::maintain(self.clone(), cache.clone(), timeout)).abort_handle();
             Arc::new(Running { cache, task })
         });
         all.insert(scope, Arc::downgrade(&running));
-        Subscription { running, backlog, events, observed: Observed::now(true) }
+        Subscription { running, listener: None }
     }
 
     /// Replaces `DEFAULT_TIMEOUT` for the watches that start from now on.

@@ -4,10 +4,9 @@ use serde_json::{Map, Value};
 
 use super::reader::{Field, Reader, Section, shorten};
 use super::{keys, limits, permissions, yaml};
-use crate::chore::ChoreSpec;
 use crate::chore::settings::Settings;
+use crate::chore::{ChoreName, ChoreSpec};
 use crate::diagnostic::Diagnostic;
-use crate::kubernetes::resource::is_dns_label;
 
 mod params;
 mod triggers;
@@ -24,12 +23,12 @@ pub fn parse(
     overrides: &Map<String, Value>,
     settings: &Settings,
 ) -> Result<ChoreSpec, Vec<Diagnostic>> {
-    check_name(name, file).map_err(|problem| vec![problem])?;
+    let name = check_name(name, file).map_err(|problem| vec![problem])?;
     let root = yaml::tree::parse(file, text).map_err(|problem| vec![problem])?;
     let reader = Reader::new(file);
     let params = params::read(&reader, &root, overrides);
     let root = params::substitute(&reader, root, &params);
-    let spec = ChoreSpec { params, ..ChoreSpec::named(name) };
+    let spec = ChoreSpec { params, ..ChoreSpec::named(&name) };
     let spec = match reader.field(file, &root).section(keys::CHORE) {
         Some(section) => read(section, spec, settings),
         None => spec,
@@ -42,17 +41,19 @@ pub fn default_params(file: &str, text: &str) -> Result<Map<String, Value>, Diag
     Ok(params::read(&Reader::new(file), &yaml::tree::parse(file, text)?, &Map::new()))
 }
 
-pub fn check_name(name: &str, file: &str) -> Result<(), Diagnostic> {
-    name_problem(name).map_or(Ok(()), |rule| {
+pub fn check_name(name: &str, file: &str) -> Result<ChoreName, Diagnostic> {
+    parse_name(name).map_err(|rule| {
         let problem = Diagnostic::error(file, format!("`{}` can't be the name of a chore", shorten(name)));
-        Err(problem.with_hint(format!("rename the file: {rule}")))
+        problem.with_hint(format!("rename the file: {rule}"))
     })
 }
 
-fn name_problem(name: &str) -> Option<&'static str> {
-    match name {
-        "adhoc" => Some("ad-hoc scripts run under this name"),
-        name => (!is_dns_label(name)).then_some(NAME_RULE),
+/// The error is the rule that the name breaks.
+fn parse_name(name: &str) -> Result<ChoreName, &'static str> {
+    match name.parse::<ChoreName>() {
+        Ok(name) if name.is_adhoc() => Err("ad-hoc scripts run under this name"),
+        Ok(name) => Ok(name),
+        Err(_) => Err(NAME_RULE),
     }
 }
 
@@ -87,9 +88,9 @@ fn script_name(field: Field<'_>) -> Option<String> {
 
 fn state_name(field: Field<'_>) -> Option<String> {
     let name = field.filled_text()?;
-    match name_problem(name) {
-        Some(rule) => field.refuse_with_hint(format!("`{}` can't be the name of a store", shorten(name)), rule),
-        None => Some(name.into()),
+    match parse_name(name) {
+        Err(rule) => field.refuse_with_hint(format!("`{}` can't be the name of a store", shorten(name)), rule),
+        Ok(_) => Some(name.into()),
     }
 }
 

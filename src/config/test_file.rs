@@ -1,12 +1,10 @@
 //! A `*.test.yaml` file. The comments on the fields become the help text of its JSON Schema.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
-use std::str::FromStr;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 
@@ -97,7 +95,6 @@ pub struct ClusterContent {
 #[serde(deny_unknown_fields)]
 pub struct CustomResource {
     /// plural[.version].group
-    #[serde(deserialize_with = "parsed")]
     #[schemars(with = "String")]
     pub name: ResourceName,
     pub kind: String,
@@ -142,7 +139,6 @@ pub struct ApiError {
     /// The RBAC verb. By default, any.
     #[serde(default, skip_serializing_if = "is_default")]
     pub verb: Option<String>,
-    #[serde(deserialize_with = "parsed")]
     #[schemars(with = "String")]
     pub resource: ResourceName,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -321,8 +317,4 @@ impl Step {
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
-}
-
-fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: D) -> Result<T, D::Error> {
-    String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
 }

@@ -8,14 +8,15 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::gauge::ConstGauge;
 
 use crate::cluster::lease::Leadership;
+use crate::dispatch::Backlog;
 use crate::library::Library;
-use crate::trigger::Board;
+use crate::status::StatusRegistry;
 
 pub(super) struct Gauges {
     pub library: Library,
-    pub board: Board,
+    pub status: StatusRegistry,
     pub leadership: Leadership,
-    pub queue_depth: Box<dyn Fn(&str) -> usize + Send + Sync>,
+    pub backlog: Backlog,
 }
 
 impl fmt::Debug for Gauges {
@@ -43,7 +44,7 @@ impl Collector for Gauges {
         let mut family =
             encoder.encode_descriptor("kubechore_queue_depth", "Watch events that wait.", None, MetricType::Gauge)?;
         for chore in snapshot.entries.keys() {
-            ConstGauge::new((self.queue_depth)(chore) as i64)
+            ConstGauge::new(self.backlog.of(chore) as i64)
                 .encode(family.encode_family(&[("chore", chore.as_str())])?)?;
         }
         let mut family = encoder.encode_descriptor(
@@ -55,7 +56,7 @@ impl Collector for Gauges {
         for spec in snapshot.entries.values().filter_map(|entry| Some(&entry.chore.as_ref()?.spec)) {
             for trigger in &spec.triggers {
                 let labels = [("chore", spec.name.as_str()), ("trigger", trigger.name.as_str())];
-                flag(self.board.health(&spec.name, &trigger.name).waiting.is_some())
+                flag(self.status.health(&spec.name, &trigger.name).waiting.is_some())
                     .encode(family.encode_family(&labels)?)?;
             }
         }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::guard::OwnObjects;
 use crate::kubernetes::selector::Selector;
 use crate::{admission, duration, web};
 
@@ -42,6 +43,14 @@ pub struct Options {
 }
 
 impl Options {
+    pub(super) fn own_objects(&self, namespace: &str) -> OwnObjects {
+        let mut own = OwnObjects::new(namespace);
+        own.sources.clone_from(&self.config_maps);
+        own.config_maps.clone_from(&self.protect_config_map);
+        own.secrets.clone_from(&self.protect_secret);
+        own
+    }
+
     /// The suffix keeps two processes on one host from taking each other's Lease for their own.
     pub(super) fn identity(&self) -> String {
         self.identity.clone().unwrap_or_else(|| {

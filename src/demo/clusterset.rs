@@ -1,17 +1,14 @@
-//! A team's virtual clusters under a ClusterSet, and the embedded cluster's calls to admission chores.
+//! A team's virtual clusters under a ClusterSet.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::part::{Part, World};
-use crate::admission::{Hook, Reviewer, hooks};
-use crate::cluster::embedded::{Embedded, Phase, Resource};
+use super::part::Part;
+use crate::cluster::embedded::{Embedded, Resource};
 use crate::cluster::{Cluster, Request};
-use crate::kubernetes::selector::Selector;
 
 const NAMESPACE: &str = "virtual-clusters";
 const CLUSTERS: &str = "/apis/k3k.io/v1alpha1/namespaces/virtual-clusters/clusters";
@@ -45,10 +42,9 @@ impl Part for VirtualClusters {
         Ok(())
     }
 
-    fn live(self: Arc<Self>, world: World) -> BoxFuture<'static, Result<(), String>> {
+    fn live(self: Arc<Self>, cluster: Embedded) -> BoxFuture<'static, Result<(), String>> {
         Box::pin(async move {
-            let api = Cluster::new("", world.cluster.client());
-            world.cluster.clone().set_admission(move |phase, request| Box::pin(admit(world.clone(), phase, request)));
+            let api = Cluster::new("", cluster.client());
             create_cluster(&api, "dev", 1, 2).await;
             for (name, label, role) in [("dev-server-0", "role", "server"), ("dev-agent-0", "type", "agent")] {
                 let containers = json!([{"name": "k3s", "image": "rancher/k3s"}]);
@@ -86,54 +82,4 @@ async fn attempt(api: &Cluster, request: Request) {
     if let Err(fault) = api.send(request).await {
         tracing::debug!("the demo's team was refused: {fault}");
     }
-}
-
-/// What an API server does with the webhook configurations: calls each trigger that fits, in order.
-async fn admit(world: World, phase: Phase, mut request: Value) -> Result<Option<Value>, String> {
-    let snapshot = world.library.borrow().clone();
-    let reviewer = Reviewer::new(world.library.clone(), world.dispatcher.clone(), false);
-    let mut changed = false;
-    let of_phase: Vec<_> =
-        hooks(&snapshot).filter(|hook| hook.trigger.mutating == matches!(phase, Phase::Mutate)).collect();
-    for hook in of_phase {
-        if !fits(hook, &request, &world.cluster) {
-            continue;
-        }
-        let body = json!({"request": request}).to_string().into();
-        let review = reviewer.answer(&hook.chore.spec.name, hook.trigger_name, &body).await;
-        let response = review.map_err(|error| error.to_string())?["response"].take();
-        if response["allowed"] != true {
-            let message = response["status"]["message"].as_str().unwrap_or_default();
-            return Err(format!("admission webhook \"{}\" denied the request: {message}", hook.name()));
-        }
-        if let Some(patch) = response["patch"].as_str() {
-            apply(&mut request["object"], patch).map_err(|error| error.to_string())?;
-            changed = true;
-        }
-    }
-    Ok(changed.then(|| request["object"].take()))
-}
-
-fn fits(hook: Hook<'_>, request: &Value, cluster: &Embedded) -> bool {
-    let (trigger, namespace) = (hook.trigger, request["namespace"].as_str().unwrap_or_default());
-    let selects = |selector: &str, object: &Value| {
-        selector.parse::<Selector>().is_ok_and(|selector| selector.matches(&object["metadata"]["labels"]))
-    };
-    let selects_namespace = || {
-        let wanted = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
-        let mut found = cluster.find(&wanted).ok().flatten().unwrap_or(wanted);
-        found["metadata"]["labels"]["kubernetes.io/metadata.name"] = namespace.into();
-        selects(&hook.namespace_selector(super::NAMESPACE), &found)
-    };
-    let mut objects = [&request["object"], &request["oldObject"]].into_iter().filter(|object| object.is_object());
-    request["resource"]["group"] == trigger.resource.group
-        && request["resource"]["resource"] == trigger.resource.rule_resource()
-        && trigger.operations.iter().any(|operation| request["operation"] == *operation)
-        && objects.any(|object| selects(&trigger.object_selector, object))
-        && (namespace.is_empty() || selects_namespace())
-}
-
-fn apply(object: &mut Value, encoded: &str) -> anyhow::Result<()> {
-    let patch: json_patch::Patch = serde_json::from_slice(&BASE64_STANDARD.decode(encoded)?)?;
-    Ok(json_patch::patch(object, &patch)?)
 }

@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::part::{Edit, Part, World};
+use super::part::{Edit, Part};
 use crate::cluster::embedded::Embedded;
 use crate::config::yaml;
 
@@ -62,10 +62,10 @@ impl Part for Fleet {
         }
     }
 
-    fn live(self: Arc<Self>, world: World) -> BoxFuture<'static, Result<(), String>> {
+    fn live(self: Arc<Self>, cluster: Embedded) -> BoxFuture<'static, Result<(), String>> {
         Box::pin(async move {
             for tick in 0.. {
-                advance(&world.cluster, tick / ROUND, tick % ROUND)?;
+                advance(&cluster, tick / ROUND, tick % ROUND)?;
                 tokio::time::sleep(TICK).await;
             }
             Ok(())

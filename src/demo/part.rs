@@ -7,8 +7,6 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 
 use crate::cluster::embedded::Embedded;
-use crate::dispatch::Dispatcher;
-use crate::library::Library;
 
 pub trait Part: Send + Sync {
     /// How the demo's copies of the bundled files differ from those that ship.
@@ -25,7 +23,7 @@ pub trait Part: Send + Sync {
     }
 
     /// Keeps the world changing once the daemon runs. The future is dropped when the demo stops.
-    fn live(self: Arc<Self>, world: World) -> BoxFuture<'static, Result<(), String>>;
+    fn live(self: Arc<Self>, cluster: Embedded) -> BoxFuture<'static, Result<(), String>>;
 }
 
 /// Replaces the first `from` in a bundled file, such as `schedules/ttl.yaml`.
@@ -33,11 +31,4 @@ pub struct Edit {
     pub file: &'static str,
     pub from: &'static str,
     pub to: &'static str,
-}
-
-#[derive(Clone)]
-pub struct World {
-    pub cluster: Embedded,
-    pub library: Library,
-    pub dispatcher: Dispatcher,
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::part::{Part, World};
+use super::part::Part;
 use crate::cluster::embedded::Embedded;
 
 const NAMESPACE: &str = "playground";
@@ -27,12 +27,12 @@ impl Part for Playground {
         (0..APPS.len()).try_for_each(|number| cluster.put(pod(number)).map(drop))
     }
 
-    fn live(self: Arc<Self>, world: World) -> BoxFuture<'static, Result<(), String>> {
+    fn live(self: Arc<Self>, cluster: Embedded) -> BoxFuture<'static, Result<(), String>> {
         Box::pin(async move {
             for number in APPS.len().. {
                 tokio::time::sleep(TICK).await;
-                world.cluster.put(pod(number))?;
-                world.cluster.remove(&pod(number - APPS.len()))?;
+                cluster.put(pod(number))?;
+                cluster.remove(&pod(number - APPS.len()))?;
             }
             Ok(())
         })

@@ -7,23 +7,24 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, broadcast};
 
+use crate::chore::ChoreName;
 use crate::run::recording::Recording;
 use crate::run::{RunRecord, RunStatus};
 
-const RUNS_PER_SHELF: usize = 50;
+const RUNS_PER_CATEGORY: usize = 50;
 const RECORDINGS_PER_CHORE: usize = 3;
 const MAX_RECORD_BYTES: usize = 1 << 20;
 const MAX_TOTAL_BYTES: usize = 16 << 20;
 
 /// Each has its own room, so that a flood of watch runs pushes out no failure and no cron run.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Shelf {
+pub(super) enum Category {
     Failed,
     Requested,
     Frequent,
 }
 
-impl Shelf {
+impl Category {
     pub fn of(record: &RunRecord) -> Self {
         match record.status {
             RunStatus::Failed => Self::Failed,
@@ -43,14 +44,14 @@ pub struct History {
 struct Runs {
     /// With the time by which each should be over, once it has a worker.
     running: HashMap<String, (Arc<RunRecord>, Option<Instant>)>,
-    chores: HashMap<String, Shelves>,
+    chores: HashMap<ChoreName, ChoreRuns>,
     bytes: usize,
-    unsaved: BTreeSet<String>,
+    unsaved: BTreeSet<ChoreName>,
 }
 
-/// The oldest run of each shelf comes first.
+/// The oldest run of each category comes first.
 #[derive(Default)]
-struct Shelves {
+struct ChoreRuns {
     kept: [VecDeque<Kept>; 3],
     bytes: usize,
 }
@@ -71,7 +72,7 @@ impl History {
     /// Newest first.
     pub fn list(&self, chore: Option<&str>, status: Option<RunStatus>, limit: usize) -> Vec<Arc<RunRecord>> {
         let runs = self.runs.lock();
-        let shelves: Vec<&Shelves> = match chore {
+        let chore_runs: Vec<&ChoreRuns> = match chore {
             Some(chore) => runs.chores.get(chore).into_iter().collect(),
             None => runs.chores.values().collect(),
         };
@@ -79,10 +80,10 @@ impl History {
             .running
             .values()
             .map(|(record, _)| record)
-            .filter(|record| chore.is_none_or(|chore| record.chore == chore));
-        let all = shelves
+            .filter(|record| chore.is_none_or(|chore| record.chore.as_str() == chore));
+        let all = chore_runs
             .into_iter()
-            .flat_map(|shelves| shelves.kept.iter().flatten())
+            .flat_map(|chore_runs| chore_runs.kept.iter().flatten())
             .map(|kept| &kept.record)
             .chain(running);
         let mut found: Vec<_> = all.filter(|record| status.is_none_or(|status| record.status == status)).collect();
@@ -116,11 +117,11 @@ impl History {
             if record.size() > MAX_RECORD_BYTES { Arc::new(record.cut_to(MAX_RECORD_BYTES)) } else { record.clone() };
         let mut runs = self.runs.lock();
         runs.running.remove(&record.id);
-        if Shelf::of(&record) != Shelf::Frequent {
+        if Category::of(&record) != Category::Frequent {
             runs.unsaved.insert(record.chore.clone());
             self.worth_saving.notify_one();
         }
-        runs.shelve(record.clone(), recording);
+        runs.insert(record.clone(), recording);
         drop(runs);
         let _ = self.updates.send(record);
     }
@@ -129,15 +130,16 @@ impl History {
     pub(super) fn adopt(&self, records: Vec<RunRecord>) {
         let mut runs = self.runs.lock();
         for record in records {
-            let shelf = runs.chores.get(&record.chore).map(|shelves| &shelves.kept[Shelf::of(&record) as usize]);
-            if shelf.is_none_or(|shelf| shelf.iter().all(|kept| kept.record.id != record.id)) {
-                runs.shelve(Arc::new(record), None);
+            let list =
+                runs.chores.get(&record.chore).map(|chore_runs| &chore_runs.kept[Category::of(&record) as usize]);
+            if list.is_none_or(|list| list.iter().all(|kept| kept.record.id != record.id)) {
+                runs.insert(Arc::new(record), None);
             }
         }
     }
 
     /// The chores that have had a run worth storing since the last call.
-    pub(super) fn take_unsaved(&self) -> BTreeSet<String> {
+    pub(super) fn take_unsaved(&self) -> BTreeSet<ChoreName> {
         std::mem::take(&mut self.runs.lock().unsaved)
     }
 
@@ -149,38 +151,38 @@ impl History {
             .map(|(record, _)| record.clone())
     }
 
-    pub(super) fn retain(&self, keep: impl Fn(&str) -> bool) {
+    pub(super) fn retain(&self, keep: impl Fn(&ChoreName) -> bool) {
         let runs = &mut *self.runs.lock();
         runs.chores.retain(|chore, _| keep(chore));
-        runs.bytes = runs.chores.values().map(|shelves| shelves.bytes).sum();
+        runs.bytes = runs.chores.values().map(|chore_runs| chore_runs.bytes).sum();
     }
 }
 
 impl Runs {
     fn find(&self, id: &str) -> Option<&Kept> {
-        self.chores.values().flat_map(|shelves| shelves.kept.iter().flatten()).find(|kept| kept.record.id == id)
+        self.chores.values().flat_map(|chore_runs| chore_runs.kept.iter().flatten()).find(|kept| kept.record.id == id)
     }
 
-    fn shelve(&mut self, record: Arc<RunRecord>, recording: Option<Recording>) {
-        let shelves = self.chores.entry(record.chore.clone()).or_default();
-        let before = shelves.bytes;
-        let shelf = &mut shelves.kept[Shelf::of(&record) as usize];
+    fn insert(&mut self, record: Arc<RunRecord>, recording: Option<Recording>) {
+        let chore_runs = self.chores.entry(record.chore.clone()).or_default();
+        let before = chore_runs.bytes;
+        let list = &mut chore_runs.kept[Category::of(&record) as usize];
         let bytes = record.size() + recording.as_ref().map_or(0, Recording::size);
-        let index = shelf.iter().rposition(|kept| kept.record.started_at <= record.started_at).map_or(0, |at| at + 1);
-        shelf.insert(index, Kept { record, recording: recording.map(Arc::new), bytes });
-        shelves.bytes += bytes;
-        for kept in shelf.iter_mut().rev().filter(|kept| kept.recording.is_some()).skip(RECORDINGS_PER_CHORE) {
+        let index = list.iter().rposition(|kept| kept.record.started_at <= record.started_at).map_or(0, |at| at + 1);
+        list.insert(index, Kept { record, recording: recording.map(Arc::new), bytes });
+        chore_runs.bytes += bytes;
+        for kept in list.iter_mut().rev().filter(|kept| kept.recording.is_some()).skip(RECORDINGS_PER_CHORE) {
             kept.recording = None;
             Arc::make_mut(&mut kept.record).has_recording = false;
-            shelves.bytes -= std::mem::replace(&mut kept.bytes, kept.record.size()) - kept.bytes;
+            chore_runs.bytes -= std::mem::replace(&mut kept.bytes, kept.record.size()) - kept.bytes;
         }
-        if shelf.len() > RUNS_PER_SHELF {
-            shelves.bytes -= shelf.pop_front().map_or(0, |kept| kept.bytes);
+        if list.len() > RUNS_PER_CATEGORY {
+            chore_runs.bytes -= list.pop_front().map_or(0, |kept| kept.bytes);
         }
-        self.bytes = self.bytes + shelves.bytes - before;
+        self.bytes = self.bytes + chore_runs.bytes - before;
         while self.bytes > MAX_TOTAL_BYTES {
-            let Some(largest) = self.chores.values_mut().max_by_key(|shelves| shelves.bytes) else { break };
-            let Some(dropped) = largest.kept.iter_mut().max_by_key(|shelf| shelf.len()).and_then(VecDeque::pop_front)
+            let Some(largest) = self.chores.values_mut().max_by_key(|chore_runs| chore_runs.bytes) else { break };
+            let Some(dropped) = largest.kept.iter_mut().max_by_key(|list| list.len()).and_then(VecDeque::pop_front)
             else {
                 break;
             };

@@ -6,8 +6,9 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
+use crate::backend::provenance::Origin;
+use crate::chore::ChoreName;
 use crate::cluster::lease::Fence;
-use crate::guard::ledger::Cause;
 use crate::library::Chore;
 use crate::run::event::Event;
 
@@ -27,7 +28,10 @@ pub struct Job {
     /// Shortens the chore's timeout.
     pub deadline: Option<Instant>,
     pub fence: Fence,
-    pub cause: Option<Arc<Cause>>,
+    /// Of the write that triggered the run.
+    pub origin: Option<Arc<Origin>>,
+    /// How to get a right on a resource, for a run that has no chore file to add it to.
+    pub rights_advice: Option<&'static str>,
 }
 
 impl Job {
@@ -42,11 +46,12 @@ impl Job {
             clock: Vec::new(),
             deadline: None,
             fence: Fence::open(),
-            cause: None,
+            origin: None,
+            rights_advice: None,
         }
     }
 
-    pub fn name(&self) -> &str {
+    pub fn name(&self) -> &ChoreName {
         &self.chore.spec.name
     }
 }

@@ -7,6 +7,11 @@ use std::time::{Duration, Instant};
 pub type Key = Arc<str>;
 
 pub trait Work: Send + Sized + 'static {
+    /// An idle item has nothing to do by itself, but may bring one that waits or runs up to date.
+    fn is_idle(&self) -> bool {
+        false
+    }
+
     /// Offers an item of the same key that came later.
     fn merge(&mut self, newer: Self) -> Merge<Self>;
 
@@ -70,6 +75,11 @@ impl<T: Work> Queue<T> {
 
     pub fn push(&mut self, chore: &str, key: Key, item: T) {
         let Some(item) = self.merge(chore, &key, item) else { return };
+        // A running item may come back, and must then still hear of this one.
+        let line = self.lanes.get(chore).and_then(|lane| lane.lines.get(&key));
+        if line.is_none_or(|line| line.state != State::Running) && item.is_idle() {
+            return;
+        }
         let chore = self.lanes.get_key_value(chore).map_or_else(|| chore.into(), |(known, _)| known.clone());
         let lane = self.lanes.entry(chore.clone()).or_insert_with(|| Lane {
             lines: HashMap::new(),
@@ -88,7 +98,7 @@ impl<T: Work> Queue<T> {
     }
 
     /// Merges the item into one that waits, or gives it back.
-    pub fn merge(&mut self, chore: &str, key: &Key, mut item: T) -> Option<T> {
+    fn merge(&mut self, chore: &str, key: &Key, mut item: T) -> Option<T> {
         let Some(line) = self.lanes.get_mut(chore).and_then(|lane| lane.lines.get_mut(key)) else { return Some(item) };
         for (index, older) in line.items.iter_mut().enumerate().rev() {
             match older.merge(item) {
@@ -153,7 +163,7 @@ impl<T: Work> Queue<T> {
         places.into_iter().for_each(|place| self.resume(place));
     }
 
-    /// Pausing items don't count, or objects that keep failing would fill the queue and stop their watch for good.
+    /// How many items wait for a worker, or behind another. Those that are pausing don't count.
     pub fn depth(&self, chore: &str) -> usize {
         self.lanes.get(chore).map_or(0, |lane| lane.depth)
     }

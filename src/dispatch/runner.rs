@@ -1,6 +1,8 @@
-//! Makes one run: a guard, the script, and the record of both.
+//! Makes one run: the script, its guard, a live or a planning end, and the record of all three.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,14 +10,17 @@ use parking_lot::RwLock;
 use serde_json::Value;
 
 use super::Job;
-use crate::chore::EventType;
+use crate::backend::{self, Backend};
+use crate::chore::{ChoreName, EventType};
 use crate::cluster::watch::Cache;
-use crate::fault::Fault;
-use crate::guard::{Guard, Services, Terms};
-use crate::json::JsonText;
+use crate::fault::{Cause, Fault};
+use crate::guard::{self, Guard, Policy};
+use crate::json::{self, JsonText};
+use crate::masker::Masker;
+use crate::run::event::Event;
 use crate::run::recording::Recording;
-use crate::run::{ObjectRef, RunError, RunRecord, RunStatus, Verdict, diff};
-use crate::{json, script};
+use crate::run::{Deadline, ObjectRef, RunError, RunRecord, RunStatus, Verdict, diff};
+use crate::script;
 
 pub struct Finished {
     pub record: RunRecord,
@@ -26,27 +31,24 @@ pub struct Finished {
 
 #[derive(Clone)]
 pub struct Runner {
-    services: Arc<Services>,
+    backend: Backend,
+    policy: Policy,
     /// Makes every run a dry run.
     pub dry_run: bool,
-    caches: Arc<RwLock<HashMap<String, Vec<Arc<Cache>>>>>,
+    caches: Arc<RwLock<HashMap<ChoreName, Vec<Arc<Cache>>>>>,
 }
 
 impl Runner {
-    pub fn new(services: Arc<Services>) -> Self {
-        Self { services, dry_run: false, caches: Arc::default() }
-    }
-
-    pub fn services(&self) -> &Arc<Services> {
-        &self.services
+    pub fn new(backend: Backend, policy: Policy) -> Self {
+        Self { backend, policy, dry_run: false, caches: Arc::default() }
     }
 
     /// Sets what the chore's `.cached()` handles read.
-    pub fn set_caches(&self, chore: &str, caches: Vec<Arc<Cache>>) {
+    pub fn set_caches(&self, chore: &ChoreName, caches: Vec<Arc<Cache>>) {
         if caches.is_empty() {
             self.caches.write().remove(chore);
         } else {
-            self.caches.write().insert(chore.into(), caches);
+            self.caches.write().insert(chore.clone(), caches);
         }
     }
 
@@ -68,48 +70,35 @@ impl Runner {
     pub fn run(&self, job: &Job) -> Finished {
         let (spec, started) = (&job.chore.spec, Instant::now());
         let mut record = self.blank_record(job);
-        let terms = Terms {
-            run_id: job.id.clone(),
-            dry_run: record.dry_run,
-            deadline: job.deadline,
-            fence: job.fence.clone(),
-            caches: self.caches.read().get(&spec.name).cloned().unwrap_or_default(),
-            cause: job.cause.clone(),
-            record_all: job.record,
-            clock: job.clock.clone(),
-        };
-        let guard = Arc::new(Guard::new(self.services.clone(), spec, &job.event, terms));
-        let outcome = guard
+        let deadline = Deadline::after(spec.limits.timeout, job.deadline);
+        let guard = Rc::new(RefCell::new(self.guard(job, deadline, record.dry_run)));
+        let terms = script::Terms { memory: spec.limits.memory, deadline, dry_run: record.dry_run };
+        let outcome = deadline
             .check()
             .map_err(RunError::from)
-            .and_then(|()| script::run(&job.chore.program, &job.event, &spec.params, &guard));
-        let report = guard.report();
+            .and_then(|()| script::run(&job.chore.program, &job.event, &spec.params, terms, guard.clone()));
 
+        let mut guard = guard.borrow_mut();
+        let (report, masker) = (guard.take_report(), guard.masker());
         let mut value = Value::Null;
-        record.error = match outcome {
+        match outcome {
+            Err(error) => record.error = Some(error),
             Ok(outcome) => {
-                let mut error = report.failure;
+                record.error = report.failure;
                 if job.event.kind.is_admission() {
                     value = outcome.result.value();
-                    match verdict(&guard, job, &value, outcome.denial, report.warnings) {
-                        Ok(verdict) => {
-                            record.verdict = Some(verdict).filter(|verdict| error.is_none() || !verdict.allowed)
-                        }
-                        Err(fault) => error = Some(fault.into()),
+                    match verdict(masker, &job.event, &value, outcome.denial, report.warnings) {
+                        // A failed run admits nothing, but its denial stands.
+                        Ok(verdict) if record.error.is_some() && verdict.allowed => {}
+                        Ok(verdict) => record.verdict = Some(verdict),
+                        Err(fault) => record.error = Some(fault.into()),
                     }
                 }
-                record.result = guard.mask_json(outcome.result);
-                error
+                record.result = masker.json(outcome.result);
             }
-            Err(error) => Some(error),
-        };
+        }
         if let Some(error) = &mut record.error {
-            error.message = guard.mask_message(&error.message);
-            let is_requested = matches!(job.event.kind, EventType::Http | EventType::Manual);
-            if is_requested && error.message.contains("is missing") && spec.watches().next().is_some() {
-                error.message += ". A requested run has no `event.object`: `kubechore run --object` gives it one";
-            }
-            error.source = error.source.as_deref().map(|source| guard.mask_message(source));
+            present(error, masker, job);
         }
         record.status = if record.error.is_some() { RunStatus::Failed } else { RunStatus::Succeeded };
         record.logs = report.logs;
@@ -117,9 +106,31 @@ impl Runner {
         record.truncated = report.truncated;
         record.requeue_after_ms = report.requeue_after.map(|after| after.as_millis() as u64);
         record.duration_ms = started.elapsed().as_millis() as u64;
-        let recording = (job.record || record.error.is_some())
-            .then(|| guard.recording(record.started_at, &spec.params, &job.event));
+        let is_recorded = job.record || record.error.is_some();
+        let recording = is_recorded.then(|| guard.take_recording(record.started_at, &spec.params, &job.event));
         Finished { record, value, recording }
+    }
+
+    /// This is the one place where a dry run differs from a real one.
+    pub fn guard(&self, job: &Job, deadline: Deadline, dry_run: bool) -> Guard {
+        let spec = &job.chore.spec;
+        let terms = backend::Terms {
+            deadline,
+            fence: job.fence.clone(),
+            caches: self.caches.read().get(&spec.name).cloned().unwrap_or_default(),
+            origin: job.origin.clone(),
+            replayed_times: job.clock.clone(),
+        };
+        let end = if dry_run { self.backend.plan(spec, terms) } else { self.backend.live(spec, terms) };
+        let terms = guard::Terms {
+            run_id: job.id.clone(),
+            clock: self.backend.clock.clone(),
+            deadline,
+            fence: job.fence.clone(),
+            record_all: job.record,
+            rights_advice: job.rights_advice,
+        };
+        Guard::new(&self.policy, spec, &job.event, terms, end)
     }
 
     /// The record of a run that is just starting.
@@ -127,7 +138,7 @@ impl Runner {
         let event = &job.event;
         RunRecord {
             id: job.id.clone(),
-            chore: job.name().into(),
+            chore: job.name().clone(),
             version: job.chore.version.clone(),
             trigger: event.trigger.clone(),
             event: event.kind,
@@ -143,7 +154,7 @@ impl Runner {
             status: RunStatus::Running,
             reason: None,
             dry_run: self.dry_run || job.dry_run || job.chore.spec.dry_run,
-            started_at: self.services.clock.now(),
+            started_at: self.backend.clock.now(),
             duration_ms: 0,
             result: JsonText::default(),
             error: None,
@@ -157,16 +168,26 @@ impl Runner {
     }
 }
 
+/// Masks an error, and adds what only the kind of run explains.
+fn present(error: &mut RunError, masker: &Masker, job: &Job) {
+    error.message = masker.message(&error.message);
+    error.source = error.source.as_deref().map(|source| masker.message(source));
+    let is_requested = matches!(job.event.kind, EventType::Http | EventType::Manual);
+    if is_requested && error.cause == Some(Cause::MissingValue) && job.chore.spec.watches().next().is_some() {
+        error.message += ". A requested run has no `event.object`: `kubechore run --object` gives it one";
+    }
+}
+
 fn verdict(
-    guard: &Guard,
-    job: &Job,
+    masker: &Masker,
+    event: &Event,
     returned: &Value,
     denial: Option<String>,
     warnings: Vec<String>,
 ) -> Result<Verdict, Fault> {
     let mut changes = Vec::new();
-    let is_mutation = job.event.kind == EventType::Mutate && denial.is_none() && !returned.is_null();
-    if let Some(subject) = job.event.subject.as_ref().filter(|_| is_mutation) {
+    let is_mutation = event.kind == EventType::Mutate && denial.is_none() && !returned.is_null();
+    if is_mutation && let Some(subject) = &event.subject {
         let reviewed: Value = subject.object.as_ref().and_then(|json| json::parse(json).ok()).unwrap_or_default();
         // A fragment, as for a merge patch, would wipe out the rest of the object.
         if !returned["metadata"].is_object()
@@ -175,12 +196,8 @@ fn verdict(
             return Err(Fault::invalid("a `mutate` script must end with the whole changed object, or with ()"));
         }
         changes = diff::objects(&reviewed, returned);
-        guard.mask_diff(&mut changes, subject.resource.is("secrets", ""));
+        masker.diff(&mut changes, subject.resource.is("secrets", ""));
     }
-    Ok(Verdict {
-        allowed: denial.is_none(),
-        message: denial.map(|message| guard.mask_message(&message)),
-        warnings,
-        diff: changes,
-    })
+    let message = denial.as_deref().map(|message| masker.message(message));
+    Ok(Verdict { allowed: denial.is_none(), message, warnings, diff: changes })
 }

@@ -11,14 +11,14 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::Histogram;
 
-use crate::chore::EventType;
+use crate::chore::{ChoreName, EventType};
 use crate::run::{RunRecord, RunStatus};
 
 const BUCKET_SECONDS: [f64; 9] = [0.005, 0.025, 0.1, 0.5, 2.0, 10.0, 30.0, 120.0, 600.0];
 
 /// The labels are chore names and fixed words, so their number is bounded.
 #[derive(Debug, Default)]
-pub(super) struct Stats(Mutex<BTreeMap<String, ChoreStats>>);
+pub(super) struct Stats(Mutex<BTreeMap<ChoreName, ChoreStats>>);
 
 #[derive(Debug)]
 struct ChoreStats {
@@ -49,11 +49,11 @@ impl Stats {
         }
     }
 
-    pub fn count_loop(&self, chore: &str) {
-        self.0.lock().entry(chore.into()).or_default().loops += 1;
+    pub fn count_loop(&self, chore: &ChoreName) {
+        self.0.lock().entry(chore.clone()).or_default().loops += 1;
     }
 
-    pub fn retain(&self, keep: impl Fn(&str) -> bool) {
+    pub fn retain(&self, keep: impl Fn(&ChoreName) -> bool) {
         self.0.lock().retain(|chore, _| keep(chore));
     }
 }

@@ -5,13 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use tokio::sync::Notify;
 
 use super::queue::{Key, Merge, Queue, Taken, Work};
+use crate::chore::ChoreName;
 use crate::script;
 
-/// How many items one chore may have waiting before `room` holds its producer back.
-const CAPACITY: usize = 4096;
 const IDLE_LIFETIME: Duration = Duration::from_secs(45);
 
 pub struct Workers<T>(Arc<Shared<T>>);
@@ -22,7 +20,6 @@ struct Shared<T> {
     max_memory: u64,
     state: Mutex<State<T>>,
     work_arrived: Condvar,
-    room_freed: Notify,
 }
 
 struct State<T> {
@@ -43,41 +40,19 @@ impl<T: Work> Workers<T> {
     pub fn new(name: &'static str, most_threads: usize, max_memory: u64) -> Self {
         let queue = Queue::new((most_threads - most_threads.div_ceil(5)).max(1));
         let state = Mutex::new(State { queue, threads: 0, free: 0 });
-        Self(Arc::new(Shared {
-            name,
-            most_threads,
-            max_memory,
-            state,
-            work_arrived: Condvar::new(),
-            room_freed: Notify::new(),
-        }))
+        Self(Arc::new(Shared { name, most_threads, max_memory, state, work_arrived: Condvar::new() }))
     }
 
-    pub fn push(&self, chore: &str, key: Key, item: T) {
-        self.change(|queue| queue.push(chore, key, item));
+    pub fn push(&self, chore: &ChoreName, key: Key, item: T) {
+        self.change(|queue| queue.push(chore.as_str(), key, item));
     }
 
-    /// Merges the item into one that waits, and otherwise drops it.
-    pub fn merge(&self, chore: &str, key: &Key, item: T) {
-        self.change(|queue| drop(queue.merge(chore, key, item)));
+    pub fn resume_all(&self, chore: &ChoreName) {
+        self.change(|queue| queue.resume_all(chore.as_str()));
     }
 
-    pub fn resume_all(&self, chore: &str) {
-        self.change(|queue| queue.resume_all(chore));
-    }
-
-    pub fn depth(&self, chore: &str) -> usize {
-        self.0.state.lock().queue.depth(chore)
-    }
-
-    /// Waits until the chore's lane is not full.
-    pub async fn room(&self, chore: &str) {
-        while self.depth(chore) >= CAPACITY {
-            let freed = self.0.room_freed.notified();
-            if self.depth(chore) >= CAPACITY {
-                freed.await;
-            }
-        }
+    pub fn depth(&self, chore: &ChoreName) -> usize {
+        self.0.state.lock().queue.depth(chore.as_str())
     }
 
     fn change(&self, apply: impl FnOnce(&mut Queue<T>)) {
@@ -112,16 +87,10 @@ impl<T: Work> Workers<T> {
                 if state.queue.can_take() || state.queue.next_resume().is_some() {
                     self.call_a_thread(&mut state);
                 }
-                if (CAPACITY - 256..CAPACITY).contains(&state.queue.depth(&place.0)) {
-                    self.0.room_freed.notify_waiters();
-                }
                 let again =
                     MutexGuard::unlocked(&mut state, || catch_unwind(AssertUnwindSafe(|| item.run(others_wait))));
-                let (now, depth) = (Instant::now(), state.queue.depth(&place.0));
+                let now = Instant::now();
                 state.queue.finish(place, again.ok().flatten().map(|(item, pause)| (item, now + pause)));
-                if depth >= CAPACITY {
-                    self.0.room_freed.notify_waiters();
-                }
                 state.free += 1;
                 idle_until = now + IDLE_LIFETIME;
                 continue;

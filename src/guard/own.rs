@@ -22,6 +22,10 @@ impl OwnObjects {
         Self { namespace: namespace.into(), sources: None, config_maps: Vec::new(), secrets: Vec::new() }
     }
 
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
     pub(super) fn has_name(&self, resource: &ResourceName, namespace: Option<&str>, name: &str, verb: Verb) -> bool {
         let reserved = name == "kubechore" || name.starts_with("kubechore-");
         let at_home = namespace == Some(&self.namespace);
@@ -37,13 +41,13 @@ impl OwnObjects {
         }
     }
 
-    /// Whether objects here can be the daemon's by their metadata, which takes a look at them to know.
-    pub(super) fn needs_a_look(&self, resource: &ResourceName, namespace: Option<&str>) -> bool {
+    /// Whether it takes an object's metadata, and not only its name, to tell that it is the daemon's.
+    pub(super) fn is_told_by_metadata(&self, resource: &ResourceName, namespace: Option<&str>) -> bool {
         namespace == Some(&self.namespace)
             && (resource.is("secrets", "") || resource.is("configmaps", "") && self.sources.is_some())
     }
 
-    /// Only meaningful where `needs_a_look`.
+    /// Only meaningful where `is_told_by_metadata`.
     pub(super) fn has_metadata(&self, resource: &ResourceName, object: &Value) -> bool {
         let metadata = &object["metadata"];
         if resource.is("secrets", "") {
@@ -55,7 +59,7 @@ impl OwnObjects {
     pub fn contains(&self, resource: &ResourceName, object: &Object) -> bool {
         let namespace = object.namespace.as_deref();
         self.has_name(resource, namespace, &object.name, Verb::Get)
-            || self.needs_a_look(resource, namespace)
+            || self.is_told_by_metadata(resource, namespace)
                 && json::parse(&object.json).map_or(true, |object| self.has_metadata(resource, &object))
     }
 }

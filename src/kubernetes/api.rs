@@ -1,10 +1,12 @@
 //! A resource as a server serves it, and the paths of its objects.
 
+use serde::{Deserialize, Serialize};
+
 use super::resource::ResourceName;
 use crate::encoding::url_encode;
 
 /// URLs are built from this and never from a script's text.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Api {
     /// With its version, and with no subresource.
     pub resource: ResourceName,

@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::Api;
 use crate::fault::Fault;
 use crate::json;
 use crate::json::parts;
+
+/// The annotation in which kubectl keeps a copy of the whole object.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Debug, Clone)]
 pub struct Object {
@@ -81,12 +84,41 @@ impl Object {
         self.finalizers.iter().any(|finalizer| finalizer == name)
     }
 
+    /// The JSON of its type and metadata alone.
+    pub fn metadata_only(&self) -> String {
+        let fields = decode_fields(&self.json).unwrap_or_default();
+        let kept = ["apiVersion", "kind", "metadata"].into_iter();
+        let kept: Vec<String> = kept.filter_map(|key| Some(format!("\"{key}\":{}", fields.get(key)?))).collect();
+        format!("{{{}}}", kept.join(","))
+    }
+
+    /// Only its type and metadata, less the two fields that can be as large as the rest.
+    pub fn trimmed(&self) -> Self {
+        let mut object: Value = decode(self.metadata_only().as_bytes()).unwrap_or_default();
+        let removed = serde_json::json!({"metadata": {"managedFields": null, "annotations": {LAST_APPLIED: null}}});
+        json_patch::merge(&mut object, &removed);
+        Self { json: object.to_string().into(), ..self.clone() }
+    }
+
     pub fn labels(&self) -> Value {
         #[derive(Deserialize)]
         struct Labelled {
             labels: Value,
         }
         decode::<Head<Labelled>>(&self.json).map(|head| head.metadata.labels).unwrap_or_default()
+    }
+}
+
+/// Its JSON is all there is to it.
+impl Serialize for Object {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.json.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(Bytes::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }
 

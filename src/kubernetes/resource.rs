@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::diagnostic::quotable;
 
@@ -35,6 +35,11 @@ impl ResourceName {
     /// Whether both name the same stored objects, in whatever version and subresource.
     pub fn same_objects(&self, other: &Self) -> bool {
         self.is(&other.plural, &other.group)
+    }
+
+    /// One key for an object in all its versions and subresources.
+    pub fn object_key(&self, cluster: &str, namespace: Option<&str>, name: &str) -> String {
+        [cluster, &self.group, &self.plural, namespace.unwrap_or_default(), name].join("/")
     }
 
     /// The entry for the `resources` of an RBAC or webhook rule.
@@ -95,6 +100,12 @@ impl fmt::Display for ResourceName {
 impl Serialize for ResourceName {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for ResourceName {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
 }
 

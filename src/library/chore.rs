@@ -87,7 +87,7 @@ pub(super) fn compile(
     if let Some(problem) = sources.unreadable.get(&spec.script) {
         return Err(vec![problem.clone()]);
     }
-    let files = sources.pick(sources.chore_file(&spec.name));
+    let files = sources.pick(sources.chore_file(spec.name.as_str()));
     Chore::compile(spec, scripts, files)
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::last_good;
@@ -25,6 +26,8 @@ const TIME_TO_RETURN: Duration = Duration::from_millis(500);
 
 pub struct ConfigMaps {
     subscription: Subscription,
+    /// For each change, whether a ConfigMap has gone.
+    changes: mpsc::UnboundedReceiver<bool>,
     /// Set when one has gone.
     hold_until: Option<Instant>,
     origins: Origins,
@@ -58,19 +61,20 @@ impl ConfigMaps {
             field_selector: String::new(),
             metadata_only: false,
         });
-        let synced = async { while !matches!(subscription.next().await, WatchEvent::Synced) {} };
-        if timeout(FIRST_LIST, synced).await.is_err() {
+        if timeout(FIRST_LIST, subscription.cache().synced()).await.is_err() {
             anyhow::bail!("can't read the chores: {}", subscription.cache().health().waiting.unwrap_or_default());
         }
         if subscription.cache().list(None).is_empty() {
             tracing::warn!(namespace, selector, "no ConfigMap matches --config-maps yet");
         }
-        Ok(Self { subscription, hold_until: None, origins: Origins::default() })
+        let (changed, changes) = mpsc::unbounded_channel();
+        subscription.listen(Box::new(move |event, _| _ = changed.send(matches!(event, WatchEvent::Gone(_)))));
+        Ok(Self { subscription, changes, hold_until: None, origins: Origins::default() })
     }
 
     /// Waits for a change. Safe to cancel.
     pub async fn wait(&mut self) {
-        if let WatchEvent::Gone(_) = self.subscription.next().await {
+        if self.changes.recv().await == Some(true) {
             self.hold_until = Some(Instant::now() + TIME_TO_RETURN);
         }
     }
@@ -78,7 +82,7 @@ impl ConfigMaps {
     /// Lays the ConfigMaps over `sources` in the order of their names, so the last name wins.
     pub async fn add_to(&mut self, sources: &mut Sources) -> Origins {
         if let Some(end) = self.hold_until.take() {
-            while timeout_at(end, self.subscription.next()).await.is_ok() {}
+            while let Ok(Some(_)) = timeout_at(end, self.changes.recv()).await {}
         }
         let mut origins = Origins::default();
         let mut winners = BTreeMap::new();

@@ -8,11 +8,12 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Map, json};
 
 use super::{Entry, Library, Snapshot, Sources, load};
+use crate::chore::ChoreName;
 use crate::chore::settings::Settings;
-use crate::cluster::{Cluster, ListOptions, Request};
+use crate::cluster::{Cluster, Request};
 use crate::fault::{ErrorKind, Fault};
 use crate::kubernetes::resource::ResourceName;
-use crate::kubernetes::{Api, Object, decode};
+use crate::kubernetes::{Api, ListOptions, Object, decode};
 
 /// Its value is the chore's name.
 pub const LABEL: &str = "kubechore.dev/last-good";
@@ -27,19 +28,23 @@ pub struct Store {
     api: Arc<Api>,
     namespace: String,
     /// By chore, what this replica last saw or put there.
-    saved: BTreeMap<String, Files>,
+    saved: BTreeMap<ChoreName, Files>,
 }
 
 impl Store {
     /// Also returns what is stored, by chore.
-    pub async fn open(cluster: Cluster, namespace: &str) -> Result<(Self, BTreeMap<String, Files>), Fault> {
+    pub async fn open(cluster: Cluster, namespace: &str) -> Result<(Self, BTreeMap<ChoreName, Files>), Fault> {
         let api = cluster.resolve(&ResourceName::new("configmaps", "")).await?;
         let options = ListOptions { label_selector: format!("{LABEL},{FORMAT_LABEL}={FORMAT}"), ..Default::default() };
         let mut saved = BTreeMap::new();
         let visit = |object: Object| {
             let config_map: ConfigMap = decode(&object.json).unwrap_or_default();
-            let chore = config_map.metadata.labels.and_then(|mut labels| labels.remove(LABEL));
-            saved.extend(chore.filter(|chore| *object.name == object_name(chore)).zip(config_map.data));
+            let chore = config_map.metadata.labels.and_then(|labels| labels.get(LABEL)?.parse().ok());
+            if let (Some(chore), Some(files)) = (chore, config_map.data)
+                && *object.name == object_name(&chore)
+            {
+                saved.insert(chore, files);
+            }
         };
         cluster.list_each(&api, Some(namespace), &options, visit).await?;
         Ok((Self { cluster, api, namespace: namespace.into(), saved: saved.clone() }, saved))
@@ -87,7 +92,7 @@ impl Store {
         outcome
     }
 
-    async fn put(&mut self, chore: &str, files: &Files) -> Result<(), Fault> {
+    async fn put(&mut self, chore: &ChoreName, files: &Files) -> Result<(), Fault> {
         let metadata = json!({"name": object_name(chore), "labels": {LABEL: chore, FORMAT_LABEL: FORMAT}});
         let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": files});
         let replace = || self.cluster.send_optional(Request::replace(self.path(chore), &object));
@@ -97,23 +102,23 @@ impl Store {
                 created => drop(created?),
             }
         }
-        self.saved.insert(chore.into(), files.clone());
+        self.saved.insert(chore.clone(), files.clone());
         Ok(())
     }
 
-    fn path(&self, chore: &str) -> String {
+    fn path(&self, chore: &ChoreName) -> String {
         self.api.path(Some(&self.namespace), &object_name(chore), None)
     }
 }
 
-fn object_name(chore: &str) -> String {
+fn object_name(chore: &ChoreName) -> String {
     format!("kubechore-last-good-{chore}")
 }
 
 /// The stored chores that today's settings still allow.
-pub fn restore(saved: &BTreeMap<String, Files>, settings: &Settings) -> Snapshot {
+pub fn restore(saved: &BTreeMap<ChoreName, Files>, settings: &Settings) -> Snapshot {
     let entries = saved.iter().filter_map(|(name, files)| {
-        let chore = load(&Sources::from_iter(files.clone()), name, &Map::new(), settings).ok()?;
+        let chore = load(&Sources::from_iter(files.clone()), name.as_str(), &Map::new(), settings).ok()?;
         Some((name.clone(), Entry::loaded(Arc::new(chore))))
     });
     Snapshot { entries: entries.collect(), ..Snapshot::default() }

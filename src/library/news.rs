@@ -6,10 +6,12 @@ use tokio::sync::mpsc;
 
 use super::config_maps::Origins;
 use super::{Entry, Snapshot};
-use crate::cluster::{Cluster, Request, events};
+use crate::chore::ChoreName;
+use crate::cluster::{Cluster, Request};
 use crate::diagnostic::Diagnostic;
 use crate::encoding::sha256_hex;
 use crate::fault::ErrorKind;
+use crate::kubernetes;
 
 pub struct Item<'a> {
     chore: Option<&'a str>,
@@ -27,8 +29,8 @@ enum What<'a> {
 
 pub fn between<'a>(before: &'a Snapshot, after: &'a Snapshot) -> Vec<Item<'a>> {
     let version = |entry: &'a Entry| entry.chore.as_ref().map(|chore| chore.version.as_str());
-    let item = |name: &'a str, entry: &'a Entry, what| Item {
-        chore: Some(name),
+    let item = |name: &'a ChoreName, entry: &'a Entry, what| Item {
+        chore: Some(name.as_str()),
         version: version(entry),
         files: entry.files.keys().map(String::as_str).collect(),
         what,
@@ -88,7 +90,8 @@ impl Item<'_> {
         };
         let blamed = if let What::Problem(problem) = self.what { Some(problem.file.as_str()) } else { None };
         let event = |config_map: &Value| {
-            let mut event = events::manifest(config_map, blamed.is_some(), reason, &message, Timestamp::now());
+            let mut event =
+                kubernetes::event::manifest(config_map, blamed.is_some(), reason, &message, Timestamp::now());
             // Every replica, and every restart, comes to the same name, so the Event appears once.
             let identity = sha256_hex(format!("{} {message}", config_map["metadata"]).as_bytes());
             event["metadata"]["name"] = format!("kubechore-load-{}", &identity[..20]).into();

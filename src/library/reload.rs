@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::config_maps::{ConfigMaps, Origins};
 use super::folder::Changes;
 use super::{Chore, Folders, Library, Snapshot, Sources, build, last_good, missing_rights, news};
+use crate::chore::ChoreName;
 use crate::chore::settings::Settings;
 use crate::cluster::Clusters;
 use crate::diagnostic::Diagnostic;
@@ -97,7 +98,7 @@ struct Reloader {
     origins: Origins,
     built: Arc<Snapshot>,
     /// The rights that each chore's present version lacks.
-    rights: BTreeMap<String, Vec<Diagnostic>>,
+    rights: BTreeMap<ChoreName, Vec<Diagnostic>>,
     /// They run beside the reloads, so a slow cluster holds up no edit.
     checks: FuturesUnordered<RightsCheck>,
     check_turns: Arc<Semaphore>,

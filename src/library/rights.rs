@@ -114,7 +114,7 @@ pub async fn missing_rights(spec: &ChoreSpec, clusters: &Clusters) -> Vec<Diagno
             }
         }
         for (namespace, rules) in rules(missing) {
-            warnings.extend(rules.iter().map(|rule| warning(&spec.name, &name, namespace.as_deref(), rule)));
+            warnings.extend(rules.iter().map(|rule| warning(spec.name.as_str(), &name, namespace.as_deref(), rule)));
         }
     }
     warnings

@@ -7,14 +7,14 @@ use serde_json::Map;
 
 use super::chore::{self, Chore};
 use super::sources::{Sources, chore_name};
-use crate::chore::ChoreSpec;
 use crate::chore::settings::Settings;
+use crate::chore::{ChoreName, ChoreSpec};
 use crate::config::chore_file;
 use crate::diagnostic::Diagnostic;
 
 #[derive(Clone, Default)]
 pub struct Snapshot {
-    pub entries: BTreeMap<String, Entry>,
+    pub entries: BTreeMap<ChoreName, Entry>,
     pub scripts: BTreeMap<String, String>,
     /// Problems of no one chore.
     pub problems: Vec<Diagnostic>,
@@ -49,18 +49,20 @@ pub fn build(sources: &Sources, settings: &Settings, previous: Option<&Snapshot>
     problems.extend(sources.unreadable.values().filter(|problem| chore_name(&problem.file).is_none()).cloned());
     let mut names = BTreeSet::new();
     for (file, name) in sources.names().filter_map(|file| Some((file, chore_name(file)?))) {
-        if let Err(problem) = chore_file::check_name(name, file) {
-            problems.push(problem);
-        } else if !names.insert(name) {
-            let message = format!("the chore `{name}` is defined twice, and {name}.yaml wins");
-            problems.push(Diagnostic::warning(format!("{name}.yml"), message).with_hint("remove one of the files"));
+        match chore_file::check_name(name, file) {
+            Ok(name) if names.contains(&name) => {
+                let message = format!("the chore `{name}` is defined twice, and {name}.yaml wins");
+                problems.push(Diagnostic::warning(format!("{name}.yml"), message).with_hint("remove one of the files"));
+            }
+            Ok(name) => _ = names.insert(name),
+            Err(problem) => problems.push(problem),
         }
     }
-    let entry = |name: &str| {
+    let entry = |name: &ChoreName| {
         let previous = previous.and_then(|snapshot| snapshot.entries.get(name));
-        (name.to_owned(), build_entry(name, sources, &scripts, settings, previous))
+        (name.clone(), build_entry(name.as_str(), sources, &scripts, settings, previous))
     };
-    Snapshot { entries: names.into_iter().map(entry).collect(), scripts, problems, incomplete: sources.incomplete }
+    Snapshot { entries: names.iter().map(entry).collect(), scripts, problems, incomplete: sources.incomplete }
 }
 
 fn build_entry(

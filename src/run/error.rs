@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fault::{ErrorKind, Fault};
+use crate::fault::{Cause, ErrorKind, Fault};
 
 /// A failed run, with the place in the script where that is known.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -19,6 +19,8 @@ pub struct RunError {
     /// The calls that led there, innermost first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stack: Vec<Frame>,
+    #[serde(skip)]
+    pub cause: Option<Cause>,
 }
 
 /// A call of `function` made at `file` and `line`.
@@ -31,7 +33,8 @@ pub struct Frame {
 
 impl From<Fault> for RunError {
     fn from(fault: Fault) -> Self {
-        Self { kind: fault.kind, message: fault.message, file: None, line: None, source: None, stack: Vec::new() }
+        let Fault { kind, message, cause, .. } = fault;
+        Self { kind, message, file: None, line: None, source: None, stack: Vec::new(), cause }
     }
 }
 

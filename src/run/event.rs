@@ -39,6 +39,15 @@ impl Event {
             review: None,
         }
     }
+
+    /// The whole object of a watch event, unless it has been deleted.
+    pub fn stored_object(&self) -> Option<(&Subject, &Bytes)> {
+        let subject = self.subject.as_ref()?;
+        if !self.kind.is_watch() || self.kind == EventType::Deleted || subject.metadata_only {
+            return None;
+        }
+        Some((subject, subject.object.as_ref()?))
+    }
 }
 
 /// The object that an event is about. Objects are JSON text until a worker needs them.
@@ -57,6 +66,10 @@ pub struct Subject {
 }
 
 impl Subject {
+    pub fn key(&self) -> String {
+        self.resource.object_key(&self.cluster, self.namespace.as_deref(), &self.name)
+    }
+
     /// What an event of a watch on `scope` says about `object`.
     pub fn watched(object: &Object, scope: &WatchScope) -> Self {
         Self {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use crate::chore::EventType;
+use crate::chore::{ChoreName, EventType};
 use crate::json::{JsonText, given, json_size};
 use crate::run::RunError;
 
@@ -33,7 +33,8 @@ impl RunStatus {
 #[serde(rename_all = "camelCase")]
 pub struct RunRecord {
     pub id: String,
-    pub chore: String,
+    #[schema(value_type = String)]
+    pub chore: ChoreName,
     pub version: String,
     /// The trigger's name.
     pub trigger: String,
@@ -127,7 +128,11 @@ fn diff_size(diff: &[FieldChange]) -> usize {
 
 impl LogLine {
     pub fn size(&self) -> usize {
-        64 + self.message.len() + self.fields.iter().map(|(key, value)| key.len() + json_size(value)).sum::<usize>()
+        64 + self.message.len() + self.fields_size()
+    }
+
+    pub fn fields_size(&self) -> usize {
+        self.fields.iter().map(|(key, value)| key.len() + json_size(value)).sum()
     }
 }
 

@@ -22,6 +22,7 @@ mod objects;
 mod ordering;
 mod quantity;
 pub mod report;
+mod scan;
 mod standard;
 mod state;
 pub mod text;

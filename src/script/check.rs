@@ -7,12 +7,13 @@ use rhai::{AST, ASTNode, Expr, Module, Position, ScriptFuncDef, Stmt};
 
 use super::Unit;
 use super::compile::{imports, located};
-use crate::chore::ChoreSpec;
 use crate::chore::permission::Permissions;
+use crate::chore::{ChoreSpec, EventType};
 use crate::diagnostic::Diagnostic;
 
 mod calls;
 mod clashes;
+mod denials;
 mod expressions;
 mod known;
 mod rights;
@@ -45,6 +46,7 @@ pub fn program(spec: &ChoreSpec, units: &BTreeMap<String, Unit>) -> Findings {
             closure_base: 0,
             try_depth: 0,
             reachable: true,
+            branch_event: None,
             findings: &mut findings,
         };
         checker.file();
@@ -148,6 +150,8 @@ struct Checker<'a> {
     try_depth: usize,
     /// False in a function that nothing calls, such as another chore's part of a shared library.
     reachable: bool,
+    /// Within `if event.type == "…"`, that type.
+    branch_event: Option<EventType>,
     findings: &'a mut Findings,
 }
 

@@ -4,7 +4,7 @@ use rhai::{Dynamic, EvalAltResult, Position};
 
 use super::api::map_of;
 use super::{Program, limits, show};
-use crate::fault::{ErrorKind, Fault};
+use crate::fault::{Cause, ErrorKind, Fault};
 use crate::run::{Frame, RunError};
 
 pub type Thrown = Box<EvalAltResult>;
@@ -13,6 +13,8 @@ pub type Throws<T> = Result<T, Thrown>;
 const MAX_THROWN_BYTES: usize = 64 << 10;
 const MAX_SOURCE_CHARS: usize = 300;
 const MAX_FRAMES: usize = 20;
+/// The tag that takes this cause through a script, whose errors have no field for it.
+const CLUSTER_SCOPED: i32 = 1;
 
 /// Throws `#{kind, message, code}`. A fatal fault also ends the run, whatever catches it.
 pub fn throw(fault: &Fault) -> Thrown {
@@ -21,7 +23,11 @@ pub fn throw(fault: &Fault) -> Thrown {
     }
     let code = fault.code.map_or(Dynamic::UNIT, |code| i64::from(code).into());
     let fields = [("kind", fault.kind.to_string().into()), ("message", (&fault.message).into()), ("code", code)];
-    EvalAltResult::ErrorRuntime(Dynamic::from_map(map_of(fields)), Position::NONE).into()
+    let mut thrown = Dynamic::from_map(map_of(fields));
+    if fault.cause == Some(Cause::ClusterScoped) {
+        thrown.set_tag(CLUSTER_SCOPED);
+    }
+    EvalAltResult::ErrorRuntime(thrown, Position::NONE).into()
 }
 
 pub fn invalid(message: impl Into<String>) -> Thrown {
@@ -48,8 +54,7 @@ pub fn locate(program: &Program, mut error: &EvalAltResult) -> RunError {
         error = inner;
     }
     stack.reverse();
-    let (kind, message) = explain(error);
-    let mut located = placed(program, Fault::new(kind, message), file, error.position());
+    let mut located = placed(program, explain(error), file, error.position());
     if let (None, Some(frame)) = (located.line, stack.iter().find(|frame| frame.line.is_some())) {
         (located.file, located.line) = (Some(frame.file.clone()), frame.line);
     }
@@ -76,19 +81,23 @@ pub fn quote(text: &str) -> String {
 pub const DATA_RACE_HINT: &str =
     "a closure can't use the variable whose method runs it; copy what the closure needs into another variable first";
 
-fn explain(error: &EvalAltResult) -> (ErrorKind, String) {
+fn explain(error: &EvalAltResult) -> Fault {
     let plain = || {
         let text = error.to_string().replace("&str | ImmutableString | String", "string");
         text.strip_suffix(&format!(" ({})", error.position())).unwrap_or(&text).to_owned()
     };
     let missing = "a missing field reads as (), so use `?.` and `??`, or `set_path` to write";
+    let on_missing_value = |message: String| Fault::new(ErrorKind::Script, message).because(Cause::MissingValue);
     let message = match error {
         EvalAltResult::ErrorRuntime(value, _) => return explain_thrown(value),
         EvalAltResult::ErrorDotExpr(text, _) if text.contains("for type '()'") => {
-            format!("`{}` is a field of something that is missing: {missing}", text.split('\'').nth(1).unwrap_or("?"))
+            let field = text.split('\'').nth(1).unwrap_or("?");
+            return on_missing_value(format!("`{field}` is a field of something that is missing: {missing}"));
         }
         EvalAltResult::ErrorIndexingType(types, _) if types.starts_with("()") => {
-            "the indexed value is missing: use `?[key]` to read, or `set_path` to write".into()
+            return on_missing_value(
+                "the indexed value is missing: use `?[key]` to read, or `set_path` to write".into(),
+            );
         }
         EvalAltResult::ErrorFunctionNotFound(call, _) if call.contains("(()") || call.contains(", ()") => {
             format!("{}; {missing}", plain())
@@ -104,14 +113,15 @@ fn explain(error: &EvalAltResult) -> (ErrorKind, String) {
         }
         _ => plain(),
     };
-    (ErrorKind::Script, message)
+    Fault::new(ErrorKind::Script, message)
 }
 
 /// A host error keeps its kind when it is thrown again. No script can claim that a limit ended it.
-fn explain_thrown(value: &Dynamic) -> (ErrorKind, String) {
+fn explain_thrown(value: &Dynamic) -> Fault {
     let field = |name: &str| value.as_map_ref().ok()?.get(name)?.clone().into_string().ok();
     let kind = field("kind").and_then(|kind| serde_json::from_value::<ErrorKind>(kind.into()).ok());
     let message = field("message").unwrap_or_else(|| show::abridged(value, MAX_THROWN_BYTES));
     let message = if message.is_empty() { "the script threw an error without a message".into() } else { message };
-    (kind.filter(|kind| !kind.is_fatal()).unwrap_or(ErrorKind::Script), message)
+    let fault = Fault::new(kind.filter(|kind| !kind.is_fatal()).unwrap_or(ErrorKind::Script), message);
+    if value.tag() == CLUSTER_SCOPED { fault.because(Cause::ClusterScoped) } else { fault }
 }

@@ -115,7 +115,7 @@ fn look_now_and_then() {
     TICKS.set(TICKS.get().wrapping_add(1));
     if TICKS.get().is_multiple_of(TICKS_PER_LOOK) {
         let too_deep = (STACK_BASE.get().abs_diff(stack_position()) > INTERPRETER_STACK).then(too_deep);
-        if let Some(fault) = too_deep.or_else(|| run::current().guard.check().err()) {
+        if let Some(fault) = too_deep.or_else(|| run::current().host.deadline.check().err()) {
             latch(Stop::Fault(fault), GRACE_OPERATIONS);
         }
     }

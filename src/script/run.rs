@@ -10,15 +10,16 @@ use rhai::{Dynamic, EvalAltResult, FnPtr, Module, NativeCallContext, Scope};
 use serde_json::{Map, Value};
 
 use super::error::{self, DATA_RACE_HINT, Thrown, Throws, throw};
+use super::host::Host;
 use super::limits::{self, Stop};
 use super::memory::{Uncounted, counted, uncounted};
 use super::variables::Variables;
 use super::{Program, engine, json};
+use crate::effect::Handler;
 use crate::fault::{ErrorKind, Fault};
-use crate::guard::Guard;
 use crate::json::JsonText;
-use crate::run::RunError;
 use crate::run::event::Event;
+use crate::run::{Deadline, RunError};
 
 #[derive(Debug)]
 pub struct Outcome {
@@ -28,12 +29,23 @@ pub struct Outcome {
     pub denial: Option<String>,
 }
 
+/// What a script's side has to know of its run. All else is the handler's business.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    /// In bytes.
+    pub memory: u64,
+    pub deadline: Deadline,
+    /// What `event.dryRun` says.
+    pub dry_run: bool,
+}
+
 /// What the shared engine's functions know about the run that calls them.
 pub struct Run {
     pub program: Program,
     pub event: Event,
     pub params: Map<String, Value>,
-    pub guard: Arc<Guard>,
+    pub dry_run: bool,
+    pub host: Host,
     pub variables: Variables,
     /// Those imported so far, by file name.
     pub libraries: RefCell<BTreeMap<String, Arc<Module>>>,
@@ -59,14 +71,14 @@ pub fn quiet_panics_in_runs() {
     }));
 }
 
-/// Makes a call on the guard. What it allocates belongs to the host, and doesn't count as the script's memory.
-pub fn host<T>(call: impl FnOnce(&Guard) -> Result<T, Fault>) -> Throws<Uncounted<T>> {
+/// Sends effects. What that allocates belongs to the host, and doesn't count as the script's memory.
+pub fn host<T>(call: impl FnOnce(&Host) -> Result<T, Fault>) -> Throws<Uncounted<T>> {
     limits::reserve(0)?;
     let run = current();
-    uncounted(|| call(&run.guard)).transpose().map_err(|fault| throw(&fault))
+    uncounted(|| call(&run.host)).transpose().map_err(|fault| throw(&fault))
 }
 
-/// A script's closure, which the guard calls back from within [`host`].
+/// A script's closure, which a retry loop calls from within [`host`].
 pub struct Callback<'a> {
     context: &'a NativeCallContext<'a>,
     closure: &'a FnPtr,
@@ -91,7 +103,7 @@ impl<'a> Callback<'a> {
         })
     }
 
-    /// The host call's result, with the closure's own error in place of the guard's.
+    /// The host call's result, with the closure's own error in place of the loop's.
     pub fn outcome<T>(self, result: Throws<T>) -> Throws<T> {
         self.thrown.map_or(result, Err)
     }
@@ -102,19 +114,21 @@ pub fn run(
     program: &Program,
     event: &Event,
     params: &Map<String, Value>,
-    guard: &Arc<Guard>,
+    terms: Terms,
+    handler: Rc<RefCell<dyn Handler>>,
 ) -> Result<Outcome, RunError> {
     let engine = engine::shared();
     let run = Rc::new(Run {
         program: program.clone(),
         event: event.clone(),
         params: params.clone(),
-        guard: guard.clone(),
+        dry_run: terms.dry_run,
+        host: Host::new(handler, terms.deadline),
         variables: Variables::default(),
         libraries: RefCell::default(),
     });
     CURRENT.set(Some(run.clone()));
-    let (result, stop) = limits::enforce(guard.limits().memory, || {
+    let (result, stop) = limits::enforce(terms.memory, || {
         let mut scope = Scope::new();
         let evaluate = || engine.eval_ast_with_scope(&mut scope, &program.main().ast);
         let result = catch_unwind(AssertUnwindSafe(evaluate)).map_err(|panic| explain_panic(program, &*panic));
@@ -126,9 +140,12 @@ pub fn run(
     match stop {
         None => result.map(|result| Outcome { result, denial: None }),
         Some(Stop::Denial(message)) => Ok(Outcome { result: JsonText::default(), denial: Some(message) }),
-        Some(Stop::Fault(Fault { kind, message, .. })) => {
-            Err(RunError { kind, message, ..result.err().unwrap_or_else(|| in_main(program, kind, String::new())) })
-        }
+        Some(Stop::Fault(Fault { kind, message, cause, .. })) => Err(RunError {
+            kind,
+            message,
+            cause,
+            ..result.err().unwrap_or_else(|| in_main(program, kind, String::new()))
+        }),
     }
 }
 

@@ -1,23 +1,29 @@
 //! Scripts run as in production, through the guard, on the embedded cluster.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::run::Outcome;
-use super::{compile, run, thread};
+use super::{Terms, compile, run, thread};
+use crate::backend::{Backend, HttpRequest, HttpResponse, Transport};
 use crate::chore::permission::{ResourceGrant, UrlGrant, Verb};
 use crate::chore::{ChoreSpec, EventType};
 use crate::clock::Clock;
 use crate::cluster::embedded::Embedded;
 use crate::cluster::{Cluster, Clusters};
 use crate::diagnostic::Diagnostic;
+use crate::dispatch::{Job, Runner};
+use crate::effect::Handler;
 use crate::fault::Fault;
-use crate::guard::{Guard, HttpRequest, HttpResponse, Report, Services, Terms, Transport};
-use crate::run::RunError;
+use crate::guard::{Guard, OwnObjects, Policy, Report};
+use crate::library::Chore;
 use crate::run::event::{Event, Review, Subject};
+use crate::run::{Deadline, RunError};
 
 mod audit;
 mod checks;
@@ -26,6 +32,7 @@ mod language;
 mod properties;
 mod reference;
 mod sandbox;
+mod seam;
 
 const RESOURCES: [&str; 7] =
     ["configmaps", "events", "pods", "pods/status", "pods/eviction", "deployments.apps", "deployments.apps/scale"];
@@ -37,9 +44,14 @@ struct World {
     cluster: Embedded,
     libraries: BTreeMap<String, String>,
     web: Arc<Web>,
-    services: Arc<Services>,
+    backend: Backend,
+    dry_run: bool,
+    line: Line,
     _runtime: tokio::runtime::Runtime,
 }
+
+/// Makes what the script talks to out of the guard.
+type Line = fn(Rc<RefCell<Guard>>) -> Rc<RefCell<dyn Handler>>;
 
 /// Answers every request alike, and keeps them.
 #[derive(Default)]
@@ -68,17 +80,29 @@ impl World {
         ] {
             cluster.put(object).unwrap();
         }
-        let services = runtime.block_on(async {
+        let backend = runtime.block_on(async {
             let clusters =
                 Clusters::new(Cluster::new("", cluster.client()), vec![Cluster::new("garden", garden.client())]);
-            Arc::new(Services { clock, transport: web.clone(), ..Services::new(clusters, Arc::default(), "kubechore") })
+            let mut backend = Backend::new(clusters, &Arc::default(), "kubechore");
+            (backend.clock, backend.transport) = (clock, web.clone());
+            backend
         });
         let (spec, event) = (Self::chore(), Event::new(EventType::Manual));
-        Self { spec, event, cluster, libraries: BTreeMap::new(), web, services, _runtime: runtime }
+        Self {
+            spec,
+            event,
+            cluster,
+            libraries: BTreeMap::new(),
+            web,
+            backend,
+            dry_run: false,
+            line: |guard| guard,
+            _runtime: runtime,
+        }
     }
 
     fn chore() -> ChoreSpec {
-        let mut spec = ChoreSpec::named("main");
+        let mut spec = ChoreSpec::named(&"main".parse().unwrap());
         spec.params = serde_json::from_value(json!({"teams": ["a", "b"], "namespace": "team-a", "limit": 5})).unwrap();
         spec.limits.timeout = std::time::Duration::from_secs(600);
         for (cluster, resource) in RESOURCES.map(|resource| ("", resource)).into_iter().chain([("garden", "pods")]) {
@@ -131,10 +155,18 @@ impl World {
     #[track_caller]
     fn inspect<T: Send>(&self, script: &str, look: impl FnOnce(Result<Outcome, RunError>, Report) -> T + Send) -> T {
         let program = self.compile(script).unwrap_or_else(|problems| panic!("{script}: {problems:#?}"));
+        let chore = Chore { spec: self.spec.clone(), version: String::new(), program, files: BTreeMap::new() };
+        let job = Job::new(Arc::new(chore), self.event.clone());
+        let runner = Runner::new(self.backend.clone(), Policy::new(OwnObjects::new("kubechore"), &Default::default()));
         std::thread::scope(|scope| {
             let thread = thread("script", self.spec.limits.memory).spawn_scoped(scope, || {
-                let guard = Arc::new(Guard::new(self.services.clone(), &self.spec, &self.event, Terms::default()));
-                look(run(&program, &self.event, &self.spec.params, &guard), guard.report())
+                let (limits, dry_run) = (self.spec.limits, self.dry_run);
+                let deadline = Deadline::after(limits.timeout, None);
+                let guard = Rc::new(RefCell::new(runner.guard(&job, deadline, dry_run)));
+                let terms = Terms { memory: limits.memory, deadline, dry_run };
+                let outcome =
+                    run(&job.chore.program, &self.event, &self.spec.params, terms, (self.line)(guard.clone()));
+                look(outcome, guard.borrow_mut().take_report())
             });
             thread.unwrap().join().unwrap()
         })

@@ -8,7 +8,8 @@ use rhai::{Dynamic, EvalContext, Map};
 use super::api::map_of;
 use super::api::time::Time;
 use super::error::{Throws, throw};
-use super::run::{self, Run};
+use super::host::Host;
+use super::run::{self, Run, host};
 use super::{json, limits};
 use crate::run::event::Observed;
 
@@ -105,7 +106,7 @@ fn event(run: &Run) -> Throws<Map> {
     let mut fields = map_of([
         ("type", event.kind.as_str().into()),
         ("trigger", (&event.trigger).into()),
-        ("dryRun", run.guard.is_dry_run().into()),
+        ("dryRun", run.dry_run.into()),
         ("attempt", i64::from(event.attempt).into()),
     ]);
     if let Some(slot) = event.scheduled_at {
@@ -127,7 +128,10 @@ fn event(run: &Run) -> Throws<Map> {
         ]));
     }
     if let Some(subject) = event.subject.as_ref().filter(|_| event.kind.is_watch()) {
-        let seen = event.observed.unwrap_or_else(|| Observed { at: run.guard.now(), relisted: subject.initial });
+        let seen = match event.observed {
+            Some(observed) => observed,
+            None => Observed { at: *host(Host::now)?, relisted: subject.initial },
+        };
         fields.extend(map_of([("observedAt", Dynamic::from(Time::utc(seen.at))), ("relisted", seen.relisted.into())]));
     }
     if let Some(review) = &event.review {

@@ -7,16 +7,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::Armed;
+use super::LiveTrigger;
 use super::slots::Slots;
 use crate::chore::{CronTrigger, EventType};
-use crate::dispatch::Turn;
+use crate::dispatch::{Turn, timers};
 use crate::duration::backoff;
 use crate::run::RunStatus;
 use crate::run::event::Event;
 
-/// Timers run on the monotonic clock, so a long sleep would miss a step of the wall clock.
-const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 /// A slot that is this late still runs, even with `catchUpWithin: 0s`.
 const ORDINARY_LATENESS: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -24,18 +22,17 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const LONGEST_STORE_PAUSE: Duration = Duration::from_secs(5);
 
 struct Timer {
-    armed: Arc<Armed>,
+    trigger: Arc<LiveTrigger>,
     cron: CronTrigger,
     slots: Slots,
-    /// While a slot runs: the newest slot so far. Those skipped meanwhile are finished when it is.
+    /// While a slot runs or waits for its turn: the newest slot so far. Those skipped meanwhile are finished when it is.
     running: Mutex<Option<Timestamp>>,
     newest_to_store: AtomicI64,
 }
 
 /// `may_catch_up` is false for a trigger that an edit has just added or changed.
-pub(super) async fn keep_time(armed: Arc<Armed>, cron: CronTrigger, may_catch_up: bool) {
-    let slots = Slots::new(&armed.dispatcher, &armed.chore_name, &armed.name, &cron.schedule, &armed.fence);
-    let timer = Arc::new(Timer { armed, cron, slots, running: Mutex::new(None), newest_to_store: AtomicI64::new(0) });
+pub(super) async fn keep_time(trigger: Arc<LiveTrigger>, cron: CronTrigger, slots: Slots, may_catch_up: bool) {
+    let timer = Arc::new(Timer { trigger, cron, slots, running: Mutex::new(None), newest_to_store: AtomicI64::new(0) });
     let mut passed = Timestamp::now();
     let finished = if may_catch_up { timer.stored_progress(passed).await } else { None };
     match finished {
@@ -51,19 +48,14 @@ pub(super) async fn keep_time(armed: Arc<Armed>, cron: CronTrigger, may_catch_up
         None => drop(tokio::spawn(timer.clone().store(passed))),
     }
     while let Some(next) = timer.cron.schedule.next_after(passed) {
-        while let Ok(left) = Duration::try_from(Timestamp::now().duration_until(next)) {
-            tokio::time::sleep(left.min(LONGEST_SLEEP)).await;
-        }
+        timers::until(next).await;
         passed = timer.cron.schedule.latest_between(next, Timestamp::now()).unwrap_or(next);
         if !is_within(passed, timer.cron.catch_up_within.max(ORDINARY_LATENESS)) {
             timer
                 .skip(passed, "the clock jumped or the process was paused, and the slot is older than `catchUpWithin`");
             continue;
         }
-        match timer.armed.dispatcher.try_turn(&timer.armed.chore_name) {
-            Some(turn) => timer.start(passed, Some(turn)),
-            None => timer.skip(passed, "an earlier run of this chore was still going, and runs never overlap"),
-        }
+        timer.fall_due(passed);
     }
 }
 
@@ -83,7 +75,10 @@ impl Timer {
                 match self.slots.finished().await {
                     Ok(finished) => return finished,
                     Err(fault) if failures == 0 => {
-                        tracing::warn!(chore = self.armed.chore_name, "can't read the last cron slot: {fault}")
+                        tracing::warn!(
+                            chore = self.trigger.chore_name.as_str(),
+                            "can't read the last cron slot: {fault}"
+                        )
                     }
                     Err(_) => {}
                 }
@@ -95,21 +90,35 @@ impl Timer {
         tokio::time::timeout(until_next.max(Duration::from_secs(1)), read).await.ok().flatten()
     }
 
+    /// Runs that fall due together go in turn. Only a run that was going before the slot came makes it be skipped.
+    fn fall_due(self: &Arc<Self>, slot: Timestamp) {
+        let skipped = "an earlier run of this chore was still going, and runs never overlap";
+        if self.running.lock().is_some() {
+            return self.skip(slot, skipped);
+        }
+        match self.trigger.dispatcher.turns().try_take(&self.trigger.chore_name) {
+            Ok(turn) => self.start(slot, Some(turn)),
+            Err(taken_at) if taken_at >= slot => self.start(slot, None),
+            Err(_) => self.skip(slot, skipped),
+        }
+    }
+
     /// In a task of its own, so that a run outlives an edit of its trigger.
     fn start(self: &Arc<Self>, slot: Timestamp, turn: Option<Turn>) {
         *self.running.lock() = Some(slot);
-        let (this, unfinished) = (self.clone(), self.armed.dispatcher.unfinished());
+        let (this, unfinished) = (self.clone(), self.trigger.dispatcher.unfinished());
         tokio::spawn(async move {
+            let trigger = &this.trigger;
             let turn = match turn {
                 Some(turn) => turn,
-                None => this.armed.dispatcher.turn(&this.armed.chore_name).await,
+                None => trigger.dispatcher.turns().wait(&trigger.chore_name).await,
             };
-            let (armed, key) = (&this.armed, (this.armed.chore_name.clone(), this.armed.name.clone()));
-            let is_repeat = armed.finished_slots.lock().get(&key).is_some_and(|finished| *finished >= slot);
-            let is_finished = is_repeat || run_with_retries(armed, slot_event(slot), this.cron.retries, &turn).await;
+            // The trigger may have been switched off while the slot waited.
+            let is_finished = this.slots.is_remembered(slot)
+                || trigger.is_wanted() && run_with_retries(trigger, slot_event(slot), this.cron.retries, &turn).await;
             let newest = this.running.lock().take().unwrap_or(slot);
             if is_finished {
-                armed.finished_slots.lock().insert(key, newest);
+                this.slots.remember(newest);
             }
             drop(turn);
             if is_finished {
@@ -121,7 +130,7 @@ impl Timer {
     }
 
     fn skip(self: &Arc<Self>, slot: Timestamp, reason: &str) {
-        self.armed.dispatcher.skip(&self.armed.job(slot_event(slot)), reason);
+        self.trigger.dispatcher.skip(&self.trigger.job(slot_event(slot)), reason);
         match &mut *self.running.lock() {
             Some(newest) => *newest = slot,
             None => drop(tokio::spawn(self.clone().store(slot))),
@@ -135,38 +144,39 @@ impl Timer {
             let Err(fault) = self.slots.finish(finished).await else { return };
             if failures == 0 {
                 tracing::warn!(
-                    chore = self.armed.chore_name,
+                    chore = self.trigger.chore_name.as_str(),
                     "can't store the finished cron slot yet, so a restart may repeat it: {fault}"
                 );
             }
             tokio::time::sleep(backoff(FIRST_PAUSE, LONGEST_STORE_PAUSE, failures)).await;
-            if self.newest_to_store.load(Ordering::Relaxed) > finished.as_millisecond() || !self.armed.is_wanted() {
+            if self.newest_to_store.load(Ordering::Relaxed) > finished.as_millisecond() || !self.trigger.is_wanted() {
                 return;
             }
         }
     }
 }
 
-pub(super) async fn run_when_free(armed: Arc<Armed>, event: Event, retries: u32) {
-    if let Some(turn) = armed.disarmed.run_until_cancelled(armed.dispatcher.turn(&armed.chore_name)).await {
-        run_with_retries(&armed, event, retries, &turn).await;
+pub(super) async fn run_at_startup(trigger: Arc<LiveTrigger>, retries: u32) {
+    let turn = trigger.dispatcher.turns().wait(&trigger.chore_name);
+    if let Some(turn) = trigger.stopped.run_until_cancelled(turn).await {
+        run_with_retries(&trigger, Event::new(EventType::Startup), retries, &turn).await;
     }
 }
 
 /// Returns false if the daemon's stop or a lost term cut the work short.
-async fn run_with_retries(armed: &Armed, event: Event, retries: u32, turn: &Turn) -> bool {
+async fn run_with_retries(trigger: &LiveTrigger, event: Event, retries: u32, turn: &Turn) -> bool {
     for failures in 0..=retries {
-        let job = armed.job(Event { attempt: failures + 1, ..event.clone() });
-        match armed.dispatcher.run_in_turn(job, turn).await.status {
+        let job = trigger.job(Event { attempt: failures + 1, ..event.clone() });
+        match trigger.dispatcher.run_in_turn(job, turn).await.status {
             RunStatus::Succeeded => return true,
             RunStatus::Failed if failures == retries => break,
             RunStatus::Failed => {}
             RunStatus::Skipped | RunStatus::Running => return false,
         }
         let pause = tokio::time::sleep(backoff(2 * FIRST_PAUSE, LONGEST_PAUSE, failures));
-        if armed.disarmed.run_until_cancelled(pause).await.is_none() {
+        if trigger.stopped.run_until_cancelled(pause).await.is_none() {
             return false;
         }
     }
-    armed.fence.is_open()
+    trigger.fence.is_open()
 }

@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::chore::ChoreName;
 use crate::chore::cron::Schedule;
 use crate::cluster::lease::Fence;
-use crate::cluster::state::Store;
-use crate::dispatch::Dispatcher;
+use crate::cluster::state::{StateStore, Store};
 use crate::duration::backoff;
 use crate::fault::Fault;
 
@@ -23,27 +23,51 @@ struct Progress {
     schedule: String,
 }
 
-/// The newest slot that this process has finished, by chore and trigger. It covers for a store that was out of reach.
-pub(super) type Memory = Arc<Mutex<HashMap<(String, String), Timestamp>>>;
+/// The slots of all cron triggers.
+pub struct SlotStore {
+    /// `None` for a daemon in dry run, which neither reads nor stores any, so it can't take slots from a live one.
+    state: Option<StateStore>,
+    remembered: Remembered,
+}
 
-/// A daemon in dry run neither reads nor stores any, so it can't take slots from a live one.
-#[derive(Clone)]
+/// The newest slot that this process has finished, by chore and trigger. It covers for a store that was out of reach.
+type Remembered = Arc<Mutex<HashMap<(ChoreName, String), Timestamp>>>;
+
+impl SlotStore {
+    pub fn new(state: Option<StateStore>) -> Self {
+        Self { state, remembered: Remembered::default() }
+    }
+
+    pub(super) fn of(&self, chore: &ChoreName, trigger: &str, schedule: &Schedule, fence: &Fence) -> Slots {
+        Slots {
+            store: self.state.as_ref().map(|state| state.internal("slots", chore)),
+            remembered: self.remembered.clone(),
+            chore: chore.clone(),
+            trigger: trigger.into(),
+            schedule: format!("{} {}", schedule.expression, schedule.time_zone),
+            fence: fence.clone(),
+        }
+    }
+}
+
+/// The slots of one cron trigger.
 pub(super) struct Slots {
     store: Option<Store>,
+    remembered: Remembered,
+    chore: ChoreName,
     trigger: String,
     schedule: String,
     fence: Fence,
 }
 
 impl Slots {
-    pub fn new(dispatcher: &Dispatcher, chore: &str, trigger: &str, schedule: &Schedule, fence: &Fence) -> Self {
-        let runner = dispatcher.runner();
-        Self {
-            store: (!runner.dry_run).then(|| runner.services().state.internal("slots", chore)),
-            trigger: trigger.into(),
-            schedule: format!("{} {}", schedule.expression, schedule.time_zone),
-            fence: fence.clone(),
-        }
+    /// Whether this process has finished the slot, in this term or an earlier one.
+    pub fn is_remembered(&self, slot: Timestamp) -> bool {
+        self.remembered.lock().get(&(self.chore.clone(), self.trigger.clone())).is_some_and(|newest| *newest >= slot)
+    }
+
+    pub fn remember(&self, finished: Timestamp) {
+        self.remembered.lock().insert((self.chore.clone(), self.trigger.clone()), finished);
     }
 
     /// `None` for a trigger that is new, or whose schedule is.
@@ -60,7 +84,7 @@ impl Slots {
         loop {
             let reading = store.read(&self.trigger).await?;
             if self.progress(reading.value.clone()) >= Some(time)
-                || store.swap(&self.trigger, &reading, Some(&progress), &Fence::open()).await?
+                || store.swap(&self.trigger, reading.shard_version.as_deref(), Some(&progress), &Fence::open()).await?
             {
                 return Ok(());
             }

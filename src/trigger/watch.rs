@@ -1,186 +1,242 @@
-//! Moves the events of one watch trigger into the queue, along with its resyncs and requeues.
+//! Puts the events of one watch trigger into the queue, along with its resyncs and requeues.
+//!
+//! | File | Its job |
+//! |---|---|
+//! | `pending`, `merge` | What is owed for an object, and how a later event changes that |
+//! | `decide` | The next step for an entry whose turn has come |
+//! | `driver` | Carries steps out |
+//! | `delivery` | An entry in the daemon's queue |
 
-use std::collections::{BTreeSet, HashMap};
+use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::sync::mpsc;
-use tokio::time::Instant;
-
-use super::Armed;
-use super::delivery::{Delivery, Kind};
-use crate::chore::{WatchTrigger, finalizer_name};
+use self::allowance::Share;
+use self::delivery::Delivery;
+use super::LiveTrigger;
+use crate::backend::provenance::Provenance;
+use crate::chore::{ChoreName, WatchTrigger};
+use crate::cluster::Clusters;
 use crate::cluster::watch::{Cache, Subscription, WatchEvent};
-use crate::cluster::{Cluster, ListOptions};
-use crate::dispatch::Workers;
-use crate::duration::backoff;
-use crate::fault::Fault;
+use crate::dispatch::{Dispatcher, Timers, Workers};
+use crate::guard::OwnObjects;
 use crate::kubernetes::Object;
 use crate::run::event::Observed;
+use crate::status::{StatusRegistry, Topic};
 
-/// What the deliveries of one trigger share.
-pub(super) struct Source {
-    pub armed: Arc<Armed>,
-    pub watch: WatchTrigger,
-    pub cluster: Cluster,
-    /// `None` if the trigger has none.
-    pub finalizer: Option<String>,
-    pub requeues: mpsc::UnboundedSender<(Arc<Object>, Duration)>,
-}
+mod allowance;
+mod decide;
+mod delivery;
+mod driver;
+mod merge;
+mod pending;
+mod strays;
+#[cfg(test)]
+mod tests;
 
-/// A namespace and a name.
-type Name = (Option<Box<str>>, Box<str>);
+pub use allowance::{Allowance, SNAPSHOTS};
+pub use driver::{Driver, Prepared, Run};
+pub use pending::{Entry, Pending, Reason, Rules};
+pub(super) use strays::release_abandoned;
 
-struct Pump {
-    source: Arc<Source>,
+/// Starts watch triggers.
+#[derive(Clone)]
+pub struct Watches {
+    clusters: Clusters,
+    provenance: Arc<Provenance>,
+    own: Arc<OwnObjects>,
+    status: StatusRegistry,
     workers: Workers<Delivery>,
+}
+
+/// One running trigger. Its entries in the queue share it.
+pub struct Source {
+    trigger: Arc<LiveTrigger>,
+    driver: Driver,
     cache: Arc<Cache>,
-    requeue_times: HashMap<Name, Instant>,
-    requeues: BTreeSet<(Instant, Name)>,
+    own: Arc<OwnObjects>,
+    allowance: Arc<Allowance>,
+    timers: Timers<Timer>,
+    status: StatusRegistry,
+    workers: Workers<Delivery>,
+    runtime: tokio::runtime::Handle,
 }
 
-/// Subscribes at once, so that a watch which an edited trigger keeps is never without a subscriber.
-pub(super) fn start(armed: Arc<Armed>, watch: WatchTrigger, workers: Workers<Delivery>) -> Option<Arc<Cache>> {
-    let cluster = armed.dispatcher.runner().services().clusters.get(&watch.scope.cluster).ok()?.clone();
-    let subscription = cluster.subscribe(watch.scope.clone());
-    let cache = subscription.cache().clone();
-    let (requeues, requeued) = mpsc::unbounded_channel();
-    let (disarmed, finalizer) = (armed.disarmed.clone(), watch.finalizer.then(|| finalizer_name(&armed.chore_name)));
-    let source = Arc::new(Source { armed, watch, cluster, finalizer, requeues });
-    let pump = Pump { source, workers, cache: cache.clone(), requeue_times: HashMap::new(), requeues: BTreeSet::new() };
-    tokio::spawn(disarmed.run_until_cancelled_owned(pump.run(subscription, requeued)));
-    Some(cache)
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Name {
+    namespace: Option<Box<str>>,
+    name: Box<str>,
 }
 
-impl Pump {
-    async fn run(
-        mut self,
-        mut subscription: Subscription,
-        mut requeued: mpsc::UnboundedReceiver<(Arc<Object>, Duration)>,
-    ) {
-        let mut next_resync = None;
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Resync,
+    Requeue(Name),
+}
+
+impl Watches {
+    pub fn new(
+        dispatcher: &Dispatcher,
+        clusters: Clusters,
+        provenance: Arc<Provenance>,
+        own: Arc<OwnObjects>,
+        status: StatusRegistry,
+    ) -> Self {
+        Self { clusters, provenance, own, status, workers: dispatcher.open_watch_pool() }
+    }
+
+    /// Subscribes at once, so that a watch which an edited trigger keeps is never without a subscriber.
+    pub(super) fn start(
+        &self,
+        trigger: Arc<LiveTrigger>,
+        watch: WatchTrigger,
+        allowance: Arc<Allowance>,
+    ) -> Option<Arc<Source>> {
+        let cluster = self.clusters.get(&watch.scope.cluster).ok()?.clone();
+        let mut subscription = cluster.subscribe(watch.scope.clone());
+        let driver = Driver {
+            trigger: trigger.name.clone(),
+            rules: Rules::new(&trigger.chore_name, watch),
+            cluster,
+            provenance: self.provenance.clone(),
+            fence: trigger.fence.clone(),
+            dry_run: trigger.dry_run,
+        };
+        let source = Arc::new(Source {
+            trigger,
+            driver,
+            cache: subscription.cache().clone(),
+            own: self.own.clone(),
+            allowance,
+            timers: Timers::new(),
+            status: self.status.clone(),
+            workers: self.workers.clone(),
+            runtime: tokio::runtime::Handle::current(),
+        });
+        let listening = source.clone();
+        subscription.listen(Box::new(move |event, observed| listening.take(event, observed)));
+        tokio::spawn(source.trigger.stopped.clone().run_until_cancelled_owned(source.clone().keep_time(subscription)));
+        Some(source)
+    }
+
+    /// Ends the pauses of a chore's failed entries.
+    pub(super) fn retry_now(&self, chore: &ChoreName) {
+        self.workers.resume_all(chore);
+    }
+}
+
+impl Source {
+    pub(super) fn cache(&self) -> &Arc<Cache> {
+        &self.cache
+    }
+
+    /// Holds the subscription for as long as the trigger runs.
+    async fn keep_time(self: Arc<Self>, _subscription: Subscription) {
+        self.cache.synced().await;
+        tokio::spawn(self.trigger.stopped.clone().run_until_cancelled_owned(strays::find(self.clone())));
+        self.set_resync();
         loop {
-            let next_requeue = self.requeues.first().map(|(due, _)| *due);
-            tokio::select! {
-                event = subscription.next() => {
-                    if matches!(event, WatchEvent::Synced) {
-                        next_resync = self.source.watch.resync.map(|every| Instant::now() + every);
-                    }
-                    self.take(event, subscription.observed()).await;
-                }
-                Some((object, after)) = requeued.recv() => self.set_requeue(&object, Some(Instant::now() + after)),
-                () = until(next_requeue) => {
-                    let Some((_, name)) = self.requeues.pop_first() else { continue };
-                    self.requeue_times.remove(&name);
-                    self.resync(name.0.as_deref(), &name.1).await;
-                }
-                () = until(next_resync) => {
+            match self.timers.next().await {
+                Timer::Requeue(name) => self.resync(&name),
+                Timer::Resync => {
                     for object in self.cache.list(None) {
-                        self.resync(object.namespace.as_deref(), &object.name).await;
+                        self.resync(&Name::of(&object));
+                        tokio::task::coop::consume_budget().await;
                     }
-                    next_resync = self.source.watch.resync.map(|every| Instant::now() + every);
+                    self.set_resync();
                 }
             }
         }
     }
 
-    async fn take(&mut self, event: WatchEvent, observed: Observed) {
-        let (kind, object) = match event {
-            WatchEvent::Added { object, initial } => (Kind::Added { initial }, object),
-            WatchEvent::Modified { object, old } => (Kind::Modified { old }, object),
-            WatchEvent::Gone(object) => {
-                self.set_requeue(&object, None);
-                (Kind::Gone, object)
-            }
-            WatchEvent::Synced => {
-                if self.source.finalizer.is_some() && self.source.watch.scope.has_selector() {
-                    let sweep = find_strays(self.source.clone(), self.cache.clone(), self.workers.clone());
-                    tokio::spawn(self.source.armed.disarmed.clone().run_until_cancelled_owned(sweep));
-                }
-                return;
-            }
-        };
-        enqueue(&self.workers, Delivery::new(self.source.clone(), kind, object, observed)).await;
-    }
-
-    async fn resync(&self, namespace: Option<&str>, name: &str) {
-        if let Some(object) = self.cache.get(namespace, name) {
-            enqueue(&self.workers, Delivery::new(self.source.clone(), Kind::Resync, object, Observed::now(false)))
-                .await;
+    fn set_resync(&self) {
+        if let Some(every) = self.driver.rules.watch.resync {
+            self.timers.set(Timer::Resync, every);
         }
     }
 
-    fn set_requeue(&mut self, object: &Object, due: Option<Instant>) {
-        let name = (object.namespace.clone(), object.name.clone());
-        if let Some(earlier) = self.requeue_times.remove(&name) {
-            self.requeues.remove(&(earlier, name.clone()));
+    fn resync(self: &Arc<Self>, name: &Name) {
+        self.cache.with(name.namespace(), &name.name, |object| {
+            if let Some(object) = object {
+                self.queue_change(Reason::Resync, object, Observed::now(false));
+            }
+        });
+    }
+
+    fn take(self: &Arc<Self>, event: WatchEvent, observed: Observed) {
+        match event {
+            _ if self.trigger.stopped.is_cancelled() => {}
+            WatchEvent::Added { object, initial } => self.queue_change(Reason::Added { initial }, &object, observed),
+            WatchEvent::Modified { object, old } => self.queue_change(Reason::Modified { old }, &object, observed),
+            WatchEvent::Gone(object) => self.queue_gone(object, observed),
+            WatchEvent::Synced => {}
         }
-        if let Some(due) = due {
-            self.requeue_times.insert(name.clone(), due);
-            self.requeues.insert((due, name));
+    }
+
+    fn queue_change(self: &Arc<Self>, reason: Reason, object: &Arc<Object>, observed: Observed) {
+        if !self.is_hidden(object) {
+            self.queue(Name::of(object), Entry::new(self.driver.rules.change(reason, object), observed), None);
         }
+    }
+
+    /// A delete is never dropped. If there is no room for its object, it keeps only the metadata.
+    fn queue_gone(self: &Arc<Self>, mut object: Arc<Object>, mut observed: Observed) {
+        if self.is_hidden(&object) {
+            return;
+        }
+        let name = Name::of(&object);
+        self.timers.cancel(&Timer::Requeue(name.clone()));
+        let share = self.allowance.take(&object);
+        if share.is_none() {
+            object = Arc::new(object.trimmed());
+            observed.relisted = true;
+            if self.driver.rules.listens_for_gone() {
+                self.notify(Topic::TrimmedDeletes, |count| {
+                    format!(
+                        "{count} deletes kept only their object's metadata, because over {SNAPSHOTS} events were \
+                         waiting; make the script faster, or mend what it fails on"
+                    )
+                });
+            }
+        }
+        self.queue(name, Entry::new(Pending::Gone { object }, observed), share);
+    }
+
+    fn queue(self: &Arc<Self>, name: Name, entry: Entry, share: Option<Share>) {
+        let Rules { chore, watch, .. } = &self.driver.rules;
+        // The trigger is no part of the key: a chore's runs for one object are serial, whichever watch saw it.
+        let key = watch.scope.resource.object_key(&watch.scope.cluster, name.namespace(), &name.name);
+        self.workers.push(chore, key.into(), Delivery { source: self.clone(), name, entry, share });
+    }
+
+    /// The object as the cache has it now.
+    fn present(&self, name: &Name) -> Option<Arc<Object>> {
+        self.cache.get(name.namespace(), &name.name).filter(|object| !self.is_hidden(object))
+    }
+
+    fn is_hidden(&self, object: &Object) -> bool {
+        self.own.contains(&self.driver.rules.watch.scope.resource, object)
+    }
+
+    fn notify(&self, topic: Topic, text: impl FnOnce(u64) -> String) {
+        self.status.notify(&self.driver.rules.chore, topic, text);
     }
 }
 
-async fn until(time: Option<Instant>) {
-    match time {
-        Some(time) => tokio::time::sleep_until(time).await,
-        None => std::future::pending().await,
+impl Name {
+    fn of(object: &Object) -> Self {
+        Self { namespace: object.namespace.clone(), name: object.name.clone() }
+    }
+
+    fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
     }
 }
 
-async fn enqueue(workers: &Workers<Delivery>, delivery: Delivery) {
-    let source = delivery.source.clone();
-    let (chore, scope, object) = (&source.armed.chore_name, &source.watch.scope, &delivery.object);
-    if source.armed.dispatcher.runner().services().own.contains(&scope.resource, object) {
-        return;
-    }
-    // The trigger is no part of the key: a chore's runs for one object are serial, whichever watch saw it.
-    let parts = [
-        scope.cluster.as_str(),
-        &scope.resource.group,
-        &scope.resource.plural,
-        object.namespace.as_deref().unwrap_or_default(),
-        &object.name,
-    ];
-    let key = parts.join("/").into();
-    if delivery.is_idle() {
-        // It can still bring a run that waits up to date.
-        return workers.merge(chore, &key, delivery);
-    }
-    workers.room(chore).await;
-    workers.push(chore, key, delivery);
-}
-
-/// Finds the objects that left the selector while no daemon was watching, and so still carry the finalizer.
-async fn find_strays(source: Arc<Source>, cache: Arc<Cache>, workers: Workers<Delivery>) {
-    let search = async || -> Result<Vec<Object>, Fault> {
-        let api = source.cluster.resolve(&source.watch.scope.resource).await?;
-        let mut strays = Vec::new();
-        let keep = |object: Object| {
-            let is_held = source.finalizer.as_ref().is_some_and(|finalizer| object.has_finalizer(finalizer));
-            if is_held && cache.get(object.namespace.as_deref(), &object.name).is_none() {
-                strays.push(object);
-            }
-        };
-        let options = ListOptions { metadata_only: true, ..Default::default() };
-        source.cluster.list_each(&api, source.watch.scope.namespace.as_deref(), &options, keep).await?;
-        Ok(strays)
-    };
-    for failures in 0.. {
-        match search().await {
-            Ok(strays) => {
-                for object in strays {
-                    enqueue(&workers, Delivery::new(source.clone(), Kind::Gone, Arc::new(object), Observed::now(true)))
-                        .await;
-                }
-                return;
-            }
-            Err(fault) => tracing::warn!(
-                chore = source.armed.chore_name,
-                "can't look for objects that left the selector: {fault}"
-            ),
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{namespace}/{}", self.name),
+            None => f.write_str(&self.name),
         }
-        tokio::time::sleep(backoff(Duration::from_secs(1), Duration::from_secs(300), failures)).await;
     }
 }

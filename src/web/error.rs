@@ -4,6 +4,7 @@ use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
 
 use super::wire::{ErrorBody, ErrorDetail};
+use crate::chore::ChoreName;
 use crate::diagnostic::{Diagnostic, closest};
 use crate::json::reply::Json;
 
@@ -40,8 +41,8 @@ impl ApiError {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the daemon failed to answer: {cause}"))
     }
 
-    pub fn no_such_chore<'a>(name: &str, known: impl IntoIterator<Item = &'a String>) -> Self {
-        let guess = closest(name, known.into_iter().map(String::as_str));
+    pub fn no_such_chore<'a>(name: &str, known: impl IntoIterator<Item = &'a ChoreName>) -> Self {
+        let guess = closest(name, known.into_iter().map(ChoreName::as_str));
         let hint = guess.map(|guess| format!("; did you mean `{guess}`?")).unwrap_or_default();
         Self::not_found(format!("there is no chore `{name}`{hint}"))
     }

@@ -5,20 +5,22 @@ use jiff::Timestamp;
 use super::Context;
 use super::wire::{ChoreState, ChoreStatus, LoadedChore, RunLimits, Sandbox, TriggerStatus};
 use crate::chore::permission::Permissions;
-use crate::chore::{AdmissionTrigger, ChoreSpec, Limits, TriggerKind, WatchTrigger};
+use crate::chore::{AdmissionTrigger, ChoreName, ChoreSpec, Limits, TriggerKind, WatchTrigger};
 use crate::duration;
 use crate::library::{Chore, Entry};
 
 const RECENT_RUNS: usize = 20;
 const COMING_SLOTS: usize = 5;
+/// From this many waiting events on, a chore counts as behind.
+const LARGE_BACKLOG: usize = 1000;
 
 /// `leaderless` says why no leader answered, when a follower does.
-pub fn chore_status(daemon: &Context, name: &str, entry: &Entry, leaderless: Option<&str>) -> ChoreStatus {
+pub fn chore_status(daemon: &Context, name: &ChoreName, entry: &Entry, leaderless: Option<&str>) -> ChoreStatus {
     let spec = entry.chore.as_ref().map(|chore| &chore.spec);
     let triggers: Vec<_> = (spec.iter().flat_map(|spec| &spec.triggers))
         .map(|trigger| {
             let (kind, description) = describe(&trigger.kind);
-            let mut health = daemon.board.health(name, &trigger.name);
+            let mut health = daemon.status.health(name, &trigger.name);
             if let Some(reason) = leaderless.filter(|_| !matches!(trigger.kind, TriggerKind::Admission(_))) {
                 health.waiting = Some(format!("{} is not the leader; {reason}", daemon.leadership.identity()));
             }
@@ -38,15 +40,15 @@ pub fn chore_status(daemon: &Context, name: &str, entry: &Entry, leaderless: Opt
             (ChoreState::Active, load_error.as_ref().map(stale))
         }
     };
-    let recent = daemon.dispatcher.history().list(Some(name), None, RECENT_RUNS);
+    let recent = daemon.dispatcher.history().list(Some(name.as_str()), None, RECENT_RUNS);
     ChoreStatus {
-        name: name.into(),
+        name: name.to_string(),
         description: spec.map(|spec| spec.description.clone()).unwrap_or_default(),
         state,
         reason,
         load_error,
         problems: entry.errors.iter().chain(&entry.warnings).cloned().collect(),
-        notices: daemon.dispatcher.notices(name),
+        notices: notices(daemon, name),
         version: entry.chore.as_ref().map(|chore| chore.version.clone()),
         dry_run: daemon.dry_run || spec.is_some_and(|spec| spec.dry_run),
         triggers,
@@ -54,6 +56,15 @@ pub fn chore_status(daemon: &Context, name: &str, entry: &Entry, leaderless: Opt
         last_run: recent.first().map(|run| run.as_ref().into()),
         recent: recent.iter().map(|run| run.as_ref().into()).collect(),
     }
+}
+
+fn notices(daemon: &Context, chore: &ChoreName) -> Vec<String> {
+    let mut notices = daemon.status.notices(chore);
+    let backlog = daemon.dispatcher.backlog().of(chore);
+    if backlog >= LARGE_BACKLOG {
+        notices.push(format!("it is behind: {backlog} watch events are waiting"));
+    }
+    notices
 }
 
 pub fn loaded(chore: &Chore) -> LoadedChore {

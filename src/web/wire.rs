@@ -204,7 +204,7 @@ impl From<&RunRecord> for RunSummary {
         let refusal = run.verdict.as_ref().filter(|verdict| !verdict.allowed);
         Self {
             outcome: run.into(),
-            chore: run.chore.clone(),
+            chore: run.chore.to_string(),
             version: run.version.clone(),
             trigger: run.trigger.clone(),
             event: run.event,

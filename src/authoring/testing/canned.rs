@@ -5,9 +5,9 @@ use parking_lot::Mutex;
 use url::{Url, form_urlencoded};
 use wildmatch::WildMatch;
 
+use crate::backend::{HttpRequest, HttpResponse, Transport};
 use crate::config::test_file::CannedReply;
 use crate::fault::Fault;
-use crate::guard::{HttpRequest, HttpResponse, Transport};
 
 #[derive(Default)]
 pub struct CannedHttp {

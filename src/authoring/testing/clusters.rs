@@ -7,7 +7,8 @@ use serde_json::Value;
 use crate::chore::ChoreSpec;
 use crate::chore::permission::{ResourceGrant, Verb};
 use crate::clock::Clock;
-use crate::cluster::embedded::{Embedded, InjectedError, Resource};
+use crate::cluster::embedded::{Embedded, Filter, InjectedError, Resource};
+use crate::cluster::watch::Subscription;
 use crate::cluster::{Cluster, Clusters};
 use crate::config::test_file::{ApiError, Case, CustomResource, Manifest};
 use crate::config::yaml::suggest;
@@ -58,6 +59,41 @@ impl TestClusters {
             return Err(format!("{object} needs a `metadata.name`"));
         }
         Ok((self.get(cluster.as_str().ok_or("`cluster` must be a name")?)?, object))
+    }
+
+    /// Does the daemon's own work, which the case's API errors are not meant for.
+    pub async fn without_errors<T>(&self, work: impl Future<Output = T>) -> T {
+        let errors: Vec<_> = self.0.values().map(|cluster| cluster.inject(Vec::new())).collect();
+        let outcome = work.await;
+        for (cluster, errors) in self.0.values().zip(errors) {
+            cluster.inject(errors);
+        }
+        outcome
+    }
+
+    /// A cache that has selectors holds less than the cluster, and `.cached()` must show that here too.
+    pub async fn start_caches(&self, spec: &ChoreSpec, clients: &Clusters) -> Result<Vec<Subscription>, String> {
+        let mut watches = Vec::new();
+        for scope in spec.watches().map(|watch| &watch.scope).filter(|scope| scope.has_selector()) {
+            let embedded = self.get(&scope.cluster)?;
+            let client = clients.get(&scope.cluster).map_err(|fault| fault.message)?;
+            let Ok(Some(resource)) = client.resolve(&scope.resource).await.map(|api| embedded.resource(&api.resource))
+            else {
+                continue;
+            };
+            // A watch that is refused would try again for ever.
+            if scope.namespace.is_some() && !resource.namespaced {
+                return Err(format!("{} has no namespaces: remove `namespace` from its watch", scope.resource));
+            }
+            Filter::new(&resource, &scope.label_selector, &scope.field_selector)?;
+            let start = async {
+                let watch = client.subscribe(scope.clone());
+                watch.cache().synced().await;
+                watch
+            };
+            watches.push(self.without_errors(start).await);
+        }
+        Ok(watches)
     }
 
     pub fn inject<'a>(&self, errors: impl IntoIterator<Item = &'a ApiError>) -> Result<(), String> {

@@ -7,17 +7,18 @@ use serde_json::{Map, Value};
 
 use super::canned::CannedHttp;
 use super::clusters::TestClusters;
-use super::{delivery, verify};
+use super::events::{Delivered, Delivery};
+use super::{draft, verify};
+use crate::backend::Backend;
 use crate::clock::Clock;
-use crate::cluster::Cluster;
-use crate::cluster::embedded::{Embedded, Filter};
+use crate::cluster::embedded::Embedded;
 use crate::cluster::lease::Fence;
 use crate::cluster::state::{StateStore, Store};
-use crate::cluster::watch::{Subscription, WatchEvent};
+use crate::cluster::{Cluster, Clusters};
 use crate::config::test_file::{Case, Step};
-use crate::dispatch::{Job, Runner};
+use crate::dispatch::Runner;
 use crate::duration;
-use crate::guard::Services;
+use crate::guard::{OwnObjects, Policy};
 use crate::library::Chore;
 
 /// 2026-01-01T00:00:00Z.
@@ -29,6 +30,8 @@ pub struct Scene {
     dry_run: bool,
     clock: Clock,
     clusters: TestClusters,
+    clients: Clusters,
+    own: Arc<OwnObjects>,
     http: Arc<CannedHttp>,
     store: Store,
     runner: Runner,
@@ -45,34 +48,41 @@ impl Scene {
         let http = Arc::new(CannedHttp::default());
         http.set(case.http.iter().chain(&defaults.http))?;
 
-        let mut services = Services::new(clusters.connect(), Arc::new(super::settings()), NAMESPACE);
-        services.clock = clock.clone();
-        services.transport = http.clone();
+        let (clients, settings) = (clusters.connect(), Arc::new(super::settings()));
+        let mut backend = Backend::new(clients.clone(), &settings, NAMESPACE);
+        backend.clock = clock.clone();
+        backend.transport = http.clone();
         // In a cluster of its own, the store is out of reach of errors injected for ConfigMaps.
-        services.state = StateStore::new(Cluster::new("", Embedded::new(clock.clone()).client()), NAMESPACE);
-        let store = services.state.script(&chore.spec.state_name);
+        backend.state = StateStore::new(Cluster::new("", Embedded::new(clock.clone()).client()), NAMESPACE);
+        let store = backend.state.script(&chore.spec.state_name);
         for (key, value) in defaults.state.iter().chain(&case.state) {
             let value = Some(value).filter(|value| !value.is_null());
             store.put(key, value, &Fence::open()).await.map_err(|fault| format!("state `{key}`: {fault}"))?;
         }
-        let runner = Runner::new(Arc::new(services));
-        Ok(Self { chore: Arc::new(chore), dry_run, clock, clusters, http, store, runner })
+        let policy = Policy::new(OwnObjects::new(NAMESPACE), &settings);
+        let (own, runner) = (policy.own.clone(), Runner::new(backend, policy));
+        Ok(Self { chore: Arc::new(chore), dry_run, clock, clusters, clients, own, http, store, runner })
     }
 
     /// The error tells all that went against the step's expectations.
     pub async fn play(&self, step: &Step) -> Result<(), String> {
         self.change_world(step)?;
         let mut problems = Vec::new();
-        let mut run = None;
+        let mut delivered = None;
         if let Some(kind) = step.event {
-            let dry_run = step.dry_run.unwrap_or(self.dry_run);
-            let delivery = delivery::prepare(kind, step, &self.chore.spec, &self.clusters, self.clock.now())?;
-            let job = Job { dry_run, clock: step.now.clone(), ..Job::new(self.chore.clone(), delivery.event.clone()) };
-            let _watches = self.fill_caches().await?;
-            let record = self.runner.run_once(job).await.record;
-            delivery.finish(&record)?;
-            problems = verify::run(&step.expect, &record, &self.http.take_sent());
-            run = Some(record);
+            let delivery = Delivery {
+                kind,
+                step,
+                chore: &self.chore,
+                chore_dry_run: self.dry_run,
+                clock: &self.clock,
+                clusters: &self.clusters,
+                clients: &self.clients,
+                own: &self.own,
+                runner: &self.runner,
+            };
+            let Delivered { record, .. } = delivered.insert(delivery.deliver().await?);
+            problems = verify::run(&step.expect, record, &self.http.take_sent());
         }
         problems.extend(verify::cluster(&step.expect, &self.clusters)?);
         if let Some(expected) = &step.expect.state {
@@ -81,33 +91,11 @@ impl Scene {
         if problems.is_empty() {
             return Ok(());
         }
-        problems.extend(run.as_ref().map(verify::account).unwrap_or_default());
-        Err(problems.join("\n"))
-    }
-
-    /// A cache that has selectors holds less than the cluster, and `.cached()` must show that here too.
-    async fn fill_caches(&self) -> Result<Vec<Subscription>, String> {
-        let mut watches = Vec::new();
-        for scope in self.chore.spec.watches().map(|watch| &watch.scope).filter(|scope| scope.has_selector()) {
-            let embedded = self.clusters.get(&scope.cluster)?;
-            let cluster = self.runner.services().clusters.get(&scope.cluster).map_err(|fault| fault.message)?;
-            let Ok(Some(resource)) = cluster.resolve(&scope.resource).await.map(|api| embedded.resource(&api.resource))
-            else {
-                continue;
-            };
-            // A watch that is refused would try again for ever.
-            if scope.namespace.is_some() && !resource.namespaced {
-                return Err(format!("{} has no namespaces: remove `namespace` from its watch", scope.resource));
-            }
-            Filter::new(&resource, &scope.label_selector, &scope.field_selector)?;
-            let errors = embedded.inject(Vec::new());
-            let mut watch = cluster.subscribe(scope.clone());
-            while !matches!(watch.next().await, WatchEvent::Synced) {}
-            embedded.inject(errors);
-            watches.push(watch);
+        if let Some(Delivered { record, remark }) = delivered {
+            problems.extend(remark);
+            problems.extend(verify::account(&record));
         }
-        self.runner.set_caches(&self.chore.spec.name, watches.iter().map(|watch| watch.cache().clone()).collect());
-        Ok(watches)
+        Err(problems.join("\n"))
     }
 
     fn change_world(&self, step: &Step) -> Result<(), String> {
@@ -116,7 +104,7 @@ impl Scene {
         self.clock.set(time.checked_add(advance).map_err(|_| "`advance` moves the clock past the year 9999")?);
         for manifest in &step.apply {
             let (cluster, object) = self.clusters.locate(manifest)?;
-            cluster.put(delivery::merged(cluster.find(&object)?, &object))?;
+            cluster.put(draft::merged(cluster.find(&object)?, &object))?;
         }
         for manifest in &step.delete {
             let (cluster, object) = self.clusters.locate(manifest)?;

@@ -8,6 +8,7 @@ use super::clusters::TestClusters;
 use super::matching::compare;
 use crate::config::test_file::{Expect, ExpectedChange, ExpectedRequest};
 use crate::duration;
+use crate::fault::Cause;
 use crate::run::{Change, RunRecord, RunStatus, STATE_RESOURCE, Verdict};
 
 const SHOWN_LOG_LINES: usize = 20;
@@ -67,7 +68,7 @@ pub fn account(run: &RunRecord) -> Vec<String> {
             let line = frame.line.map(|line| format!(":{line}")).unwrap_or_default();
             format!("  in {}, called at {}{line}", frame.function, frame.file)
         }));
-        if error.message.contains("is cluster-scoped") {
+        if error.cause == Some(Cause::ClusterScoped) {
             lines.push("hint: a custom kind is taken for cluster-scoped if its first object has no namespace".into());
         }
     }

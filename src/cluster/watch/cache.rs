@@ -1,19 +1,17 @@
-//! The objects of one watch, and the events that follow from changing them.
+//! The objects of one watch, and the events that follow from changing them. It never waits for a listener.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
-use super::WatchEvent;
+use super::{Listener, WatchEvent};
 use crate::chore::WatchScope;
 use crate::chore::status::TriggerHealth;
 use crate::kubernetes::Object;
 use crate::run::event::Observed;
-
-const EVENT_BUFFER: usize = 64;
 
 pub(super) type Objects = BTreeMap<Box<str>, Arc<Object>>;
 
@@ -24,24 +22,31 @@ pub(super) fn key(namespace: Option<&str>, name: &str) -> Box<str> {
 pub struct Cache {
     pub scope: WatchScope,
     contents: Mutex<Contents>,
+    /// Cancelled once the first list is in.
+    synced: CancellationToken,
 }
 
 #[derive(Default)]
 struct Contents {
     objects: Objects,
-    subscribers: Vec<mpsc::Sender<(WatchEvent, Observed)>>,
-    synced: bool,
+    listeners: BTreeMap<u64, Listener>,
+    listeners_added: u64,
     problem: Option<String>,
     last_event: Option<Timestamp>,
 }
 
 impl Cache {
     pub(super) fn new(scope: WatchScope) -> Self {
-        Self { scope, contents: Mutex::default() }
+        Self { scope, contents: Mutex::default(), synced: CancellationToken::new() }
     }
 
     pub fn get(&self, namespace: Option<&str>, name: &str) -> Option<Arc<Object>> {
-        self.contents.lock().objects.get(&key(namespace, name)).cloned()
+        self.with(namespace, name, |object| object.cloned())
+    }
+
+    /// Looks at one object. No change comes between that and what `look` does, which the rules of a listener bind.
+    pub fn with<T>(&self, namespace: Option<&str>, name: &str, look: impl FnOnce(Option<&Arc<Object>>) -> T) -> T {
+        look(self.contents.lock().objects.get(&key(namespace, name)))
     }
 
     /// In the order of a list. `None` means all namespaces.
@@ -52,22 +57,28 @@ impl Cache {
         matching.map(|(_, object)| object.clone()).collect()
     }
 
+    /// Waits for the first list.
+    pub async fn synced(&self) {
+        self.synced.cancelled().await;
+    }
+
+    fn is_synced(&self) -> bool {
+        self.synced.is_cancelled()
+    }
+
     /// Whether the cache is complete and still following the server.
     pub fn is_current(&self) -> bool {
-        let contents = self.contents.lock();
-        contents.synced && contents.problem.is_none()
+        self.is_synced() && self.contents.lock().problem.is_none()
     }
 
     pub fn health(&self) -> TriggerHealth {
         let contents = self.contents.lock();
-        TriggerHealth {
-            waiting: contents
-                .problem
-                .clone()
-                .or_else(|| (!contents.synced).then(|| format!("listing {}", self.scope.resource))),
-            objects: contents.synced.then_some(contents.objects.len()),
-            last_event: contents.last_event,
+        let (waiting, last_event) = (contents.problem.clone(), contents.last_event);
+        if self.is_synced() {
+            return TriggerHealth { waiting, objects: Some(contents.objects.len()), last_event };
         }
+        let waiting = waiting.unwrap_or_else(|| format!("listing {}", self.scope.resource));
+        TriggerHealth { waiting: Some(waiting), objects: None, last_event }
     }
 
     /// Returns whether this is news.
@@ -78,64 +89,65 @@ impl Cache {
         changed
     }
 
-    /// The backlog and the channel are made under one lock, so nothing falls between them.
-    pub(super) fn join(&self) -> (VecDeque<WatchEvent>, mpsc::Receiver<(WatchEvent, Observed)>) {
-        let (sender, receiver) = mpsc::channel(EVENT_BUFFER);
+    /// It hears of what exists and is added under one lock, so nothing falls between the two.
+    pub(super) fn add_listener(&self, listener: Listener) -> u64 {
+        let (mut contents, observed) = (self.contents.lock(), Observed::now(true));
+        for object in contents.objects.values() {
+            listener(WatchEvent::Added { object: object.clone(), initial: true }, observed);
+        }
+        if self.is_synced() {
+            listener(WatchEvent::Synced, observed);
+        }
+        contents.listeners_added += 1;
+        let id = contents.listeners_added;
+        contents.listeners.insert(id, listener);
+        id
+    }
+
+    pub(super) fn remove_listener(&self, id: u64) {
+        self.contents.lock().listeners.remove(&id);
+    }
+
+    pub(super) fn put(&self, object: Object) {
+        let (mut contents, object) = (self.contents.lock(), Arc::new(object));
+        let old = contents.objects.insert(key(object.namespace.as_deref(), &object.name), object.clone());
+        let mut events = Vec::new();
+        compare(old, object, false, &mut events);
+        contents.announce(events, Observed::now(false));
+    }
+
+    pub(super) fn remove(&self, object: Object) {
         let mut contents = self.contents.lock();
-        contents.subscribers.push(sender);
-        let existing =
-            contents.objects.values().map(|object| WatchEvent::Added { object: object.clone(), initial: true });
-        (existing.chain(contents.synced.then_some(WatchEvent::Synced)).collect(), receiver)
-    }
-
-    pub(super) async fn put(&self, object: Object) {
-        self.change(false, |contents, events| {
-            let object = Arc::new(object);
-            let old = contents.objects.insert(key(object.namespace.as_deref(), &object.name), object.clone());
-            compare(old, object, false, events);
-        })
-        .await;
-    }
-
-    pub(super) async fn remove(&self, object: Object) {
-        self.change(false, |contents, events| {
-            if contents.objects.remove(&key(object.namespace.as_deref(), &object.name)).is_some() {
-                events.push(WatchEvent::Gone(Arc::new(object)));
-            }
-        })
-        .await;
+        if contents.objects.remove(&key(object.namespace.as_deref(), &object.name)).is_some() {
+            contents.announce(vec![WatchEvent::Gone(Arc::new(object))], Observed::now(false));
+        }
     }
 
     /// Swaps in a whole list, and reports only how it differs from what was known.
-    pub(super) async fn replace(&self, listed: Objects) {
-        self.change(true, |contents, events| {
-            let mut known = std::mem::replace(&mut contents.objects, listed);
-            for (key, object) in &contents.objects {
-                compare(known.remove(key), object.clone(), !contents.synced, events);
-            }
-            events.extend(known.into_values().map(WatchEvent::Gone));
-            if !std::mem::replace(&mut contents.synced, true) {
-                events.push(WatchEvent::Synced);
-            }
-        })
-        .await;
-    }
-
-    async fn change(&self, relisted: bool, apply: impl FnOnce(&mut Contents, &mut Vec<WatchEvent>)) {
-        let observed = Observed::now(relisted);
+    pub(super) fn replace(&self, listed: Objects) {
+        let (mut contents, is_first) = (self.contents.lock(), !self.is_synced());
+        let mut known = std::mem::replace(&mut contents.objects, listed);
         let mut events = Vec::new();
-        let subscribers = {
-            let mut contents = self.contents.lock();
-            apply(&mut contents, &mut events);
-            if events.iter().any(|event| !matches!(event, WatchEvent::Synced)) {
-                contents.last_event = Some(observed.at);
-            }
-            contents.subscribers.retain(|subscriber| !subscriber.is_closed());
-            contents.subscribers.clone()
-        };
+        for (key, object) in &contents.objects {
+            compare(known.remove(key), object.clone(), is_first, &mut events);
+        }
+        events.extend(known.into_values().map(WatchEvent::Gone));
+        if is_first {
+            events.push(WatchEvent::Synced);
+            self.synced.cancel();
+        }
+        contents.announce(events, Observed::now(true));
+    }
+}
+
+impl Contents {
+    fn announce(&mut self, events: Vec<WatchEvent>, observed: Observed) {
         for event in events {
-            for subscriber in &subscribers {
-                let _ = subscriber.send((event.clone(), observed)).await;
+            if !matches!(event, WatchEvent::Synced) {
+                self.last_event = Some(observed.at);
+            }
+            for listener in self.listeners.values() {
+                listener(event.clone(), observed);
             }
         }
     }

@@ -7,11 +7,11 @@ use http_body_util::BodyExt;
 
 use super::cache::{Cache, Objects, key};
 use crate::cluster::client::{silence, status_fault, transport_failure};
-use crate::cluster::{Cluster, ListOptions};
+use crate::cluster::{Cluster, list};
 use crate::duration::backoff;
 use crate::fault::{ErrorKind, Fault};
 use crate::kubernetes::object::{decode_fields, unexpected};
-use crate::kubernetes::{Api, Object, decode};
+use crate::kubernetes::{Api, ListOptions, Object, decode};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -49,7 +49,7 @@ struct Follower {
 
 pub(super) async fn maintain(cluster: Cluster, cache: Arc<Cache>, timeout: Duration) {
     let scope = &cache.scope;
-    let options = ListOptions::of(scope);
+    let options = scope.list_options();
     let mut follower = Follower {
         cluster,
         cache: cache.clone(),
@@ -99,7 +99,7 @@ impl Follower {
             Some(version) => version.clone(),
             None => self.relist(&api).await?,
         };
-        let request = (self.options.request(&api, namespace))
+        let request = list::request(&api, namespace, &self.options)
             .query("watch", "true")
             .query("allowWatchBookmarks", "true")
             .query("timeoutSeconds", &self.timeout.as_secs().max(1).to_string())
@@ -129,7 +129,7 @@ impl Follower {
             listed.insert(key(object.namespace.as_deref(), &object.name), same.unwrap_or_else(|| Arc::new(object)));
         };
         let version = self.cluster.list_each(api, self.cache.scope.namespace.as_deref(), &self.options, keep).await?;
-        self.cache.replace(listed).await;
+        self.cache.replace(listed);
         self.resume_from = Some(version.clone());
         Ok(version)
     }
@@ -142,10 +142,10 @@ impl Follower {
             let mut rest = &data[..];
             while let Some(end) = memchr::memchr(b'\n', rest) {
                 if unfinished.is_empty() {
-                    self.handle(api, &rest[..end]).await?;
+                    self.handle(api, &rest[..end])?;
                 } else {
                     unfinished.extend_from_slice(&rest[..end]);
-                    self.handle(api, &std::mem::take(&mut unfinished)).await?;
+                    self.handle(api, &std::mem::take(&mut unfinished))?;
                 }
                 rest = &rest[end + 1..];
             }
@@ -154,7 +154,7 @@ impl Follower {
         Ok(())
     }
 
-    async fn handle(&mut self, api: &Api, line: &[u8]) -> Result<(), Fault> {
+    fn handle(&mut self, api: &Api, line: &[u8]) -> Result<(), Fault> {
         if line.trim_ascii().is_empty() {
             return Ok(());
         }
@@ -172,8 +172,8 @@ impl Follower {
         };
         self.resume_from = Some(object.resource_version.to_string());
         match kind {
-            "ADDED" | "MODIFIED" => self.cache.put(object).await,
-            "DELETED" => self.cache.remove(object).await,
+            "ADDED" | "MODIFIED" => self.cache.put(object),
+            "DELETED" => self.cache.remove(object),
             _ => {}
         }
         Ok(())

@@ -35,7 +35,7 @@ pub fn from_recording(recording: &Recording, run: &RunRecord) -> String {
     };
     let case = Case {
         name: format!("replay of run {}", run.id),
-        chore: Some(run.chore.clone()),
+        chore: Some(run.chore.to_string()),
         time: Some(recording.time),
         params: recording.params.clone(),
         dry_run: None,

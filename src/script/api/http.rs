@@ -1,12 +1,19 @@
 //! Outbound HTTP.
 
+use std::time::Duration;
+
 use rhai::{Dynamic, Map};
+use url::Url;
 
 use super::{Api, Options, map_of};
-use crate::guard::HttpCall;
+use crate::effect::{HttpBody, HttpCall};
+use crate::encoding::url_encode;
+use crate::fault::Fault;
 use crate::script::error::{Throws, invalid};
 use crate::script::run::host;
 use crate::script::{json, limits, show};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn declare(api: &mut Api) {
     api.declare(
@@ -50,21 +57,33 @@ fn text_pairs(fields: &Map) -> Throws<Vec<(String, String)>> {
     Ok(pairs)
 }
 
+/// `query` is not yet encoded, and follows any that the URL has.
+fn with_query(url: &str, query: &[(String, String)]) -> Result<Url, Fault> {
+    let mut url = Url::parse(url)
+        .map_err(|error| Fault::invalid(format!("the URL is not valid ({error}): write it as https://host/path")))?;
+    url.set_fragment(None);
+    if !query.is_empty() {
+        let mut terms: Vec<String> = url.query().map(Into::into).into_iter().collect();
+        terms.extend(query.iter().map(|(name, value)| format!("{}={}", url_encode(name), url_encode(value))));
+        url.set_query(Some(&terms.join("&")));
+    }
+    Ok(url)
+}
+
 fn request(method: &str, url: &str, options: Map) -> Throws<Map> {
     let options = Options::new(options, &["query", "headers", "json", "body", "timeout"])?;
     let pairs = |key| text_pairs(&options.typed(key, "a map")?.unwrap_or_default());
-    let call = HttpCall {
-        method: method.into(),
-        url: url.into(),
-        query: pairs("query")?,
-        headers: pairs("headers")?,
-        json: None,
-        body: options.typed("body", "text")?,
-        timeout: options.duration("timeout")?,
-    };
-    let reply = host(|guard| {
-        let json = options.get("json").map(json::encode).transpose()?;
-        guard.http(HttpCall { json, ..call.clone() })
+    let (query, headers) = (pairs("query")?, pairs("headers")?);
+    let text: Option<String> = options.typed("body", "text")?;
+    let timeout = options.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT);
+    let reply = host(|host| {
+        let body = match (options.get("json"), &text) {
+            (Some(_), Some(_)) => return Err(Fault::invalid("give `json` or `body`, not both")),
+            (Some(json), None) => Some(HttpBody::Json(json::encode(json)?)),
+            (None, text) => text.clone().map(HttpBody::Text),
+        };
+        let (method, url) = (method.to_uppercase(), with_query(url, &query)?);
+        host.http(HttpCall { method, url, headers: headers.clone(), body, timeout, credential: None })
     })?;
     let mut headers = Map::new();
     for (name, value) in &reply.headers {

@@ -4,15 +4,16 @@ use std::any::TypeId;
 
 use bytes::Bytes;
 use rhai::{Array, Dynamic, FnPtr, ImmutableString, Map, NativeCallContext};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::objects::{text_at, to_selector};
+use super::objects::text_at;
+use super::scan::Scan;
 use super::{Api, Declaration, Options};
 use crate::chore::permission::Verb;
+use crate::effect::{Delete, DeleteOptions, DeleteTarget, Propagation, Removal, Target, WriteBody, WriteOptions};
 use crate::fault::Fault;
-use crate::guard::{DeleteOptions, Guard, ListOptions, Page, Target, Victim, Write, WriteOptions};
 use crate::script::error::{Throws, invalid};
-use crate::script::memory::Uncounted;
+use crate::script::host::Host;
 use crate::script::run::{Callback, host};
 use crate::script::{json, show};
 
@@ -57,7 +58,7 @@ fn declare_reads(api: &mut Api) {
         .needs(Verb::Get, None)
         .example(r#"kube("pods", "team-a").get("web-9") == ()"#, "true")
         .bind(|target: &mut Target, name: &str| -> Throws<Dynamic> {
-            host(|guard| guard.get(target, name))?.as_ref().map_or(Ok(Dynamic::UNIT), |object| json::parse(object))
+            host(|host| host.get(target, name))?.as_ref().map_or(Ok(Dynamic::UNIT), |object| json::parse(&object.json))
         });
 
     api.declare(
@@ -105,7 +106,7 @@ fn declare_writes(api: &mut Api) {
         )
         .needs(Verb::Create, None)
         .example(r#"kube("configmaps", "team-a").create(#{ metadata: #{ name: "notes" } }).kind"#, r#""ConfigMap""#);
-    bind_whole(create, Write::Create, &["fieldValidation"]);
+    bind_whole(create, WriteBody::Create, &["fieldValidation"]);
 
     let replace = api
         .declare(
@@ -120,7 +121,7 @@ settings.data = #{ size: "2" };
 maps.replace(settings).data"#,
             r#"{"size": "2"}"#,
         );
-    bind_whole(replace, Write::Replace, &["fieldValidation"]);
+    bind_whole(replace, WriteBody::Replace, &["fieldValidation"]);
 
     let apply = api
         .declare(
@@ -133,7 +134,7 @@ maps.replace(settings).data"#,
             r#"kube("configmaps", "team-a").apply(#{ metadata: #{ name: "settings" }, data: #{ size: "2" } }).data"#,
             r#"{"mode": "slow", "size": "2"}"#,
         );
-    bind_whole(apply, Write::Apply, &["fieldValidation", "force"]);
+    bind_whole(apply, WriteBody::Apply, &["fieldValidation", "force"]);
 
     let patch = api
         .declare("handle.patch(name, patch, options?) -> map", "A JSON merge patch: `()` removes a field.")
@@ -142,7 +143,7 @@ maps.replace(settings).data"#,
             r#"kube("configmaps", "team-a").patch("settings", #{ data: #{ mode: (), size: "2" } }).data"#,
             r#"{"size": "2"}"#,
         );
-    bind_patch(patch, Target::clone, |name, patch| Write::Merge { name, patch });
+    bind_patch(patch, Target::clone, |name, patch| WriteBody::Merge { name, patch });
 
     let json_patch = api
         .declare(
@@ -155,7 +156,7 @@ maps.replace(settings).data"#,
 kube("configmaps", "team-a").json_patch("settings", operations).data"#,
             r#"{"mode": "fast"}"#,
         );
-    bind_patch(json_patch, Target::clone, |name, operations| Write::JsonPatch { name, operations });
+    bind_patch(json_patch, Target::clone, |name, operations| WriteBody::JsonPatch { name, operations });
 
     let patch_status = api
         .declare("handle.patch_status(name, patch, options?) -> map", "As `patch`, on the status subresource.")
@@ -164,7 +165,7 @@ kube("configmaps", "team-a").json_patch("settings", operations).data"#,
             r#"kube("pods", "team-a").patch_status("web-0", #{ status: #{ reason: "Seen" } }).status.reason"#,
             r#""Seen""#,
         );
-    bind_patch(patch_status, status_of, |name, patch| Write::Merge { name, patch });
+    bind_patch(patch_status, status_of, |name, patch| WriteBody::Merge { name, patch });
 
     let update = api
         .declare(
@@ -199,7 +200,12 @@ kube("configmaps", "team-a").json_patch("settings", operations).data"#,
     api.declare("handle.scale(name, replicas) -> map", "Sets the number of replicas, and returns the Scale object.")
         .needs(Verb::Patch, Some("scale"))
         .example(r#"kube("deployments.apps", "team-a").scale("web", 5).spec.replicas"#, "5")
-        .bind(|target: &mut Target, name: &str, replicas: i64| stored(|guard| guard.scale(target, name, replicas)));
+        .bind(|target: &mut Target, name: &str, replicas: i64| {
+            stored(|host| {
+                let body = WriteBody::Merge { name: name.into(), patch: json!({"spec": {"replicas": replicas}}) };
+                host.write(target.with_subresource(Some("scale")), body, &WriteOptions::default())
+            })
+        });
 }
 
 fn declare_removals(api: &mut Api) {
@@ -215,8 +221,8 @@ fn declare_removals(api: &mut Api) {
 [maps.delete(maps.get("settings")), maps.delete("settings")]"#,
         "[true, false]",
     )
-    .bind(|target: &mut Target, object: Dynamic| remove(Guard::delete, target, &object, Map::new()))
-    .bind(|target: &mut Target, object: Dynamic, options: Map| remove(Guard::delete, target, &object, options));
+    .bind(|target: &mut Target, object: Dynamic| remove(Removal::Delete, target, &object, Map::new()))
+    .bind(|target: &mut Target, object: Dynamic, options: Map| remove(Removal::Delete, target, &object, options));
 
     api.declare(
         "handle.evict(pod, options?) -> bool",
@@ -224,8 +230,8 @@ fn declare_removals(api: &mut Api) {
     )
     .needs(Verb::Create, Some("eviction"))
     .example(r#"kube("pods", "team-a").evict("web-0", #{ gracePeriod: "10s" })"#, "true")
-    .bind(|target: &mut Target, pod: Dynamic| remove(Guard::evict, target, &pod, Map::new()))
-    .bind(|target: &mut Target, pod: Dynamic, options: Map| remove(Guard::evict, target, &pod, options));
+    .bind(|target: &mut Target, pod: Dynamic| remove(Removal::Evict, target, &pod, Map::new()))
+    .bind(|target: &mut Target, pod: Dynamic, options: Map| remove(Removal::Evict, target, &pod, options));
 }
 
 fn handle(resource: &str, namespace: Option<&str>) -> Throws<Target> {
@@ -233,60 +239,15 @@ fn handle(resource: &str, namespace: Option<&str>) -> Throws<Target> {
         return Err(invalid("the namespace is empty: leave it out to mean all namespaces"));
     }
     let resource = resource.parse().map_err(invalid)?;
-    Ok(Target { cluster: String::new(), resource, namespace: namespace.map(Into::into), cached: false })
+    Ok(Target::new("", resource, namespace))
 }
 
 fn status_of(target: &Target) -> Target {
-    target.subresource("status")
+    target.with_subresource(Some("status"))
 }
 
-fn stored(call: impl FnOnce(&Guard) -> Result<Bytes, Fault>) -> Throws<Dynamic> {
+fn stored(call: impl FnOnce(&Host) -> Result<Bytes, Fault>) -> Throws<Dynamic> {
     json::parse(&host(call)?)
-}
-
-#[derive(Clone)]
-struct Scan {
-    target: Target,
-    options: ListOptions,
-}
-
-impl Scan {
-    fn new(target: Target, options: Map) -> Throws<Self> {
-        let options = Options::new(options, &["labelSelector", "fieldSelector", "metadataOnly"])?;
-        let labels = options.get("labelSelector").map(to_selector).transpose()?;
-        let options = ListOptions {
-            label_selector: labels.map(|selector| selector.to_string()).unwrap_or_default(),
-            field_selector: options.typed("fieldSelector", "text")?.unwrap_or_default(),
-            metadata_only: options.typed("metadataOnly", "a bool")?.unwrap_or(false),
-        };
-        Ok(Self { target, options })
-    }
-
-    /// Ends after its first error.
-    fn objects(self) -> impl Iterator<Item = Throws<Dynamic>> {
-        let (mut page, mut index, mut failed) = (None::<Uncounted<Page>>, 0, false);
-        std::iter::from_fn(move || {
-            while !failed {
-                if let Some(page) = &page {
-                    if let Some(object) = page.items.get(index) {
-                        index += 1;
-                        return Some(json::parse(object));
-                    }
-                    page.next.as_ref()?;
-                }
-                let finished = page.take();
-                let cursor = || finished.and_then(|page| page.into_inner().next);
-                match host(|guard| guard.list_page(&self.target, &self.options, cursor())) {
-                    Ok(next) => (page, index) = (Some(next), 0),
-                    Err(error) => {
-                        failed = true;
-                        return Some(Err(error));
-                    }
-                }
-            }
-            None
-        })
-    }
 }
 
 fn list(target: Target, options: Map) -> Throws<Array> {
@@ -294,8 +255,7 @@ fn list(target: Target, options: Map) -> Throws<Array> {
 }
 
 fn count(target: Target, options: Map) -> Throws<i64> {
-    let scan = Scan::new(target, options)?;
-    Ok(*host(|guard| guard.count(&scan.target, &scan.options))? as i64)
+    Scan::new(target, options)?.count()
 }
 
 fn write_options(options: Map, known: &[&str]) -> Throws<WriteOptions> {
@@ -304,21 +264,21 @@ fn write_options(options: Map, known: &[&str]) -> Throws<WriteOptions> {
     if !["", "Ignore", "Warn", "Strict"].contains(&field_validation.as_str()) {
         return Err(invalid("`fieldValidation` must be Ignore, Warn or Strict"));
     }
-    Ok(WriteOptions { force: options.typed("force", "a bool")?.unwrap_or(true), field_validation })
+    Ok(WriteOptions { force: options.typed("force", "a bool")?.unwrap_or(true), field_validation, will_retry: false })
 }
 
-fn bind_whole(declaration: Declaration<'_>, write: fn(Value) -> Write, known: &'static [&str]) {
+fn bind_whole(declaration: Declaration<'_>, write: fn(Value) -> WriteBody, known: &'static [&str]) {
     let call = move |target: &mut Target, object: Map, options: Map| {
         let options = write_options(options, known)?;
-        stored(|guard| guard.write(target, write(json::encode_map(&object)?.into()), &options))
+        stored(|host| host.write(target.clone(), write(json::encode_map(&object)?.into()), &options))
     };
     declaration.bind(move |target: &mut Target, object: Map| call(target, object, Map::new())).bind(call);
 }
 
-fn bind_patch(declaration: Declaration<'_>, aim: fn(&Target) -> Target, write: fn(String, Value) -> Write) {
+fn bind_patch(declaration: Declaration<'_>, aim: fn(&Target) -> Target, write: fn(String, Value) -> WriteBody) {
     let call = move |target: &mut Target, name: &str, patch: Dynamic, options: Map| {
         let options = write_options(options, &["fieldValidation"])?;
-        stored(|guard| guard.write(&aim(target), write(name.into(), json::encode(&patch)?), &options))
+        stored(|host| host.write(aim(target), write(name.into(), json::encode(&patch)?), &options))
     };
     declaration
         .bind(move |target: &mut Target, name: &str, patch: Dynamic| call(target, name, patch, Map::new()))
@@ -329,8 +289,8 @@ fn bind_update(declaration: Declaration<'_>, aim: fn(&Target) -> Target) {
     let call = move |context: NativeCallContext, target: &mut Target, name: &str, change: FnPtr, options: Map| {
         let options = write_options(options, &["fieldValidation"])?;
         let mut callback = Callback::new(&context, &change);
-        let written = stored(|guard| {
-            guard.update(&aim(target), name, &options, &mut |object| callback.call(|| json::parse(&object)))
+        let written = stored(|host| {
+            host.update(&aim(target), name, &options, &mut |object| callback.call(|| json::parse(object)))
         });
         callback.outcome(written)
     };
@@ -341,13 +301,11 @@ fn bind_update(declaration: Declaration<'_>, aim: fn(&Target) -> Target) {
         .bind(call);
 }
 
-type Removal = fn(&Guard, &Target, &Victim, &DeleteOptions) -> Result<bool, Fault>;
-
 fn remove(removal: Removal, target: &Target, object: &Dynamic, options: Map) -> Throws<bool> {
     let metadata = |field| text_at(object, &["metadata", field]);
-    let victim = match (object.read_lock::<ImmutableString>(), metadata("name")) {
-        (Some(name), _) => Victim { name: name.to_string(), ..Victim::default() },
-        (None, Some(name)) => Victim {
+    let object = match (object.read_lock::<ImmutableString>(), metadata("name")) {
+        (Some(name), _) => DeleteTarget { name: name.to_string(), ..DeleteTarget::default() },
+        (None, Some(name)) => DeleteTarget {
             name,
             namespace: metadata("namespace"),
             kind: text_at(object, &["kind"]),
@@ -360,9 +318,15 @@ fn remove(removal: Removal, target: &Target, object: &Dynamic, options: Map) -> 
         }
     };
     let options = Options::new(options, &["propagation", "gracePeriod"])?;
+    let propagation = match options.typed::<String>("propagation", "text")?.as_deref() {
+        None | Some("Background") => Propagation::Background,
+        Some("Foreground") => Propagation::Foreground,
+        Some("Orphan") => Propagation::Orphan,
+        Some(_) => return Err(invalid("`propagation` must be Background, Foreground or Orphan")),
+    };
     let options = DeleteOptions {
-        propagation: options.typed("propagation", "text")?,
+        propagation,
         grace_period_seconds: options.duration("gracePeriod")?.map(|period| period.as_secs()),
     };
-    Ok(*host(|guard| removal(guard, target, &victim, &options))?)
+    Ok(*host(|host| host.delete(Delete::new(removal, target.clone(), object.clone(), options.clone())))?)
 }

@@ -289,7 +289,7 @@ fn set_condition(object: &mut Dynamic, fields: Map) -> Throws<bool> {
     let old = condition(object, &kind);
     let mut new = old.clone().try_cast::<Map>().unwrap_or_default();
     if !has_condition(object, &kind, &status) {
-        new.insert("lastTransitionTime".into(), time::now().rfc3339().into());
+        new.insert("lastTransitionTime".into(), time::now()?.rfc3339().into());
     }
     merge(&mut new, fields)?;
     let new = Dynamic::from_map(new);

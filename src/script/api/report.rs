@@ -4,10 +4,11 @@ use rhai::{Dynamic, Map, NativeCallContext};
 
 use super::time::to_duration;
 use super::{Api, Options};
+use crate::effect::{Effect, Metric, MetricKind, Note, Target, WriteBody, WriteOptions};
 use crate::fault::{ErrorKind, Fault};
-use crate::guard::Guard;
-use crate::guard::metrics::MetricKind;
+use crate::kubernetes;
 use crate::kubernetes::quantity::Quantity;
+use crate::kubernetes::resource::ResourceName;
 use crate::run::LogLevel;
 use crate::script::error::{self, Throws, invalid};
 use crate::script::limits::{self, Stop};
@@ -97,7 +98,7 @@ fn declare_outcomes(api: &mut Api) {
             let (program, message) = (run::current().program.clone(), show::text(&message)?);
             let file = context.call_source().unwrap_or(&program.main().name);
             let fault = || Fault::new(ErrorKind::Script, message.as_str());
-            tell(|guard| guard.fail(error::placed(&program, fault(), file, context.call_position())))
+            note(|| Note::Fail(error::placed(&program, fault(), file, context.call_position())))
         });
 
     api.declare(
@@ -107,42 +108,48 @@ fn declare_outcomes(api: &mut Api) {
     .example(r#"requeue("30s")"#, "null")
     .bind(|after: Dynamic| {
         let after = to_duration(after)?.try_into().unwrap_or_default();
-        tell(|guard| guard.requeue(after))
+        note(|| Note::Requeue(after))
     });
 
-    api.declare("deny(message)", "In an admission run, refuses the request and ends the script. It can't be caught.")
-        .example(
-            r#"if event.object.label("owner") == () {
+    api.declare(
+        "deny(message)",
+        "In an admission run, refuses the request and ends the script. Any other run fails. It can't be caught.",
+    )
+    .example(
+        r#"if event.object.label("owner") == () {
     deny("add an owner label");
 }"#,
-            "null",
-        )
-        .bind(|message: Dynamic| -> Throws<()> {
-            limits::stop(Stop::Denial(show::text(&message)?));
-            limits::reserve(0)
-        });
+        "null",
+    )
+    .bind(|message: Dynamic| -> Throws<()> {
+        let message = show::text(&message)?;
+        if run::current().event.kind.is_admission() {
+            limits::stop(Stop::Denial(message));
+        } else {
+            // To end in success would, for one, release the object of a finalize run.
+            let message = format!("{message} (`deny` fails a run that is no admission review)");
+            limits::stop(Stop::Fault(Fault::new(ErrorKind::Script, message)));
+        }
+        limits::reserve(0)
+    });
 
     api.declare("warn(message)", "In an admission run, shows the requester a warning. Elsewhere it is a log line.")
         .example(r#"warn("the tag latest is not pinned")"#, "null")
-        .bind(|message: Dynamic| show::text(&message).and_then(|message| tell(|guard| guard.warn(&message))));
+        .bind(|message: Dynamic| show::text(&message).and_then(|message| note(|| Note::Warn(message.clone()))));
 }
 
-fn tell(call: impl FnOnce(&Guard)) -> Throws<()> {
-    let told = host(|guard| {
-        call(guard);
-        Ok(())
-    });
-    told.map(drop)
+fn note(make: impl FnOnce() -> Note) -> Throws<()> {
+    host(|host| host.note(make())).map(drop)
 }
 
 pub fn print(text: &str) {
     // It fails only once the run has ended.
-    let _ = tell(|guard| guard.log(LogLevel::Info, text, serde_json::Map::new()));
+    let _ = note(|| Note::Log { level: LogLevel::Info, message: text.into(), fields: serde_json::Map::new() });
 }
 
 fn log(level: LogLevel, message: &Dynamic, fields: &Map) -> Throws<()> {
     let message = show::text(message)?;
-    host(|guard| json::encode_map(fields).map(|fields| guard.log(level, &message, fields))).map(drop)
+    host(|host| host.note(Note::Log { level, message: message.clone(), fields: json::encode_map(fields)? })).map(drop)
 }
 
 fn emit_event(object: &mut Map, reason: &str, message: &str, options: Map) -> Throws<()> {
@@ -153,7 +160,17 @@ fn emit_event(object: &mut Map, reason: &str, message: &str, options: Map) -> Th
         Some("Warning") => true,
         Some(_) => return Err(invalid("an Event's `type` is Normal or Warning")),
     };
-    host(|guard| guard.emit_event(&cluster, &json::encode_map(object)?.into(), warning, reason, message)).map(drop)
+    let created = host(|host| {
+        let object = serde_json::Value::from(json::encode_map(object)?);
+        if !object["metadata"]["name"].is_string() || !object["kind"].is_string() {
+            return Err(Fault::invalid("`emit_event` needs an object with a `kind` and a `metadata.name`"));
+        }
+        let (reason, message) = (host.mask(reason)?, host.mask(message)?);
+        let event = kubernetes::event::manifest(&object, warning, &reason, &message, host.now()?);
+        let events = Target::new(&cluster, ResourceName::new("events", ""), None);
+        host.write(events, WriteBody::Create(event), &WriteOptions::default())
+    });
+    created.map(drop)
 }
 
 fn metric(kind: MetricKind, name: &str, value: &Dynamic, labels: &Map) -> Throws<()> {
@@ -161,12 +178,12 @@ fn metric(kind: MetricKind, name: &str, value: &Dynamic, labels: &Map) -> Throws
     let number = number.or_else(|| value.read_lock::<Quantity>().map(|amount| amount.to_float()));
     let number = number.ok_or_else(|| invalid(format!("a metric needs a number, not {}", show::type_name(value))))?;
     let labels = label_pairs(labels)?;
-    host(|guard| guard.metric(kind, name, number, labels.clone())).map(drop)
+    host(|host| host.set_metric(Metric { kind, name: name.into(), value: number, labels: labels.clone() })).map(drop)
 }
 
 fn remove_metric(name: &str, labels: Map) -> Throws<()> {
     let labels = label_pairs(&labels)?;
-    host(|guard| guard.remove_metric(name, &labels)).map(drop)
+    host(|host| host.send(Effect::RemoveMetric { name: name.into(), labels: labels.clone() })).map(drop)
 }
 
 /// To Prometheus, an empty label is a missing one.

@@ -1,7 +1,6 @@
 //! The chore's durable store.
 
 use rhai::{Dynamic, FnPtr, Map, NativeCallContext};
-use serde_json::Value;
 
 use super::Api;
 use crate::script::error::Throws;
@@ -11,7 +10,7 @@ use crate::script::run::{Callback, host};
 pub fn declare(api: &mut Api) {
     api.declare("state::get(key)", "The value under a key of the chore's store, or `()`. It costs one API request.")
         .example(r#"state::get("lastSeen") ?? "never""#, r#""never""#)
-        .bind(|key: &str| json::decode(&*host(|guard| guard.state_get(key))?));
+        .bind(|key: &str| json::decode(&*host(|host| host.state_get(key))?));
 
     api.declare(
         "state::set(key, value)",
@@ -23,7 +22,7 @@ pub fn declare(api: &mut Api) {
 time(state::get("lastSeen")) == now()"#,
         "true",
     )
-    .bind(|key: &str, value: Dynamic| host(|guard| guard.state_set(key, json::encode(&value)?)).map(drop));
+    .bind(|key: &str, value: Dynamic| set(key, &value));
 
     api.declare(
         "state::update(key, change)",
@@ -33,7 +32,7 @@ time(state::get("lastSeen")) == now()"#,
     .example(r#"state::update("runs", |runs| (runs ?? 0) + 1)"#, "1")
     .bind(|context: NativeCallContext, key: &str, change: FnPtr| {
         let mut callback = Callback::new(&context, &change);
-        let new = host(|guard| guard.state_update(key, &mut |old| callback.call(|| json::decode(&old))));
+        let new = host(|host| host.state_update(key, &mut |old| callback.call(|| json::decode(old))));
         json::decode(&*callback.outcome(new)?)
     });
 
@@ -44,7 +43,7 @@ state::remove("lock");
 state::get("lock")"#,
             "null",
         )
-        .bind(|key: &str| host(|guard| guard.state_set(key, Value::Null)).map(drop));
+        .bind(|key: &str| set(key, &Dynamic::UNIT));
 
     api.declare("state::entries(prefix?) -> map", "The keys that start with the prefix, with their values.")
         .example(
@@ -57,7 +56,15 @@ state::entries("seen/")"#,
         .bind(entries);
 }
 
+fn set(key: &str, value: &Dynamic) -> Throws<()> {
+    let stored = host(|host| {
+        let value = json::encode(value)?;
+        host.state_update(key, &mut |_| Ok(value.clone()))
+    });
+    stored.map(drop)
+}
+
 fn entries(prefix: &str) -> Throws<Map> {
-    let entries = host(|guard| guard.state_entries(prefix))?;
+    let entries = host(|host| host.state_entries(prefix))?;
     entries.iter().map(|(key, value)| Ok((key.into(), json::parse(value.as_bytes())?))).collect()
 }

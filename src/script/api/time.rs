@@ -11,7 +11,9 @@ use super::Api;
 use super::ordering::bind_ordered;
 use crate::duration;
 use crate::script::error::{Throws, invalid, quote};
-use crate::script::{memory, run, show};
+use crate::script::host::Host;
+use crate::script::run::host;
+use crate::script::{memory, show};
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 const MAX_FORMAT_BYTES: usize = 200;
@@ -79,8 +81,8 @@ impl Ord for Time {
     }
 }
 
-pub fn now() -> Time {
-    Time::utc(run::current().guard.now())
+pub fn now() -> Throws<Time> {
+    Ok(Time::utc(*host(Host::now)?))
 }
 
 /// A duration, or its text.

@@ -54,6 +54,11 @@ impl<'a> Checker<'a> {
         }
         self.name_clash(name, call.args.len(), false, position);
         match (name, arguments.as_slice()) {
+            ("==", [Known::EventType, Known::Literal(text)] | [Known::Literal(text), Known::EventType])
+                if let Ok(event) = serde_json::from_value(text.as_str().into()) =>
+            {
+                return Known::IsEvent(event);
+            }
             ("==" | "!=" | "<" | "<=" | ">" | ">=", [left, right]) => self.comparison(name, left, right, position),
             _ if !name.starts_with(|c: char| c.is_alphabetic() || c == '_') => {}
             _ if self.script_arities(name).contains(&arguments.len()) => {}
@@ -213,6 +218,7 @@ impl<'a> Checker<'a> {
             ("sleep", _) => {
                 self.warn(position, "`sleep` always throws".into(), "call `requeue(after)` to look again later")
             }
+            ("deny", _) => self.denial(position),
             ("emit_event", _) => self.event_rights(position),
             ("label" | "annotation", [_, _]) => return Known::Text(None),
             ("kube", [resource, namespace @ ..]) => {

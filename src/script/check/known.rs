@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::chore::EventType;
 use crate::kubernetes::resource::ResourceName;
 
 #[derive(Debug, Clone)]
@@ -9,6 +10,8 @@ pub enum Known {
     Nothing,
     Unit,
     Bool,
+    /// A bool that says whether the event is of this type.
+    IsEvent(EventType),
     Number,
     /// With its value, for a param.
     Text(Option<String>),
@@ -57,7 +60,7 @@ impl Known {
     /// Values of two different ones are never equal, less or greater.
     pub fn scalar_type(&self) -> Option<&'static str> {
         match self {
-            Self::Bool => Some("a bool"),
+            Self::Bool | Self::IsEvent(_) => Some("a bool"),
             Self::Number => Some("a number"),
             Self::Text(_) | Self::Literal(_) | Self::EventType => Some("a string"),
             _ => None,

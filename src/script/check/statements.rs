@@ -52,7 +52,7 @@ impl<'a> Checker<'a> {
                 let known = match self.value(&variable.1) {
                     // A copy may be changed and may grow other keys.
                     Known::Event | Known::Params => Known::Map,
-                    Known::Unit => Known::Nothing,
+                    Known::Unit | Known::IsEvent(_) => Known::Nothing,
                     known => known,
                 };
                 self.declare(&variable.0.name, known, false);
@@ -62,8 +62,12 @@ impl<'a> Checker<'a> {
                 self.assign(&assignment.1.lhs);
             }
             Stmt::If(flow, _) => {
-                self.value(&flow.expr);
+                let outer = self.branch_event;
+                if let Known::IsEvent(event) = self.value(&flow.expr) {
+                    self.branch_event = Some(event);
+                }
                 self.block(flow.body.statements());
+                self.branch_event = outer;
                 self.block(flow.branch.statements());
             }
             Stmt::Switch(switch, _) => {

@@ -37,7 +37,7 @@ fn samples(of: TypeId) -> Option<&'static [&'static str]> {
         (TypeId::of::<Time>(), &["unix_time(253402207000)", "unix_time(-377705023000)"]),
         (TypeId::of::<jiff::SignedDuration>(), &[r#"duration("1s") * 9223372036854775807"#, r#"duration("0")"#]),
         (TypeId::of::<Quantity>(), &[r#"quantity("7Ei")"#, "quantity(0)"]),
-        (TypeId::of::<crate::guard::Target>(), &[r#"kube("configmaps", "team-a")"#]),
+        (TypeId::of::<crate::effect::Target>(), &[r#"kube("configmaps", "team-a")"#]),
     ];
     table.into_iter().find(|(id, _)| *id == of).map(|(_, samples)| samples)
 }

@@ -172,3 +172,26 @@ fn all_problems_are_reported_at_once_and_in_order() {
     let places: Vec<_> = problems.iter().map(|problem| (&*problem.file, problem.line.unwrap())).collect();
     assert_eq!(places, [("broken.rhai", 1), ("main.rhai", 2), ("main.rhai", 3), ("main.rhai", 4)]);
 }
+
+#[test]
+fn deny_is_pointed_out_only_where_no_review_can_reach_it() {
+    let with = |triggers: &str| {
+        let text = format!("triggers: [{triggers}]");
+        let spec =
+            crate::config::chore_file::parse("main", "main.yaml", &text, &Default::default(), &Default::default());
+        World { spec: spec.unwrap(), ..World::new() }
+    };
+    let (keeper, both) =
+        (with("{watch: pods, finalizer: true}"), with("{watch: pods, finalizer: true}, {validate: pods}"));
+    let in_finalize = r#"if event.type == "finalize" { deny("no backup"); }"#;
+    finds(&keeper, Warning, &[(r#"deny("no backup")"#, "use `throw`"), (in_finalize, "use `throw`")]);
+    finds(&both, Warning, &[(in_finalize, "use `throw`")]);
+    for (world, script) in [
+        (&both, r#"deny("no")"#),
+        (&both, r#"if event.type == "finalize" { 1 } else { deny("no"); }"#),
+        (&keeper, r#"if event.type == "validate" { deny("no"); }"#),
+        (&keeper, r#"if event.type != "mutate" { return; } deny("no")"#),
+    ] {
+        assert_eq!(world.problems(script), [], "{script}");
+    }
+}

@@ -72,7 +72,7 @@ fn metrics_take_numbers_and_quantities_and_can_be_removed() {
         metrics::counter("seen_total", 1); metrics::counter("seen_total", 0.5); metrics::remove("used", #{ team: "b" });"#,
     );
     let (mut registry, mut text) = (prometheus_client::registry::Registry::default(), String::new());
-    registry.register_collector(Box::new(world.services.metrics.clone()));
+    registry.register_collector(Box::new(world.backend.metrics.clone()));
     prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
     assert!(text.contains(r#"used{chore="main",team="a"} 1024"#) && !text.contains(r#"team="b""#), "{text}");
     assert!(text.contains(r#"seen_total{chore="main"} 1.5"#), "{text}");

@@ -72,7 +72,7 @@ pub async fn list(
     let list = move || {
         let snapshot = shared.daemon.library.borrow().clone();
         let leaderless = leaderless.as_ref().map(|Extension(Leaderless(reason))| reason.as_str());
-        let status = |(name, entry): (&String, _)| views::chore_status(&shared.daemon, name, entry, leaderless);
+        let status = |(name, entry)| views::chore_status(&shared.daemon, name, entry, leaderless);
         List { items: snapshot.entries.iter().map(status).collect() }
     };
     app.capacity.render_json(list).await
@@ -91,10 +91,10 @@ pub async fn one(
 ) -> Result<Response, ApiError> {
     app.auth.require(&caller, Right::View).await?;
     let snapshot = app.daemon.library.borrow().clone();
-    if !snapshot.entries.contains_key(&name) {
+    let Some(name) = snapshot.entries.get_key_value(name.as_str()).map(|(name, _)| name.clone()) else {
         return Err(ApiError::no_such_chore(&name, snapshot.entries.keys()));
-    }
-    let may_run = app.auth.allows(&caller, Right::Run(&name)).await?;
+    };
+    let may_run = app.auth.allows(&caller, Right::Run(name.as_str())).await?;
     let shared = Arc::clone(&app);
     let detail = move || {
         let entry = &snapshot.entries[&name];

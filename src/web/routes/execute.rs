@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use utoipa::IntoParams;
 
-use crate::chore::{ChoreSpec, EventType};
-use crate::dispatch::{ADHOC, Busy, Job};
+use crate::chore::{ChoreName, ChoreSpec, EventType};
+use crate::dispatch::{Busy, Job};
 use crate::json::reply::Json;
 use crate::library::Chore;
 use crate::run::event::Event;
@@ -57,7 +57,8 @@ pub async fn run(
 ) -> Result<Response, ApiError> {
     app.auth.require(&caller, Right::Run(&name)).await?;
     let snapshot = app.daemon.library.borrow().clone();
-    let entry = snapshot.entries.get(&name).ok_or_else(|| ApiError::no_such_chore(&name, snapshot.entries.keys()))?;
+    let entry =
+        snapshot.entries.get(name.as_str()).ok_or_else(|| ApiError::no_such_chore(&name, snapshot.entries.keys()))?;
     let chore = entry.chore.clone().ok_or_else(|| {
         ApiError::unloadable(StatusCode::CONFLICT, &format!("the chore `{name}` doesn't load"), entry.errors.clone())
     })?;
@@ -97,7 +98,11 @@ pub async fn eval(
     if source.trim().is_empty() {
         return Err(ApiError::invalid("the body is empty: send the Rhai source as plain text"));
     }
-    let spec = ChoreSpec { permissions: adhoc.permissions.clone(), limits: adhoc.limits, ..ChoreSpec::named(ADHOC) };
+    let spec = ChoreSpec {
+        permissions: adhoc.permissions.clone(),
+        limits: adhoc.limits,
+        ..ChoreSpec::named(&ChoreName::adhoc())
+    };
     let snapshot = app.daemon.library.borrow().clone();
     let chore = app.capacity.compile(move || Chore::inline(spec, &source, &snapshot.scripts)).await?;
     let chore = chore.map_err(|problems| {

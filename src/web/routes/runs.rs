@@ -12,7 +12,6 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::config::test_file;
-use crate::dispatch::ADHOC;
 use crate::run::{RunRecord, RunStatus};
 use crate::web::App;
 use crate::web::auth::{Caller, Right};
@@ -112,7 +111,7 @@ pub async fn recording(
     Segment(id): Segment,
 ) -> Result<Response, ApiError> {
     let run = find(&app, &id)?;
-    app.auth.require(&caller, if run.chore == ADHOC { Right::Eval } else { Right::Run(&run.chore) }).await?;
+    app.auth.require(&caller, if run.chore.is_adhoc() { Right::Eval } else { Right::Run(run.chore.as_str()) }).await?;
     let recording = app.daemon.dispatcher.history().recording(&id).ok_or_else(|| {
         ApiError::not_found(format!("run {id} has no recording: only the latest failed runs keep one, until a restart"))
     })?;

@@ -98,7 +98,7 @@ impl Feed {
     }
 
     fn wants(&self, run: &RunRecord) -> bool {
-        self.query.chore.as_ref().is_none_or(|chore| *chore == run.chore)
+        self.query.chore.as_ref().is_none_or(|chore| chore == run.chore.as_str())
             && self.query.status.is_none_or(|status| status == run.status)
     }
 

@@ -1,0 +1,127 @@
+//! Finds the trigger that would deliver a step's event, and has it deliver that.
+
+use std::sync::Arc;
+
+use super::clusters::TestClusters;
+use super::{reviews, watches};
+use crate::admission::{Hook, Skip};
+use crate::chore::{ChoreSpec, EventType, Trigger, TriggerKind};
+use crate::clock::Clock;
+use crate::cluster::Clusters;
+use crate::config::test_file::Step;
+use crate::config::yaml::suggest;
+use crate::dispatch::{Ended, Job, Runner};
+use crate::guard::OwnObjects;
+use crate::library::Chore;
+use crate::run::RunRecord;
+use crate::run::event::Event;
+
+/// One step with an `event`, and what it takes to deliver that.
+pub struct Delivery<'a> {
+    pub kind: EventType,
+    pub step: &'a Step,
+    pub chore: &'a Arc<Chore>,
+    /// Of the chore, as the case has it. The step may say otherwise for its own run.
+    pub chore_dry_run: bool,
+    pub clock: &'a Clock,
+    pub clusters: &'a TestClusters,
+    /// The same clusters, through the real client.
+    pub clients: &'a Clusters,
+    pub own: &'a OwnObjects,
+    pub runner: &'a Runner,
+}
+
+pub struct Delivered {
+    pub record: Arc<RunRecord>,
+    /// What the daemon would do other than the step says, to go with a failure.
+    pub remark: Option<String>,
+}
+
+impl Delivery<'_> {
+    pub async fn deliver(&self) -> Result<Delivered, String> {
+        if matches!(self.kind, EventType::Manual | EventType::Http) {
+            return self.run_plain(self.step.trigger.as_deref().unwrap_or(self.kind.as_str())).await;
+        }
+        let (mut objections, mut exempt) = (String::new(), None);
+        for trigger in candidates(self.kind, self.step, &self.chore.spec)? {
+            let objection = match &trigger.kind {
+                TriggerKind::Cron(_) | TriggerKind::Startup { .. } => return self.run_plain(&trigger.name).await,
+                TriggerKind::Watch(watch) => match watches::draft(self, watch) {
+                    Ok(draft) => return watches::deliver(self, &trigger.name, watch, draft).await,
+                    Err(objection) => objection,
+                },
+                TriggerKind::Admission(admission) => {
+                    let hook = Hook { chore: self.chore, trigger_name: &trigger.name, trigger: admission };
+                    match reviews::Proposal::new(self, hook) {
+                        Ok(proposal) => match proposal.skip() {
+                            None => return proposal.review().await,
+                            Some(Skip::Mismatch(objection)) => objection,
+                            Some(Skip::Exempt(why)) => {
+                                exempt = Some((proposal, why));
+                                continue;
+                            }
+                        },
+                        Err(objection) => objection,
+                    }
+                }
+            };
+            objections += &format!("\n  {}: {objection}", trigger.name);
+        }
+        match exempt {
+            Some((proposal, why)) => proposal.admit_unreviewed(&why),
+            None => Err(format!("no trigger delivers this event:{objections}")),
+        }
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.step.dry_run.unwrap_or(self.chore_dry_run)
+    }
+
+    /// Whether the step names its trigger, which then delivers the event whatever its own rules say.
+    pub fn is_forced(&self) -> bool {
+        self.step.trigger.is_some()
+    }
+
+    pub fn job(&self, event: Event) -> Job {
+        Job { dry_run: self.is_dry_run(), ..Job::new(self.chore.clone(), event) }
+    }
+
+    pub async fn run(&self, mut job: Job) -> Result<Ended, String> {
+        job.event.attempt = self.step.attempt.unwrap_or(1);
+        job.clock.clone_from(&self.step.now);
+        let watches = self.clusters.start_caches(&self.chore.spec, self.clients).await?;
+        self.runner.set_caches(job.name(), watches.iter().map(|watch| watch.cache().clone()).collect());
+        let finished = self.runner.run_once(job).await;
+        Ok(Ended { record: Arc::new(finished.record), value: finished.value })
+    }
+
+    /// For an event that is about no object.
+    async fn run_plain(&self, trigger: &str) -> Result<Delivered, String> {
+        let mut event = Event { trigger: trigger.into(), body: self.step.body.clone(), ..Event::new(self.kind) };
+        if self.kind == EventType::Cron {
+            event.scheduled_at = Some(self.step.scheduled_at.unwrap_or(self.clock.now()));
+        }
+        Ok(Delivered { record: self.run(self.job(event)).await?.record, remark: None })
+    }
+}
+
+fn candidates<'a>(kind: EventType, step: &Step, spec: &'a ChoreSpec) -> Result<Vec<&'a Trigger>, String> {
+    let of_kind = spec.triggers.iter().filter(|trigger| match &trigger.kind {
+        TriggerKind::Cron(_) => kind == EventType::Cron,
+        TriggerKind::Startup { .. } => kind == EventType::Startup,
+        TriggerKind::Watch(_) => kind.is_watch(),
+        TriggerKind::Admission(admission) => kind.is_admission() && admission.mutating == (kind == EventType::Mutate),
+    });
+    let is_chosen = |trigger: &&Trigger| step.trigger.as_ref().is_none_or(|name| *name == trigger.name);
+    let chosen: Vec<_> = of_kind.clone().filter(is_chosen).collect();
+    match &step.trigger {
+        _ if !chosen.is_empty() => Ok(chosen),
+        Some(name) => {
+            let hint = suggest(name, of_kind.map(|trigger| trigger.name.as_str()));
+            Err(format!("the chore has no trigger `{name}` that gives `{}` events ({hint})", kind.as_str()))
+        }
+        None => {
+            Err(format!("the chore has no trigger that gives `{}` events: add one, or use `manual`", kind.as_str()))
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The two ends of the guard: a live run, which carries effects out, and a plan, which only tries them.
+//!
+//! Both block, so they belong on a script's thread and never on the async runtime. Neither decides what is allowed.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::chore::ChoreSpec;
+use crate::chore::settings::Settings;
+use crate::clock::Clock;
+use crate::cluster::Clusters;
+use crate::cluster::lease::Fence;
+use crate::cluster::state::StateStore;
+use crate::cluster::watch::Cache;
+use crate::effect::Handler;
+use crate::run::Deadline;
+
+mod caches;
+mod calls;
+mod judge;
+mod live;
+mod look;
+pub mod metrics;
+mod outbound;
+mod plan;
+pub mod provenance;
+mod reads;
+mod requests;
+
+pub use outbound::{HttpRequest, HttpResponse, Transport};
+
+/// Where the effects of all runs land.
+#[derive(Clone)]
+pub struct Backend {
+    pub clusters: Clusters,
+    pub state: StateStore,
+    pub transport: Arc<dyn Transport>,
+    pub clock: Clock,
+    pub provenance: Arc<provenance::Provenance>,
+    pub metrics: Arc<metrics::ScriptMetrics>,
+    runtime: tokio::runtime::Handle,
+}
+
+/// What an end needs to know of one run.
+pub struct Terms {
+    pub deadline: Deadline,
+    pub fence: Fence,
+    /// The chore's watches.
+    pub caches: Vec<Arc<Cache>>,
+    /// Of the write that triggered this run.
+    pub origin: Option<Arc<provenance::Origin>>,
+    /// In a replay, what `now()` gives in turn.
+    pub replayed_times: Vec<Timestamp>,
+}
+
+impl Backend {
+    /// Must be called inside the async runtime. `namespace` is the installation's.
+    pub fn new(clusters: Clusters, settings: &Arc<Settings>, namespace: &str) -> Self {
+        Self {
+            state: StateStore::new(clusters.local().clone(), namespace),
+            transport: Arc::new(outbound::Network::new(settings.clone())),
+            clock: Clock::system(),
+            provenance: Arc::default(),
+            metrics: Arc::default(),
+            runtime: tokio::runtime::Handle::current(),
+            clusters,
+        }
+    }
+
+    pub fn live(&self, spec: &ChoreSpec, terms: Terms) -> Box<dyn Handler> {
+        let (chore, origin) = (spec.name.clone(), terms.origin.clone());
+        Box::new(live::Live::new(self.reads(spec, terms), chore, origin, self.provenance.clone(), self.metrics.clone()))
+    }
+
+    pub fn plan(&self, spec: &ChoreSpec, terms: Terms) -> Box<dyn Handler> {
+        Box::new(plan::Plan::new(self.reads(spec, terms), spec.name.field_manager()))
+    }
+
+    fn reads(&self, spec: &ChoreSpec, terms: Terms) -> reads::Reads {
+        let calls = calls::Calls {
+            clusters: self.clusters.clone(),
+            store: self.state.script(&spec.state_name),
+            transport: self.transport.clone(),
+            runtime: self.runtime.clone(),
+            deadline: terms.deadline,
+            fence: terms.fence,
+        };
+        let caches = caches::Caches::new(spec, terms.caches);
+        reads::Reads::new(calls, caches, self.clock.clone(), terms.replayed_times, spec.limits.memory)
+    }
+}

@@ -1,0 +1,75 @@
+//! Blocking calls to clusters, the store and other servers, none of which outlasts the run's deadline.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{HttpRequest, Transport};
+use crate::chore::permission::Access;
+use crate::cluster::lease::Fence;
+use crate::cluster::state::Store;
+use crate::cluster::{Cluster, Clusters, Request};
+use crate::duration;
+use crate::effect::{HttpBody, HttpCall, HttpReply, Target, without_query};
+use crate::fault::Fault;
+use crate::kubernetes::Api;
+use crate::run::Deadline;
+
+pub struct Calls {
+    pub clusters: Clusters,
+    pub store: Store,
+    pub transport: Arc<dyn Transport>,
+    pub runtime: tokio::runtime::Handle,
+    pub deadline: Deadline,
+    pub fence: Fence,
+}
+
+impl Calls {
+    pub fn wait<T>(&self, call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+        let in_time = self.runtime.block_on(async { tokio::time::timeout_at(self.deadline.at.into(), call).await });
+        in_time.unwrap_or_else(|_| Err(self.deadline.exceeded()))
+    }
+
+    pub fn resolve(&self, target: &Target) -> Result<(&Cluster, Arc<Api>), Fault> {
+        let cluster = self.clusters.get(&target.cluster)?;
+        Ok((cluster, self.wait(cluster.resolve(&target.resource))?))
+    }
+
+    pub fn send(&self, cluster: &Cluster, request: Request, access: &Access<'_>) -> Result<Bytes, Fault> {
+        // On the runtime, the exchange wakes this thread once. Polled from here, it would at each of its steps.
+        let cluster = cluster.clone();
+        let mut task = self.runtime.spawn(async move { cluster.send(request).await });
+        let answer = self.wait(async { (&mut task).await.map_err(|_| Fault::unavailable("the daemon is stopping"))? });
+        task.abort();
+        answer.map_err(|fault| in_call(fault, access))
+    }
+
+    /// Waits for a call on the store that concerns `key`.
+    pub fn state<T>(&self, key: &str, call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+        self.wait(call).map_err(|fault| in_call(fault, format_args!("state `{key}`")))
+    }
+
+    pub fn http(&self, call: &HttpCall) -> Result<HttpReply, Fault> {
+        let request = HttpRequest {
+            method: call.parsed_method()?,
+            url: call.url.clone(),
+            headers: call.parsed_headers()?,
+            body: call.body.as_ref().map(HttpBody::bytes).unwrap_or_default(),
+            credential: call.credential.clone(),
+        };
+        let timeout = call.timeout.min(self.deadline.timeout);
+        let fence = if request.method.is_safe() { Fence::open() } else { self.fence.clone() };
+        let answered = self.wait(async {
+            let sent = fence.within(tokio::time::timeout(timeout, self.transport.send(request))).await?;
+            sent.unwrap_or_else(|_| Err(Fault::unavailable(format!("no answer within {}", duration::format(timeout)))))
+        });
+        let response =
+            answered.map_err(|fault| fault.in_call(format!("{} {}", call.method, without_query(&call.url))))?;
+        Ok(HttpReply { status: response.status, headers: response.headers, body: response.body, sent: true })
+    }
+}
+
+/// Says which call failed, unless it was the run as a whole that reached a limit.
+pub fn in_call(fault: Fault, call: impl std::fmt::Display) -> Fault {
+    if fault.kind.is_fatal() { fault } else { fault.in_call(call) }
+}

@@ -1,0 +1,234 @@
+//! Tries effects and changes nothing. Writes go out as server-side dry runs, and an overlay shows them to later reads.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::judge::judge;
+use super::look::{as_target_shows, look};
+use super::reads::Reads;
+use super::requests::{self, Mode};
+use crate::chore::permission::Access;
+use crate::cluster::{Cluster, Request};
+use crate::effect::{
+    Before, Delete, Effect, Get, Handler, HttpReply, List, ListId, Look, Page, Reply, StateCall, Target, Write,
+    WriteBody, Written,
+};
+use crate::fault::{Cause, ErrorKind, Fault};
+use crate::kubernetes::resource::ResourceName;
+use crate::kubernetes::{ListFilter, Object, decode};
+
+/// By key, each object as the plan leaves it. `None`: it is deleted.
+type Overlay = BTreeMap<String, Option<Bytes>>;
+
+pub struct Plan {
+    reads: Reads,
+    field_manager: String,
+    objects: Overlay,
+    /// For each open list, the overlay as it was when the list began, less the objects that have come by since.
+    unlisted: HashMap<ListId, Overlay>,
+    /// `Null`: the key is removed.
+    state: BTreeMap<String, Value>,
+}
+
+impl Handler for Plan {
+    fn handle(&mut self, effect: &mut Effect) -> Result<Reply, Fault> {
+        match effect {
+            Effect::Get(get) => self.get(get).map(Reply::Object),
+            Effect::List(list) => self.list(list).map(Reply::Page),
+            Effect::CloseList(id) => {
+                self.unlisted.remove(id);
+                self.reads.close_list(*id);
+                Ok(Reply::Done)
+            }
+            Effect::Write(write) => self.write(write).map(Reply::Written),
+            Effect::Delete(delete) => self.delete(delete),
+            Effect::Http(call) if call.is_read() => self.reads.calls.http(call).map(Reply::Http),
+            Effect::Http(_) => {
+                Ok(Reply::Http(HttpReply { status: 202, headers: Vec::new(), body: Bytes::new(), sent: false }))
+            }
+            Effect::State(call) => self.state(call),
+            Effect::SetMetric(_) | Effect::RemoveMetric { .. } | Effect::Note(_) => Ok(Reply::Done),
+            Effect::Now => Ok(Reply::Time(self.reads.now())),
+            Effect::Mask(text) => Ok(Reply::Text(text.clone())),
+            Effect::Discover(target) => self.reads.calls.resolve(target).map(|(_, api)| Reply::Api(api)),
+            Effect::Look(asked) => self.look(asked).map(Reply::Before),
+        }
+    }
+}
+
+impl Plan {
+    pub fn new(reads: Reads, field_manager: String) -> Self {
+        Self { reads, field_manager, objects: Overlay::new(), unlisted: HashMap::new(), state: BTreeMap::new() }
+    }
+
+    fn get(&self, get: &Get) -> Result<Option<Arc<Object>>, Fault> {
+        match self.objects.get(&get.target.key(&get.name)) {
+            Some(planned) if !get.target.is_scale() => parse(planned.clone()),
+            _ => self.reads.get(get),
+        }
+    }
+
+    fn list(&mut self, list: &List) -> Result<Page, Fault> {
+        let mut unlisted = match list.continues {
+            Some(id) => self.unlisted.remove(&id).unwrap_or_default(),
+            None => {
+                let prefix = list.target.key_prefix();
+                let covered = self.objects.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
+                covered.map(|(key, planned)| (key.clone(), planned.clone())).collect()
+            }
+        };
+        let stored = self.reads.list(list)?;
+        let options = self.reads.narrowed(list);
+        let filter = ListFilter::new(&options)?;
+        let selected = |planned: Option<Bytes>| -> Result<Option<Arc<Object>>, Fault> {
+            Ok(parse(planned)?.filter(|object| filter.matches_labels(object) && filter.matches_fields(object)))
+        };
+        let mut items = Vec::new();
+        for object in stored.items {
+            match unlisted.remove(&list.target.key_of(&object)) {
+                Some(planned) => items.extend(selected(planned)?),
+                None => items.push(object),
+            }
+        }
+        match stored.next {
+            Some(id) => _ = self.unlisted.insert(id, unlisted),
+            None => {
+                for planned in unlisted.into_values() {
+                    items.extend(selected(planned)?);
+                }
+            }
+        }
+        Ok(Page { items, next: stored.next })
+    }
+
+    fn look(&self, asked: &Look) -> Result<Before, Fault> {
+        match self.objects.get(&asked.target.key(&asked.name)) {
+            Some(Some(planned)) => Ok(Before::Planned(as_target_shows(&asked.target, decode(planned)?))),
+            Some(None) => Ok(Before::Planned(Value::Null)),
+            None => look(&self.reads, asked),
+        }
+    }
+
+    fn write(&mut self, write: &Write) -> Result<Written, Fault> {
+        let (answer, unverified) = match &write.before {
+            Before::Planned(planned) => (predict(write, planned)?, true),
+            _ => {
+                let (cluster, api) = self.reads.calls.resolve(&write.target)?;
+                let request = requests::write(&api, write, &self.field_manager, Mode::DryRun);
+                match self.try_on_server(cluster, request, &write.access()) {
+                    Ok(answer) => (answer, false),
+                    Err(fault) if fault.is_missing_object() && self.has_planned_namespace(&write.target) => {
+                        (predict(write, &Value::Null)?, true)
+                    }
+                    Err(fault) => return Err(fault),
+                }
+            }
+        };
+        let written = Written { unverified, ..judge(write, answer, &self.field_manager)?.written };
+        let key = write.target.key(&written.name);
+        if !write.target.is_scale() {
+            self.objects.insert(key, Some(written.object.clone()));
+        } else if let Some(whole) = self.objects.get(&key).and_then(Option::as_ref).or(write.before.json()) {
+            let (mut whole, scale): (Value, _) =
+                (decode(whole)?, as_target_shows(&write.target, decode(&written.object)?));
+            json_patch::merge(&mut whole, &json!({"spec": scale["spec"]}));
+            self.objects.insert(key, Some(whole.to_string().into()));
+        }
+        Ok(written)
+    }
+
+    fn delete(&mut self, delete: &Delete) -> Result<Reply, Fault> {
+        let unverified = matches!(delete.before, Before::Planned(_));
+        if unverified {
+            check_preconditions(delete)?;
+        } else {
+            let (cluster, api) = self.reads.calls.resolve(&delete.target)?;
+            match self.try_on_server(cluster, requests::delete(&api, delete, Mode::DryRun), &delete.access()) {
+                Ok(_) => {}
+                Err(fault) if fault.is_missing_object() => return Ok(Reply::AlreadyGone),
+                Err(fault) => return Err(fault),
+            }
+        }
+        self.objects.insert(delete.target.key(&delete.object.name), None);
+        Ok(Reply::Deleted { unverified })
+    }
+
+    /// A dry run that gets no answer has still changed nothing.
+    fn try_on_server(&self, cluster: &Cluster, request: Request, access: &Access<'_>) -> Result<Bytes, Fault> {
+        self.reads.calls.send(cluster, request, access).map_err(|mut fault| {
+            fault.cause.take_if(|cause| *cause == Cause::MayHaveApplied);
+            fault
+        })
+    }
+
+    fn has_planned_namespace(&self, target: &Target) -> bool {
+        let Some(namespace) = target.namespace() else { return false };
+        let key = ResourceName::new("namespaces", "").object_key(&target.cluster, None, namespace);
+        matches!(self.objects.get(&key), Some(Some(_)))
+    }
+
+    fn state(&mut self, call: &StateCall) -> Result<Reply, Fault> {
+        match call {
+            StateCall::Get { key } | StateCall::Lock { key } => match self.state.get(key) {
+                Some(planned) => Ok(Reply::State { value: planned.clone(), version: None }),
+                None => self.reads.state(key),
+            },
+            StateCall::List { prefix } => {
+                let mut entries = self.reads.state_entries(prefix)?;
+                for (key, planned) in self.state.iter().filter(|(key, _)| key.starts_with(prefix)) {
+                    if planned.is_null() {
+                        entries.remove(key);
+                    } else {
+                        entries.insert(key.clone(), planned.to_string());
+                    }
+                }
+                Ok(Reply::StateEntries(entries))
+            }
+            StateCall::Swap(swap) => {
+                self.state.insert(swap.key.clone(), swap.new.clone());
+                Ok(Reply::Swapped(true))
+            }
+            StateCall::Unlock => Ok(Reply::Done),
+        }
+    }
+}
+
+fn parse(planned: Option<Bytes>) -> Result<Option<Arc<Object>>, Fault> {
+    Ok(planned.map(Object::parse).transpose()?.map(Arc::new))
+}
+
+/// The answer to a write that rests on an earlier planned one, which the server knows nothing of.
+fn predict(write: &Write, planned: &Value) -> Result<Bytes, Fault> {
+    let name = write.body.name();
+    match &write.body {
+        WriteBody::Create(_) if !planned.is_null() => {
+            let message = format!("{}: this dry run has already planned it", write.access());
+            Err(Fault::new(ErrorKind::AlreadyExists, message).with_code(409))
+        }
+        WriteBody::Replace(_) | WriteBody::Merge { .. } | WriteBody::JsonPatch { .. } if planned.is_null() => {
+            Err(write.target.not_found(name))
+        }
+        body => {
+            let mut after = body.predict(planned)?;
+            if name.is_empty()
+                && let Some(start) = after["metadata"]["generateName"].as_str()
+            {
+                after["metadata"]["name"] = json!(format!("{start}{:05x}", fastrand::u32(..1 << 20)));
+            }
+            Ok(after.to_string().into())
+        }
+    }
+}
+
+fn check_preconditions(Delete { object, before, .. }: &Delete) -> Result<(), Fault> {
+    for (field, wanted) in [("uid", &object.uid), ("resourceVersion", &object.resource_version)] {
+        if wanted.as_ref().is_some_and(|wanted| before.value()["metadata"][field] != *wanted) {
+            let message = format!("the {field} of `{}` has moved on", object.name);
+            return Err(Fault::new(ErrorKind::Conflict, message).with_code(409));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! `run --object`: delivers one live object as a daemon would.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+
+use crate::chore::{ChoreSpec, EventType, TriggerKind};
+use crate::cli::args::Usage;
+use crate::cluster::Clusters;
+use crate::guard::OwnObjects;
+use crate::kubernetes::Object;
+use crate::kubernetes::resource::ResourceName;
+use crate::run::RunRecord;
+use crate::run::event::{Event, Observed};
+use crate::trigger::watch::{Driver, Entry, Prepared, Reason, Rules, Run};
+
+/// A run that is ready, with the finalizer in place if its trigger has one.
+pub struct Delivery {
+    driver: Driver,
+    entry: Entry,
+    run: Box<Run>,
+}
+
+impl Delivery {
+    pub async fn prepare(
+        spec: &ChoreSpec,
+        object: &str,
+        clusters: &Clusters,
+        own: &OwnObjects,
+        dry_run: bool,
+    ) -> anyhow::Result<Self> {
+        for (driver, object) in find(spec, object, clusters, own, dry_run).await? {
+            let Some(mut entry) = first_entry(&driver.rules, &object) else { continue };
+            let was_held = driver.rules.holds(&object);
+            let prepared = driver.prepare(&mut entry, Some(object.clone())).await?;
+            let Prepared::Run(run) = prepared else {
+                bail!("`{}` has just gone, or lost its finalizer: there is nothing left to run", object.name);
+            };
+            if let Some(finalizer) = &driver.rules.finalizer
+                && !(was_held || dry_run || object.deleting)
+            {
+                anstream::eprintln!(
+                    "added the finalizer {finalizer}, as a daemon would; `kubechore release` removes it"
+                );
+            }
+            return Ok(Self { driver, entry, run });
+        }
+        bail!(Usage(format!(
+            "`{}` doesn't run for {object} while that exists: its trigger has no `added` or `modified` among its \
+             `events`. To try another event, write a test",
+            spec.name
+        )))
+    }
+
+    pub fn event(&self) -> Event {
+        self.run.event.clone()
+    }
+
+    pub async fn conclude(mut self, record: &RunRecord) -> anyhow::Result<()> {
+        let concluded = self.driver.conclude(&mut self.entry, &self.run, record).await;
+        concluded.map(drop).context("the run succeeded, but its object stays")
+    }
+}
+
+/// The first run that the trigger would give an object which exists, if it gives any.
+fn first_entry(rules: &Rules, object: &Arc<Object>) -> Option<Entry> {
+    let mut reasons = vec![Reason::Added { initial: true }];
+    if rules.listens_for(EventType::Modified) {
+        reasons.push(Reason::Modified { old: object.clone() });
+    }
+    if rules.watch.resync.is_some() {
+        reasons.push(Reason::Resync);
+    }
+    let mut entries = reasons.into_iter().map(|reason| Entry::new(rules.change(reason, object), Observed::now(true)));
+    entries.find(|entry| entry.owed(rules, None).is_some())
+}
+
+/// The object, once for each trigger that watches it.
+async fn find(
+    spec: &ChoreSpec,
+    object: &str,
+    clusters: &Clusters,
+    own: &OwnObjects,
+    dry_run: bool,
+) -> anyhow::Result<Vec<(Driver, Arc<Object>)>> {
+    let (resource, namespace, name) = match object.split('/').collect::<Vec<_>>()[..] {
+        [resource, name] => (resource, None, name),
+        [resource, namespace, name] => (resource, Some(namespace), name),
+        _ => bail!(Usage("write --object as RESOURCE/NAME or RESOURCE/NAMESPACE/NAME".into())),
+    };
+    let resource: ResourceName = resource.parse().map_err(Usage)?;
+    if !spec.watches().any(|watch| watch.scope.resource.same_objects(&resource)) {
+        bail!(Usage(format!("`{}` has no watch trigger on {resource}", spec.name)));
+    }
+    let mut found = Vec::new();
+    for trigger in &spec.triggers {
+        let TriggerKind::Watch(watch) = &trigger.kind else { continue };
+        let scope = &watch.scope;
+        let is_elsewhere = namespace.zip(scope.namespace.as_deref()).is_some_and(|(asked, watched)| asked != watched);
+        if !scope.resource.same_objects(&resource) || is_elsewhere {
+            continue;
+        }
+        let cluster = clusters.get(&scope.cluster)?;
+        let keep = |object: Object| {
+            if !own.contains(&resource, &object) {
+                let driver = Driver::alone(&spec.name, &trigger.name, watch.clone(), cluster.clone(), dry_run);
+                found.push((driver, Arc::new(object)));
+            }
+        };
+        let (api, options) = (cluster.resolve(&scope.resource).await?, scope.list_options().named(name));
+        cluster.list_each(&api, namespace.or(scope.namespace.as_deref()), &options, keep).await?;
+    }
+    let Some((_, first)) = found.first() else {
+        bail!(
+            "`{}` watches no {resource} named `{name}`: check that it exists, and fits the trigger's namespace and selectors",
+            spec.name
+        );
+    };
+    if found.iter().any(|(_, other)| other.uid != first.uid) {
+        bail!(Usage(format!("several {resource} are named `{name}`: write --object {resource}/NAMESPACE/{name}")));
+    }
+    Ok(found)
+}

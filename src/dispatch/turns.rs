@@ -1,0 +1,70 @@
+//! Keeps the cron, startup and HTTP runs of one chore from overlapping.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
+
+use crate::chore::ChoreName;
+
+/// How many requested runs one chore may have, running or waiting.
+const MAX_REQUESTED: usize = 32;
+
+#[derive(Default)]
+pub struct Turns(Mutex<HashMap<ChoreName, Arc<Line>>>);
+
+struct Line {
+    turn: Arc<tokio::sync::Mutex<()>>,
+    /// When the turn was last taken.
+    taken_at: Mutex<Timestamp>,
+    requests: Arc<Semaphore>,
+}
+
+/// The right to the one cron, startup or HTTP run that a chore may have at a time.
+pub struct Turn {
+    _held: OwnedMutexGuard<()>,
+}
+
+impl Turns {
+    pub async fn wait(&self, chore: &ChoreName) -> Turn {
+        let line = self.line(chore);
+        line.hand_out(line.turn.clone().lock_owned().await)
+    }
+
+    /// The error says since when another run has had the turn.
+    pub fn try_take(&self, chore: &ChoreName) -> Result<Turn, Timestamp> {
+        let line = self.line(chore);
+        match line.turn.clone().try_lock_owned() {
+            Ok(held) => Ok(line.hand_out(held)),
+            Err(_) => Err(*line.taken_at.lock()),
+        }
+    }
+
+    /// `None` if too many requested runs of the chore are running or waiting.
+    pub(super) fn admit_request(&self, chore: &ChoreName) -> Option<OwnedSemaphorePermit> {
+        self.line(chore).requests.clone().try_acquire_owned().ok()
+    }
+
+    /// A turn that is in use stays, or a chore that is put back could overlap with its former self.
+    pub(super) fn retain(&self, keep: impl Fn(&ChoreName) -> bool) {
+        self.0.lock().retain(|chore, line| keep(chore) || Arc::strong_count(&line.turn) > 1);
+    }
+
+    fn line(&self, chore: &ChoreName) -> Arc<Line> {
+        let new = || Line {
+            turn: Arc::default(),
+            taken_at: Mutex::new(Timestamp::MIN),
+            requests: Arc::new(Semaphore::new(MAX_REQUESTED)),
+        };
+        self.0.lock().entry(chore.clone()).or_insert_with(|| Arc::new(new())).clone()
+    }
+}
+
+impl Line {
+    fn hand_out(&self, held: OwnedMutexGuard<()>) -> Turn {
+        *self.taken_at.lock() = Timestamp::now();
+        Turn { _held: held }
+    }
+}

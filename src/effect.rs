@@ -1,0 +1,140 @@
+//! What a script asks of the world, and the reply, as values.
+//!
+//! A script has no other way out. Nothing here borrows, calls back or does I/O, so an effect can be checked, stored,
+//! compared with a plan, or sent to another process.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::fault::Fault;
+use crate::kubernetes::{Api, Object};
+use crate::run::{LogLevel, RunError};
+
+mod delete;
+mod http;
+mod metric;
+mod read;
+mod state;
+mod target;
+mod write;
+
+pub use self::delete::{Delete, DeleteOptions, DeleteTarget, Propagation, Removal};
+pub use self::http::{HttpBody, HttpCall, HttpReply, SECRET_HEADERS, without_query};
+pub use self::metric::{Labels, Metric, MetricKind};
+pub use self::read::{Before, Get, List, ListId, Look, Means, Page};
+pub use self::state::{StateCall, StateSwap};
+pub use self::target::Target;
+pub use self::write::{Write, WriteBody, WriteOptions, Written};
+
+/// Whatever answers effects: the guard as a whole, the rest of its layers, a live run or a plan.
+pub trait Handler {
+    /// Blocks until there is a reply. A handler may complete the effect, and whoever sent it then sees that.
+    fn handle(&mut self, effect: &mut Effect) -> Result<Reply, Fault>;
+}
+
+impl<F: FnMut(&mut Effect) -> Result<Reply, Fault>> Handler for F {
+    fn handle(&mut self, effect: &mut Effect) -> Result<Reply, Fault> {
+        self(effect)
+    }
+}
+
+/// Each names its reply, where that is not `Done`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Effect {
+    /// `Object`.
+    Get(Get),
+    /// `Page`.
+    List(List),
+    /// Gives up a list before its last page.
+    CloseList(ListId),
+    /// `Written`.
+    Write(Write),
+    /// `Deleted` or `AlreadyGone`.
+    Delete(Delete),
+    /// `Http`.
+    Http(HttpCall),
+    State(StateCall),
+    /// `Done` or `Dropped`.
+    SetMetric(Metric),
+    /// Drops the chore's series of this name whose labels include these.
+    RemoveMetric {
+        name: String,
+        labels: Labels,
+    },
+    Note(Note),
+    /// `Time`.
+    Now,
+    /// `Text`, with the secrets that the run has seen hidden.
+    Mask(String),
+    /// `Api`. Only layers may ask this.
+    Discover(Target),
+    /// `Before`. Only layers may ask this.
+    Look(Look),
+}
+
+/// What a script says about its own run.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Note {
+    Log {
+        level: LogLevel,
+        message: String,
+        fields: Map<String, Value>,
+    },
+    /// Marks the run as failed, and lets it go on.
+    Fail(RunError),
+    Requeue(Duration),
+    /// For whoever made the request under review. In other runs it is a log line.
+    Warn(String),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    Object(Option<Arc<Object>>),
+    Page(Page),
+    Written(Written),
+    Deleted {
+        /// It was planned on top of an earlier planned write, so the server couldn't check it.
+        unverified: bool,
+    },
+    AlreadyGone,
+    Http(HttpReply),
+    State {
+        /// `Null` if there is no such key.
+        value: Value,
+        /// What a swap of this value has to name.
+        version: Option<String>,
+    },
+    /// Keys, with their values as JSON text.
+    StateEntries(BTreeMap<String, String>),
+    /// False if someone else wrote first.
+    Swapped(bool),
+    /// Why a metric was not kept.
+    Dropped(String),
+    Time(Timestamp),
+    Text(String),
+    Api(Arc<Api>),
+    Before(Before),
+}
+
+impl Effect {
+    /// Whether it changes, or sets out to change, the cluster, another server or the chore's state.
+    pub fn is_change(&self) -> bool {
+        match self {
+            Self::Write(_) | Self::Delete(_) | Self::State(StateCall::Lock { .. } | StateCall::Swap(_)) => true,
+            Self::Get(get) => get.for_update,
+            Self::Http(call) => !call.is_read(),
+            _ => false,
+        }
+    }
+}
+
+/// For a reply that is not one of those that its effect names.
+pub fn wrong_reply() -> Fault {
+    Fault::unavailable("the host's reply does not fit the call: this is a bug in kubechore")
+}

@@ -1,0 +1,195 @@
+//! Refuses what is malformed, or outside the chore's permissions. No request comes before it, discovery included.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use url::Url;
+
+use super::Layer;
+use super::grants::{Grants, reserved};
+use crate::chore::EventType;
+use crate::chore::permission::{Access, Verb};
+use crate::diagnostic::quotable;
+use crate::effect::{Delete, Effect, Get, Handler, Removal, Reply, Target, Write, wrong_reply};
+use crate::fault::{Cause, Fault};
+use crate::kubernetes::Api;
+use crate::kubernetes::resource::is_dns_label;
+
+mod http;
+mod state;
+#[cfg(test)]
+mod tests;
+
+/// These would give a script a raw connection or text, which no permission describes.
+const RAW_SUBRESOURCES: [&str; 6] = ["attach", "exec", "log", "portforward", "proxy", "token"];
+
+pub struct Authorise {
+    grants: Rc<Grants>,
+    egress: Option<Arc<[Url]>>,
+    is_admission: bool,
+}
+
+impl Layer for Authorise {
+    fn handle(&mut self, effect: &mut Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
+        match effect {
+            Effect::Get(get) => self.get(get, next)?,
+            Effect::List(list) => self.list(&list.target, next)?,
+            Effect::Write(write) => self.write(write, next)?,
+            Effect::Delete(delete) => self.delete(delete, next)?,
+            Effect::Http(call) => {
+                self.refuse_in_admission()?;
+                return http::Egress { grants: &self.grants, ceiling: self.egress.as_deref() }.call(call, next);
+            }
+            Effect::State(call) => state::check(call)?,
+            Effect::SetMetric(metric) => metric.check()?,
+            Effect::CloseList(_) | Effect::RemoveMetric { .. } | Effect::Note(_) | Effect::Now | Effect::Mask(_) => {}
+            Effect::Discover(_) | Effect::Look(_) => return Err(Fault::denied("only the host may ask this")),
+        }
+        next.handle(effect)
+    }
+}
+
+impl Authorise {
+    pub fn new(grants: Rc<Grants>, egress: Option<Arc<[Url]>>, event: EventType) -> Self {
+        Self { grants, egress, is_admission: event.is_admission() }
+    }
+
+    fn get(&self, get: &mut Get, next: &mut dyn Handler) -> Result<(), Fault> {
+        if get.for_update {
+            self.object(&get.target, Verb::Update, &get.name, next)?;
+            // The status is read with its object, which takes no right on the subresource.
+            if !get.target.is_scale() {
+                get.target.resource.subresource = None;
+            }
+            get.target.cached = false;
+        }
+        self.object(&get.target, Verb::Get, &get.name, next).map(drop)
+    }
+
+    /// A grant for some names allows the list. `hide` then leaves out the others.
+    fn list(&self, target: &Target, next: &mut dyn Handler) -> Result<(), Fault> {
+        if target.subresource().is_some() {
+            return Err(Fault::invalid(format!("{} is a subresource, which can't be listed", target.resource)));
+        }
+        let access = target.access(Verb::List, "");
+        self.resource(target, &access, self.grants.permissions.allows_some_name(&access), next).map(drop)
+    }
+
+    fn write(&self, write: &mut Write, next: &mut dyn Handler) -> Result<(), Fault> {
+        let Write { target, body, .. } = write;
+        let name = body.name_to_authorise()?;
+        target.adopt_namespace(body.value()["metadata"]["namespace"].as_str())?;
+        if body.verb() == Verb::Create && target.subresource().is_some() {
+            return Err(Fault::invalid(format!(
+                "{} is a subresource, which can't be created; for evictions use `evict`",
+                target.resource
+            )));
+        }
+        let api = self.object(target, body.verb(), &name, next)?;
+        match body.object_mut() {
+            Some(object) => complete(object, target, &api),
+            None => Ok(()),
+        }
+    }
+
+    fn delete(&self, delete: &mut Delete, next: &mut dyn Handler) -> Result<(), Fault> {
+        let Delete { removal, target, object, .. } = delete;
+        if *removal == Removal::Evict {
+            target.resource.subresource = Some("eviction".into());
+        } else if target.subresource().is_some() {
+            return Err(Fault::invalid(format!("{} is a subresource, which can't be deleted", target.resource)));
+        }
+        target.adopt_namespace(object.namespace.as_deref())?;
+        let api = self.object(target, removal.verb(), &object.name, next)?;
+        match &object.kind {
+            Some(kind) if *kind != api.kind => {
+                Err(Fault::invalid(format!("the object is a {kind}, but the handle is for {}", target.resource)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The checks for a call on one object.
+    fn object(&self, target: &Target, verb: Verb, name: &str, next: &mut dyn Handler) -> Result<Arc<Api>, Fault> {
+        if name.is_empty() || name.len() > 253 || name == "." || name == ".." || name.contains(['/', '%']) {
+            let shown = quotable(name);
+            return Err(Fault::invalid(format!(
+                "`{shown}` is not an object's name: it needs 1 to 253 characters, and no / or %"
+            )));
+        }
+        if verb != Verb::Get {
+            self.refuse_in_admission()?;
+        }
+        let access = target.access(verb, name);
+        if self.grants.own.has_name(&target.resource, access.namespace, name, verb) {
+            return Err(reserved(&access));
+        }
+        let api = self.resource(target, &access, self.grants.permissions.allows(&access), next)?;
+        if api.namespaced && access.namespace.is_none() {
+            return Err(Fault::invalid(format!("{0} has namespaces: write kube(\"{0}\", namespace)", target.resource)));
+        }
+        Ok(api)
+    }
+
+    /// The checks for any call on a resource.
+    fn resource(
+        &self,
+        target: &Target,
+        access: &Access<'_>,
+        is_granted: bool,
+        next: &mut dyn Handler,
+    ) -> Result<Arc<Api>, Fault> {
+        if let Some(namespace) = target.namespace()
+            && !is_dns_label(namespace)
+        {
+            let shown = quotable(namespace);
+            return Err(Fault::invalid(format!(
+                "`{shown}` is not a namespace: it needs lower-case letters, digits or -"
+            )));
+        }
+        if target.subresource().is_some_and(|name| RAW_SUBRESOURCES.contains(&name)) {
+            return Err(Fault::denied(format!("scripts can't use {}, whatever their permissions", target.resource)));
+        }
+        if !is_granted {
+            return Err(self.grants.refusal(access));
+        }
+        let Reply::Api(api) = next.handle(&mut Effect::Discover(target.clone()))? else { return Err(wrong_reply()) };
+        // Otherwise a grant for one namespace would open a cluster-scoped resource.
+        if !api.namespaced && target.namespace.is_some() {
+            let message = format!("{0} is cluster-scoped: write kube(\"{0}\"), with no namespace", target.resource);
+            return Err(Fault::invalid(message).because(Cause::ClusterScoped));
+        }
+        Ok(api)
+    }
+
+    fn refuse_in_admission(&self) -> Result<(), Fault> {
+        if self.is_admission {
+            return Err(Fault::denied(
+                "an admission run may only read the cluster and use `state::`: do this in a watch or cron run",
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// Fills in what the handle already says, and refuses an object that says otherwise.
+fn complete(object: &mut Value, target: &Target, api: &Api) -> Result<(), Fault> {
+    if !target.is_scale() {
+        for (field, served) in [("apiVersion", &api.api_version), ("kind", &api.kind)] {
+            if object[field].is_null() {
+                object[field] = json!(served);
+            } else if object[field] != *served {
+                return Err(Fault::invalid(format!(
+                    "the object's {field} is {}, but {} holds `{served}`: change the object, or the resource given to \
+                     `kube`",
+                    object[field], api.resource
+                )));
+            }
+        }
+    }
+    if let Some(namespace) = target.namespace() {
+        object["metadata"]["namespace"] = json!(namespace);
+    }
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! What one chore may touch, and the words of a refusal. Three layers consult it.
+
+use std::sync::Arc;
+
+use super::OwnObjects;
+use crate::chore::permission::{Access, Permissions, Verb};
+use crate::chore::{ChoreName, ChoreSpec};
+use crate::effect::Target;
+use crate::fault::Fault;
+
+pub struct Grants {
+    pub chore: ChoreName,
+    pub permissions: Permissions,
+    /// No permission opens these.
+    pub own: Arc<OwnObjects>,
+    advice: Option<&'static str>,
+}
+
+impl Grants {
+    pub fn new(spec: &ChoreSpec, own: Arc<OwnObjects>, advice: Option<&'static str>) -> Self {
+        Self { chore: spec.name.clone(), permissions: spec.script_permissions(), own, advice }
+    }
+
+    pub fn allows(&self, target: &Target, verb: Verb, name: &str) -> bool {
+        self.permissions.allows(&target.access(verb, name))
+    }
+
+    /// Whether the chore may change or delete some object of the target's resource.
+    pub fn may_change(&self, target: &Target) -> bool {
+        let mut grants =
+            self.permissions.resources.iter().filter(|grant| grant.resource.same_objects(&target.resource));
+        grants.any(|grant| grant.verbs.iter().any(|verb| matches!(verb, Verb::Update | Verb::Patch | Verb::Delete)))
+    }
+
+    pub fn refusal(&self, access: &Access<'_>) -> Fault {
+        let fix = match self.advice {
+            Some(advice) => advice.into(),
+            None if self.permissions.allows_some_name(access) => "add the name to `names` in its permission".into(),
+            None => format!("add to its permissions: {}", access.as_grant()),
+        };
+        Fault::denied(format!("`{}` may not {access}; {fix}", self.chore))
+    }
+}
+
+pub fn reserved(access: &Access<'_>) -> Fault {
+    Fault::denied(format!("scripts may not {access}, whatever their permissions: it is reserved for the daemon itself"))
+}

@@ -1,0 +1,147 @@
+//! What a run said and did, within a fixed size.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+use crate::chore::ChoreName;
+use crate::clock::Clock;
+use crate::effect::Note;
+use crate::masker::{MAX_MESSAGE_BYTES, Masker};
+use crate::run::{Change, LogLevel, LogLine, RunError, STATE_RESOURCE};
+
+const MAX_LOG_LINES: usize = 1000;
+const MAX_LOG_BYTES: usize = 1 << 20;
+/// Past this, changes are listed without their diffs.
+const MAX_DIFF_BYTES: usize = 4 << 20;
+/// `limits.writes` bounds the other changes.
+const MAX_STATE_CHANGES: usize = 1000;
+const MAX_REMARKS: usize = 20;
+const SHORTEST_REQUEUE: Duration = Duration::from_millis(100);
+const LONGEST_REQUEUE: Duration = Duration::from_secs(365 * 86_400);
+
+/// The guard's part of a run record.
+#[derive(Default)]
+pub struct Report {
+    pub logs: Vec<LogLine>,
+    pub changes: Vec<Change>,
+    /// What the script gave to `fail`, all in one.
+    pub failure: Option<RunError>,
+    pub warnings: Vec<String>,
+    pub requeue_after: Option<Duration>,
+    pub truncated: bool,
+}
+
+pub struct ReportBuilder {
+    chore: ChoreName,
+    run_id: String,
+    clock: Clock,
+    is_admission: bool,
+    report: Report,
+    log_bytes: usize,
+    diff_bytes: usize,
+    state_changes: usize,
+    failures: usize,
+}
+
+impl ReportBuilder {
+    pub fn new(chore: ChoreName, run_id: String, clock: Clock, is_admission: bool) -> Self {
+        let report = Report::default();
+        Self { chore, run_id, clock, is_admission, report, log_bytes: 0, diff_bytes: 0, state_changes: 0, failures: 0 }
+    }
+
+    pub fn add_note(&mut self, note: &Note) {
+        match note {
+            Note::Log { level, message, fields } => self.log(*level, message, fields),
+            Note::Warn(message) if !self.is_admission => self.log(LogLevel::Warn, message, &Map::new()),
+            Note::Warn(message) => {
+                if self.report.warnings.len() < MAX_REMARKS {
+                    self.report.warnings.push(message.clone());
+                }
+            }
+            Note::Fail(error) => {
+                self.failures += 1;
+                match &mut self.report.failure {
+                    None => self.report.failure = Some(error.clone()),
+                    Some(first) if self.failures <= MAX_REMARKS => first.message += &format!("; {}", error.message),
+                    Some(_) => {}
+                }
+            }
+            // Of several calls, the soonest stands.
+            Note::Requeue(after) => {
+                let after = (*after).clamp(SHORTEST_REQUEUE, LONGEST_REQUEUE);
+                self.report.requeue_after = Some(self.report.requeue_after.map_or(after, |earlier| earlier.min(after)));
+            }
+        }
+    }
+
+    /// Into the record and the daemon's log. Past the cap, lines are dropped.
+    fn log(&mut self, level: LogLevel, message: &str, fields: &Map<String, Value>) {
+        if self.report.logs.len() >= MAX_LOG_LINES || self.log_bytes > MAX_LOG_BYTES {
+            self.report.truncated = true;
+            return;
+        }
+        let mut line = LogLine { time: self.clock.now(), level, message: message.into(), fields: fields.clone() };
+        if line.fields_size() > MAX_MESSAGE_BYTES {
+            line.fields = Map::from_iter([("omitted".into(), "the fields took more than 8 KiB".into())]);
+        }
+        let fields = (!line.fields.is_empty()).then(|| tracing::field::display(Value::from(line.fields.clone())));
+        let (chore, run) = (self.chore.as_str(), self.run_id.as_str());
+        match level {
+            LogLevel::Info => tracing::info!(target: "script", chore, run, fields, "{message}"),
+            LogLevel::Warn => tracing::warn!(target: "script", chore, run, fields, "{message}"),
+            LogLevel::Error => tracing::error!(target: "script", chore, run, fields, "{message}"),
+        }
+        self.log_bytes += message.len() + line.fields_size();
+        self.report.logs.push(line);
+    }
+
+    pub fn add_change(&mut self, mut change: Change) {
+        // A change that may have happened is too rare to flood the record, and too important to leave out.
+        if matches!(&change, Change::Object(change) if change.object.resource == STATE_RESOURCE && !change.uncertain) {
+            self.state_changes += 1;
+            if self.state_changes > MAX_STATE_CHANGES {
+                self.report.truncated = true;
+                return;
+            }
+        }
+        self.diff_bytes += change.detail_size();
+        if self.diff_bytes > MAX_DIFF_BYTES {
+            change.drop_details();
+            self.report.truncated = true;
+        }
+        self.report.changes.push(change);
+    }
+
+    /// Masks all of it once more, since a value may have turned out secret after it was noted.
+    pub fn finish(&mut self, masker: &Masker) -> Report {
+        let mut report = std::mem::take(&mut self.report);
+        if let Some(failure) = &mut report.failure
+            && self.failures > MAX_REMARKS
+        {
+            failure.message += &format!("; and {} more", self.failures - MAX_REMARKS);
+        }
+        for line in &mut report.logs {
+            masker.string(&mut line.message);
+            masker.map(&mut line.fields);
+        }
+        for change in &mut report.changes {
+            match change {
+                Change::Object(change) => {
+                    masker.diff(&mut change.diff, change.object.resource == "secrets");
+                    masker.string(&mut change.object.name);
+                    if let Some(namespace) = &mut change.object.namespace {
+                        masker.string(namespace);
+                    }
+                }
+                Change::Http(change) => {
+                    masker.string(&mut change.url);
+                    if let Some(body) = &mut change.body {
+                        masker.value(body);
+                    }
+                }
+            }
+        }
+        report
+    }
+}

@@ -1,0 +1,305 @@
+//! Hides the secrets that a run has seen.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
+use serde_json::{Map, Value};
+
+use crate::encoding::url_encode;
+use crate::json::JsonText;
+use crate::kubernetes::object::LAST_APPLIED;
+use crate::kubernetes::resource::ResourceName;
+use crate::run::FieldChange;
+
+pub const MASK: &str = "***";
+pub const MAX_MESSAGE_BYTES: usize = 8 << 10;
+/// Shorter values would mask ordinary words.
+const MIN_BYTES: usize = 8;
+
+/// Keeps the start and a hash of each secret, so thousands of kubeconfigs cost little and adding one is cheap.
+#[derive(Default)]
+pub struct Masker {
+    by_start: HashMap<[u8; MIN_BYTES], HashMap<usize, HashMap<u64, Shown>>>,
+    hasher: RandomState,
+}
+
+/// How many bytes at the start and at the end of a match are only its context.
+type Shown = (usize, usize);
+
+impl Masker {
+    pub fn learn_object(&mut self, resource: &ResourceName, json: &[u8]) {
+        if resource.is("secrets", "") {
+            self.learn_write(resource, &serde_json::from_slice(json).unwrap_or_default());
+        }
+    }
+
+    /// `body` is an object, a merge patch or a JSON patch.
+    pub fn learn_write(&mut self, resource: &ResourceName, body: &Value) {
+        if !resource.is("secrets", "") {
+            return;
+        }
+        for operation in body.as_array().into_iter().flatten() {
+            let path = operation["path"].as_str().unwrap_or_default();
+            let nested = path.split('/').skip(1).collect::<Vec<_>>().into_iter().rev();
+            let object = nested.fold(operation["value"].clone(), |value, field| serde_json::json!({field: value}));
+            if object.is_object() {
+                self.learn_write(resource, &object);
+            }
+        }
+        for field in ["data", "stringData"] {
+            for (key, text) in
+                body[field].as_object().into_iter().flatten().filter_map(|(key, value)| Some((key, value.as_str()?)))
+            {
+                self.learn(
+                    BASE64_STANDARD.decode(text).ok().filter(|_| field == "data").as_deref().unwrap_or(text.as_bytes()),
+                );
+                // A Secret that was turned into text still shows the place of even the shortest value.
+                for before in [format!("\"{key}\":\""), format!("\"{key}\": \""), format!("\\\"{key}\\\":\\\"")] {
+                    let after = if before.starts_with('\\') { "\\\"" } else { "\"" };
+                    if (1..2 * MIN_BYTES).contains(&text.len()) {
+                        self.add(format!("{before}{text}{after}").as_bytes(), (before.len(), after.len()));
+                    }
+                }
+                if field == "data" && !text.is_empty() {
+                    self.add(text.as_bytes(), (0, 0));
+                    self.add(format!(" {key}: {text}\n").as_bytes(), (key.len() + 3, 1));
+                }
+            }
+        }
+        if let Some(applied) = body["metadata"]["annotations"][LAST_APPLIED].as_str() {
+            let mut applied: Value = serde_json::from_str(applied).unwrap_or_default();
+            if let Some(applied) = applied.as_object_mut() {
+                applied.remove("metadata");
+            }
+            self.learn_write(resource, &applied);
+        }
+    }
+
+    /// Learns a value in each form that it is likely to be printed in.
+    pub fn learn(&mut self, secret: &[u8]) {
+        let trimmed = secret.trim_ascii();
+        if trimmed.len() < secret.len() {
+            self.learn(trimmed);
+        }
+        if secret.len() < MIN_BYTES {
+            return;
+        }
+        self.add(secret, (0, 0));
+        self.add(BASE64_STANDARD.encode(secret).as_bytes(), (0, 0));
+        self.add(url_encode(secret).to_string().as_bytes(), (0, 0));
+        if let Ok(text) = str::from_utf8(secret) {
+            for quoted in [Value::from(text).to_string(), format!("{text:?}")] {
+                self.add(&quoted.as_bytes()[1..quoted.len() - 1], (0, 0));
+            }
+        }
+        // Inside longer base64 text a value starts at one of three offsets. The characters at its edges also
+        // depend on its neighbours, so they are left out.
+        for offset in 0..3 {
+            let encoded = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..offset], secret].concat());
+            self.add(&encoded.as_bytes()[(offset * 8).div_ceil(6)..(offset + secret.len()) * 8 / 6], (0, 0));
+        }
+    }
+
+    fn add(&mut self, pattern: &[u8], shown: Shown) {
+        if let Some(start) = pattern.first_chunk() {
+            let hash = self.hasher.hash_one(pattern);
+            self.by_start.entry(*start).or_default().entry(pattern.len()).or_default().insert(hash, shown);
+        }
+    }
+
+    /// The byte ranges to hide, ordered by where their matches start.
+    fn matches<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = (usize, usize)> + 'a {
+        let searched = if self.by_start.is_empty() { &[] } else { text };
+        searched.array_windows().enumerate().filter_map(move |(at, start)| {
+            let found = self.by_start.get(start)?.iter().filter_map(|(length, hashes)| {
+                let (before, after) = hashes.get(&self.hasher.hash_one(text.get(at..at + length)?))?;
+                Some((at + before, at + length - after))
+            });
+            found.max_by_key(|(_, end)| *end)
+        })
+    }
+
+    pub fn finds_secret(&self, text: &str) -> bool {
+        self.matches(text.as_bytes()).next().is_some()
+    }
+
+    pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut ranges: Vec<_> = self.matches(text.as_bytes()).collect();
+        if ranges.is_empty() {
+            return text.into();
+        }
+        ranges.sort_unstable();
+        let (mut masked, mut done) = (String::new(), None);
+        for (start, end) in ranges {
+            let (start, end) = (text.floor_char_boundary(start), text.ceil_char_boundary(end));
+            if done.is_none_or(|done| start > done) {
+                masked += &text[done.unwrap_or(0)..start];
+                masked += MASK;
+            }
+            done = done.max(Some(end));
+        }
+        (masked + &text[done.unwrap_or(0)..]).into()
+    }
+
+    /// Masked first and cut second, as half a secret would no longer be found.
+    pub fn message(&self, text: &str) -> String {
+        let mut text = self.text(text).into_owned();
+        if text.len() > MAX_MESSAGE_BYTES {
+            text.truncate(text.floor_char_boundary(MAX_MESSAGE_BYTES));
+            text.push('…');
+        }
+        text
+    }
+
+    /// Returns whether anything was hidden.
+    pub fn string(&self, text: &mut String) -> bool {
+        let Cow::Owned(masked) = self.text(text) else { return false };
+        *text = masked;
+        true
+    }
+
+    /// Hides known secrets anywhere in `value`, and the data of any Secret in it. Returns whether there were any.
+    pub fn value(&self, value: &mut Value) -> bool {
+        self.value_with(value, MASK)
+    }
+
+    pub fn map(&self, map: &mut Map<String, Value>) {
+        let mut value = Value::from(std::mem::take(map));
+        self.value(&mut value);
+        if let Value::Object(masked) = value {
+            *map = masked;
+        }
+    }
+
+    /// Like `value`, but it parses the text only if there can be something to hide.
+    pub fn json(&self, json: JsonText) -> JsonText {
+        if self.by_start.is_empty() && !json.as_str().contains(r#""kind":"Secret""#) {
+            return json;
+        }
+        let mut value = json.value();
+        self.value(&mut value);
+        JsonText::from(&value)
+    }
+
+    /// Like `value`, but a Secret's `data` becomes `data_mask`.
+    pub fn value_with(&self, value: &mut Value, data_mask: &str) -> bool {
+        let mut hidden = false;
+        if value["kind"] == "Secret" {
+            for (field, mask) in [("data", data_mask), ("stringData", MASK)] {
+                for secret in
+                    value.get_mut(field).and_then(Value::as_object_mut).into_iter().flat_map(|data| data.values_mut())
+                {
+                    *secret = mask.into();
+                    hidden = true;
+                }
+            }
+            let annotations = value.get_mut("metadata").and_then(|metadata| metadata.get_mut("annotations"));
+            if let Some(applied) = annotations.and_then(|annotations| annotations.get_mut(LAST_APPLIED)) {
+                *applied = MASK.into();
+            }
+        }
+        match value {
+            Value::String(text) => hidden |= self.string(text),
+            Value::Number(number) if !self.by_start.is_empty() && self.finds_secret(&number.to_string()) => {
+                *value = MASK.into();
+                hidden = true;
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| hidden |= self.value_with(item, data_mask)),
+            Value::Object(map) => {
+                map.values_mut().for_each(|item| hidden |= self.value_with(item, data_mask));
+                if map.keys().any(|key| self.finds_secret(key)) {
+                    *map = std::mem::take(map)
+                        .into_iter()
+                        .map(|(key, item)| (self.text(&key).into_owned(), item))
+                        .collect();
+                    hidden = true;
+                }
+            }
+            _ => {}
+        }
+        hidden
+    }
+
+    pub fn diff(&self, diff: &mut [FieldChange], of_secret: bool) {
+        for change in diff {
+            let is_data = ["data", "stringData"].iter().any(|field| change.path.starts_with(field))
+                || change.path.contains(LAST_APPLIED);
+            for value in change.old.iter_mut().chain(&mut change.new) {
+                if of_secret && is_data {
+                    *value = MASK.into();
+                }
+                self.value(value);
+            }
+            self.string(&mut change.path);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn knowing(data: Value) -> Masker {
+        let mut masker = Masker::default();
+        masker.learn_write(&ResourceName::new("secrets", ""), &json!({"data": data}));
+        masker
+    }
+
+    #[test]
+    fn a_long_value_is_masked_plain_quoted_and_inside_any_base64() {
+        let secret = "pa\"ss wörd/123";
+        let masker = knowing(json!({"key": BASE64_STANDARD.encode(format!("{secret}\n"))}));
+        assert_eq!(masker.text(&format!("a{secret}b{secret}")), "a***b***");
+        assert_eq!(masker.text(&json!([secret]).to_string()), "[\"***\"]");
+        for user in ["", "u:", "us:", "use:"] {
+            let masked = masker.text(&BASE64_STANDARD.encode(format!("{user}{secret}!"))).into_owned();
+            assert!(masked.contains(MASK) && masked.len() < 16, "{masked}");
+        }
+        assert_eq!(masker.text("pa\"ss wörd"), "pa\"ss wörd");
+    }
+
+    #[test]
+    fn a_short_value_is_masked_by_its_place_alone() {
+        let masker = knowing(json!({"pin": "MTIz"}));
+        assert_eq!(masker.text(r#"#{"pin": "MTIz"} 123 MTIz"#), r#"#{"pin": "***"} 123 MTIz"#);
+        let mut result =
+            json!([{"kind": "Secret", "data": {"other": "YQ=="}, "metadata": {"annotations": {LAST_APPLIED: "x"}}}]);
+        masker.value(&mut result);
+        assert_eq!(
+            result,
+            json!([{"kind": "Secret", "data": {"other": MASK}, "metadata": {"annotations": {LAST_APPLIED: MASK}}}])
+        );
+    }
+
+    #[test]
+    fn a_result_is_masked_whether_or_not_the_run_has_read_a_secret() {
+        let masked = |masker: Masker, result: Value| masker.json(JsonText::from(&result)).value();
+        let secret = |data: &str| json!({"found": [{"kind": "Secret", "data": {"pin": data}}]});
+        assert_eq!(masked(Masker::default(), secret("MTIz")), secret(MASK));
+        let knowing = knowing(json!({"key": BASE64_STANDARD.encode("hunter2hunter2")}));
+        assert_eq!(masked(knowing, json!(["is hunter2hunter2"])), json!(["is ***"]));
+    }
+
+    #[test]
+    fn no_key_in_a_secret_keeps_its_values_from_being_learnt() {
+        let odd = json!({"$serde_json::private::RawValue": "x"});
+        let applied = json!({"stringData": {"key": "hunter2hunter2"}, "metadata": {"labels": odd}});
+        let secret = json!({"metadata": {"annotations": {LAST_APPLIED: applied.to_string()}}});
+        let mut masker = Masker::default();
+        masker.learn_object(&ResourceName::new("secrets", ""), secret.to_string().as_bytes());
+        assert_eq!(masker.text("is hunter2hunter2"), "is ***");
+    }
+
+    #[test]
+    fn a_json_patch_teaches_its_values() {
+        let mut masker = Masker::default();
+        let patch = json!([{"op": "add", "path": "/stringData/key", "value": "hunter2hunter2"}]);
+        masker.learn_write(&ResourceName::new("secrets", ""), &patch);
+        assert_eq!(masker.text("is hunter2hunter2"), "is ***");
+    }
+}

@@ -1,0 +1,107 @@
+//! Goes through a list page by page.
+
+use rhai::{Dynamic, Map};
+
+use super::Options;
+use super::objects::to_selector;
+use crate::effect::{Effect, List, ListId, Page, Target};
+use crate::kubernetes::{ListOptions, Object};
+use crate::script::error::Throws;
+use crate::script::json;
+use crate::script::memory::{Uncounted, uncounted};
+use crate::script::run::{self, host};
+
+#[derive(Clone)]
+pub struct Scan {
+    target: Target,
+    options: ListOptions,
+}
+
+impl Scan {
+    pub fn new(target: Target, options: Map) -> Throws<Self> {
+        let options = Options::new(options, &["labelSelector", "fieldSelector", "metadataOnly"])?;
+        let labels = options.get("labelSelector").map(to_selector).transpose()?;
+        let options = ListOptions {
+            label_selector: labels.map(|selector| selector.to_string()).unwrap_or_default(),
+            field_selector: options.typed("fieldSelector", "text")?.unwrap_or_default(),
+            metadata_only: options.typed("metadataOnly", "a bool")?.unwrap_or(false),
+        };
+        Ok(Self { target, options })
+    }
+
+    /// Ends after its first error.
+    pub fn objects(self) -> impl Iterator<Item = Throws<Dynamic>> {
+        Objects { scan: self, place: Place::Start }
+    }
+
+    pub fn count(mut self) -> Throws<i64> {
+        self.options.metadata_only = true;
+        let (mut count, mut continues) = (0, None);
+        loop {
+            let page = self.page(continues)?;
+            count += page.items.len() as i64;
+            continues = page.next;
+            if continues.is_none() {
+                return Ok(count);
+            }
+        }
+    }
+
+    fn page(&self, continues: Option<ListId>) -> Throws<Uncounted<Page>> {
+        host(|host| host.list(List { target: self.target.clone(), options: self.options.clone(), continues }))
+    }
+
+    fn parse(&self, object: &Object) -> Throws<Dynamic> {
+        if self.options.metadata_only {
+            json::parse(uncounted(|| object.metadata_only()).as_bytes())
+        } else {
+            json::parse(&object.json)
+        }
+    }
+}
+
+struct Objects {
+    scan: Scan,
+    place: Place,
+}
+
+enum Place {
+    Start,
+    Within { page: Uncounted<Page>, index: usize },
+    End,
+}
+
+impl Iterator for Objects {
+    type Item = Throws<Dynamic>;
+
+    fn next(&mut self) -> Option<Throws<Dynamic>> {
+        loop {
+            let continues = match &mut self.place {
+                Place::Start => None,
+                Place::Within { page, index } if *index < page.items.len() => {
+                    *index += 1;
+                    return Some(self.scan.parse(&page.items[*index - 1]));
+                }
+                Place::Within { page, .. } => Some(page.next?),
+                Place::End => return None,
+            };
+            // This frees one page before the next is read.
+            self.place = Place::End;
+            match self.scan.page(continues) {
+                Ok(page) => self.place = Place::Within { page, index: 0 },
+                Err(error) => return Some(Err(error)),
+            }
+        }
+    }
+}
+
+/// A loop that is left early would otherwise keep the rest of its list in the host's memory until the run ends.
+impl Drop for Objects {
+    fn drop(&mut self) {
+        if let Place::Within { page, .. } = &self.place
+            && let Some(id) = page.next
+        {
+            uncounted(|| run::current().host.send(Effect::CloseList(id)));
+        }
+    }
+}

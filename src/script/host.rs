@@ -1,0 +1,114 @@
+//! The script's side of the line: each call becomes an effect, and its reply a value.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+
+use crate::effect::{
+    Delete, Effect, Get, Handler, HttpCall, HttpReply, List, Metric, Note, Page, Reply, StateCall, Target, Write,
+    WriteBody, WriteOptions, wrong_reply,
+};
+use crate::fault::Fault;
+use crate::kubernetes::Object;
+use crate::run::{Deadline, LogLevel};
+
+mod update;
+
+pub struct Host {
+    handler: Rc<RefCell<dyn Handler>>,
+    pub deadline: Deadline,
+    /// How many closures that may be retried are running.
+    retryable_closures: Cell<u32>,
+}
+
+impl Host {
+    pub fn new(handler: Rc<RefCell<dyn Handler>>, deadline: Deadline) -> Self {
+        Self { handler, deadline, retryable_closures: Cell::new(0) }
+    }
+
+    pub fn send(&self, mut effect: Effect) -> Result<Reply, Fault> {
+        if self.retryable_closures.get() > 0 && effect.is_change() {
+            return Err(Fault::denied(
+                "an `update` closure may run more than once, so it can read but not write: move this call out of it",
+            ));
+        }
+        self.handler.borrow_mut().handle(&mut effect)
+    }
+
+    pub fn get(&self, target: &Target, name: &str) -> Result<Option<Arc<Object>>, Fault> {
+        self.read(Get { target: target.clone(), name: name.into(), for_update: false })
+    }
+
+    fn read(&self, get: Get) -> Result<Option<Arc<Object>>, Fault> {
+        let Reply::Object(object) = self.send(Effect::Get(get))? else { return Err(wrong_reply()) };
+        Ok(object)
+    }
+
+    pub fn list(&self, list: List) -> Result<Page, Fault> {
+        let Reply::Page(page) = self.send(Effect::List(list))? else { return Err(wrong_reply()) };
+        Ok(page)
+    }
+
+    /// Returns the stored object.
+    pub fn write(&self, target: Target, body: WriteBody, options: &WriteOptions) -> Result<Bytes, Fault> {
+        let write = Write::new(target, body, options.clone());
+        let Reply::Written(written) = self.send(Effect::Write(write))? else { return Err(wrong_reply()) };
+        Ok(written.object)
+    }
+
+    /// Returns false if the object was already gone.
+    pub fn delete(&self, delete: Delete) -> Result<bool, Fault> {
+        match self.send(Effect::Delete(delete))? {
+            Reply::Deleted { .. } => Ok(true),
+            Reply::AlreadyGone => Ok(false),
+            _ => Err(wrong_reply()),
+        }
+    }
+
+    pub fn http(&self, call: HttpCall) -> Result<HttpReply, Fault> {
+        let Reply::Http(reply) = self.send(Effect::Http(call))? else { return Err(wrong_reply()) };
+        Ok(reply)
+    }
+
+    /// `Null` if there is no such key.
+    pub fn state_get(&self, key: &str) -> Result<Value, Fault> {
+        let reply = self.send(Effect::State(StateCall::Get { key: key.into() }))?;
+        let Reply::State { value, .. } = reply else { return Err(wrong_reply()) };
+        Ok(value)
+    }
+
+    /// Each key that starts with `prefix`, with its value as JSON text.
+    pub fn state_entries(&self, prefix: &str) -> Result<BTreeMap<String, String>, Fault> {
+        let reply = self.send(Effect::State(StateCall::List { prefix: prefix.into() }))?;
+        let Reply::StateEntries(entries) = reply else { return Err(wrong_reply()) };
+        Ok(entries)
+    }
+
+    pub fn set_metric(&self, metric: Metric) -> Result<(), Fault> {
+        // A number that isn't finite has no JSON, so it must not become part of an effect.
+        metric.check()?;
+        match self.send(Effect::SetMetric(metric))? {
+            Reply::Dropped(message) => self.note(Note::Log { level: LogLevel::Warn, message, fields: Map::new() }),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn note(&self, note: Note) -> Result<(), Fault> {
+        self.send(Effect::Note(note)).map(drop)
+    }
+
+    pub fn now(&self) -> Result<Timestamp, Fault> {
+        let Reply::Time(time) = self.send(Effect::Now)? else { return Err(wrong_reply()) };
+        Ok(time)
+    }
+
+    pub fn mask(&self, text: &str) -> Result<String, Fault> {
+        let Reply::Text(masked) = self.send(Effect::Mask(text.into()))? else { return Err(wrong_reply()) };
+        Ok(masked)
+    }
+}

@@ -1,0 +1,101 @@
+//! Read, change and write, again after a conflict. These loops call a script's closure, so they run on its side.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use serde_json::Value;
+
+use super::Host;
+use crate::duration::backoff;
+use crate::effect::{Effect, Get, Reply, StateCall, StateSwap, Target, WriteBody, WriteOptions, wrong_reply};
+use crate::fault::{ErrorKind, Fault};
+use crate::kubernetes::decode;
+
+const MAX_CONFLICTS: u32 = 10;
+const FIRST_PAUSE: Duration = Duration::from_millis(4);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+
+impl Host {
+    /// `change` returns `Null` to leave the object as it is.
+    pub fn update(
+        &self,
+        target: &Target,
+        name: &str,
+        options: &WriteOptions,
+        change: &mut dyn FnMut(&[u8]) -> Result<Value, Fault>,
+    ) -> Result<Bytes, Fault> {
+        let mut conflicts = 0;
+        loop {
+            let get = Get { target: target.clone(), name: name.into(), for_update: true };
+            let object = self.read(get)?.ok_or_else(|| target.not_found(name))?;
+            let current: Value = decode(&object.json)?;
+            let mut changed = self.retryable(|| change(&object.json))?;
+            if changed.is_null() || changed == current {
+                return Ok(object.json.clone());
+            }
+            if ["name", "namespace"].iter().any(|field| changed["metadata"][field] != current["metadata"][field]) {
+                return Err(Fault::invalid(
+                    "an `update` closure must return the object that it was given, with the same name and namespace",
+                ));
+            }
+            changed["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"].clone();
+            let options = WriteOptions { will_retry: conflicts < MAX_CONFLICTS, ..options.clone() };
+            match self.write(target.clone(), WriteBody::Replace(changed), &options) {
+                Err(fault) if fault.kind == ErrorKind::Conflict && options.will_retry => self.step_aside(conflicts),
+                written => return written,
+            }
+            conflicts += 1;
+        }
+    }
+
+    /// Replaces the value atomically, and returns the new one. `Null` stands for no key, both ways.
+    pub fn state_update(
+        &self,
+        key: &str,
+        change: &mut dyn FnMut(&Value) -> Result<Value, Fault>,
+    ) -> Result<Value, Fault> {
+        let updated = self.swap_until_stored(key, change);
+        // A call from within a closure was refused, and the lock that is held belongs to the outer call.
+        if self.retryable_closures.get() == 0 {
+            self.send(Effect::State(StateCall::Unlock))?;
+        }
+        updated
+    }
+
+    fn swap_until_stored(
+        &self,
+        key: &str,
+        change: &mut dyn FnMut(&Value) -> Result<Value, Fault>,
+    ) -> Result<Value, Fault> {
+        let mut conflicts = 0;
+        loop {
+            let reply = self.send(Effect::State(StateCall::Lock { key: key.into() }))?;
+            let Reply::State { value: old, version } = reply else { return Err(wrong_reply()) };
+            let new = self.retryable(|| change(&old))?;
+            if new == old {
+                return Ok(new);
+            }
+            let swap = StateSwap { key: key.into(), old, new: new.clone(), version };
+            match self.send(Effect::State(StateCall::Swap(swap)))? {
+                Reply::Swapped(true) => return Ok(new),
+                Reply::Swapped(false) => self.step_aside(conflicts),
+                _ => return Err(wrong_reply()),
+            }
+            conflicts += 1;
+        }
+    }
+
+    /// Runs a script's closure that may be run again, and so must not write.
+    fn retryable<T>(&self, closure: impl FnOnce() -> T) -> T {
+        self.retryable_closures.update(|running| running + 1);
+        let outcome = closure();
+        self.retryable_closures.update(|running| running - 1);
+        outcome
+    }
+
+    /// Pauses after losing a race, so that the rivals don't meet again at once.
+    fn step_aside(&self, conflicts: u32) {
+        let pause = backoff(FIRST_PAUSE, LONGEST_PAUSE, conflicts).mul_f64(fastrand::f64());
+        std::thread::sleep(pause.min(self.deadline.at.saturating_duration_since(Instant::now())));
+    }
+}
