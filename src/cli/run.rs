@@ -46,6 +46,9 @@ pub struct Arguments {
     /// Run a watch chore on one live object, given as RESOURCE/NAME or RESOURCE/NAMESPACE/NAME
     #[arg(long, value_name = "RESOURCE/NAME")]
     object: Option<String>,
+    /// With --object, add and release the chore's finalizer as a daemon does
+    #[arg(long, requires = "object")]
+    finalizer: bool,
     /// Only plan: print what would change
     #[arg(long, env = "KUBECHORE_DRY_RUN")]
     dry_run: bool,
@@ -77,8 +80,9 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
         let policy = Policy::new(OwnObjects::new(&namespace), &settings);
         let mut delivery = None;
         if let Some(object) = &arguments.object {
-            let dry_run = arguments.dry_run || chore.spec.dry_run;
-            delivery = Some(Delivery::prepare(&chore.spec, object, &clusters, &policy.own, dry_run).await?);
+            // With no daemon to release it, a finalizer that nobody asked for would keep its object from going.
+            let plans_finalizer = !arguments.finalizer || arguments.dry_run || chore.spec.dry_run;
+            delivery = Some(Delivery::prepare(&chore.spec, object, &clusters, &policy.own, plans_finalizer).await?);
         }
         if arguments.source.is_none() {
             anstream::eprintln!("using the state `{}` in namespace `{namespace}`", chore.spec.state_name);

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Daemon, Project, eventually, eventually_eq};
 
+mod backlog;
 mod command;
 mod cron;
 mod finalizers;
@@ -14,6 +15,7 @@ mod plans;
 mod recovery;
 mod secrets;
 mod state;
+mod stories;
 mod watches;
 
 const ALL_VERBS: &str = "[get, list, create, update, patch, delete]";

@@ -2,6 +2,7 @@
 
 mod admission;
 mod api;
+mod architecture;
 mod authoring;
 mod chart;
 mod console;

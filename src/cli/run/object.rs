@@ -14,7 +14,7 @@ use crate::run::RunRecord;
 use crate::run::event::{Event, Observed};
 use crate::trigger::watch::{Driver, Entry, Prepared, Reason, Rules, Run};
 
-/// A run that is ready, with the finalizer in place if its trigger has one.
+/// A run that is ready.
 pub struct Delivery {
     driver: Driver,
     entry: Entry,
@@ -22,6 +22,7 @@ pub struct Delivery {
 }
 
 impl Delivery {
+    /// With `dry_run`, the finalizer is neither added nor released.
     pub async fn prepare(
         spec: &ChoreSpec,
         object: &str,
@@ -31,18 +32,10 @@ impl Delivery {
     ) -> anyhow::Result<Self> {
         for (driver, object) in find(spec, object, clusters, own, dry_run).await? {
             let Some(mut entry) = first_entry(&driver.rules, &object) else { continue };
-            let was_held = driver.rules.holds(&object);
             let prepared = driver.prepare(&mut entry, Some(object.clone())).await?;
             let Prepared::Run(run) = prepared else {
                 bail!("`{}` has just gone, or lost its finalizer: there is nothing left to run", object.name);
             };
-            if let Some(finalizer) = &driver.rules.finalizer
-                && !(was_held || dry_run || object.deleting)
-            {
-                anstream::eprintln!(
-                    "added the finalizer {finalizer}, as a daemon would; `kubechore release` removes it"
-                );
-            }
             return Ok(Self { driver, entry, run });
         }
         bail!(Usage(format!(

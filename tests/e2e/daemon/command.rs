@@ -112,3 +112,40 @@ fn status_names_an_object_that_keeps_failing_and_a_watch_that_sees_nothing() {
     status("blind").says("sees no object");
     project.cli(&["run", "picky"]).exits(1).says("run --object");
 }
+
+#[test]
+fn a_live_object_gets_only_an_event_that_its_trigger_listens_for() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    kube.api("configmaps", &project.namespace).create(named("a"));
+    let on_a = ["--object", "configmaps/a"];
+    assert_eq!(result(run(&project, &watching("events: [modified]"), DESCRIBE, &on_a)), "modified a 0");
+    assert_eq!(result(run(&project, &watching("events: [], resync: 1h"), DESCRIBE, &on_a)), "resync a 0");
+    for trigger in ["events: [deleted]", "events: [deleted, unmatched], finalizer: true", "events: []"] {
+        project.chore("job", &watching(trigger), r#"state::set("cleaned", true)"#);
+        project.cli(&["run", "job", "--object", "configmaps/a"]).exits(2).says("no `added` or `modified`");
+    }
+    assert_eq!(result(run(&project, "{}", r#"state::get("cleaned")"#, &[])), Value::Null);
+}
+
+#[test]
+fn a_run_on_one_object_leaves_the_finalizer_alone_unless_asked() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(named("a"));
+    let finalizers_after = |flags: &[&str]| {
+        let flags = [&["--object", "configmaps/a"], flags].concat();
+        let event = result(run(&project, &watching("finalizer: true"), "event.type", &flags));
+        json!([event, maps.get("a").map(|map| map["metadata"]["finalizers"].clone())])
+    };
+    let ours = json!(["kubechore.dev/job"]);
+    assert_eq!(finalizers_after(&[]), json!(["added", null]));
+    assert_eq!(finalizers_after(&["--finalizer", "--dry-run"]), json!(["added", null]));
+    assert_eq!(finalizers_after(&["--finalizer"]), json!(["added", ours]));
+    maps.delete("a");
+    assert_eq!(finalizers_after(&[]), json!(["finalize", ours]));
+    assert_eq!(finalizers_after(&["--finalizer", "--dry-run"]), json!(["finalize", ours]));
+    assert_eq!(finalizers_after(&["--finalizer"]), json!(["finalize", null]));
+    assert_eq!(maps.get("a"), None);
+}

@@ -129,3 +129,21 @@ fn a_request_that_waited_runs_the_version_that_is_loaded_when_its_turn_comes() {
         [false, true]
     );
 }
+
+#[test]
+fn triggers_that_fall_due_together_all_run_in_turn() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let yaml = "triggers: [{name: a, cron: '@every 5s'}, {name: b, cron: '@every 5s'}, {name: c, cron: '@every 5s'}]";
+    let script = r#"
+        let others = state::get("running") ?? 0;
+        state::set("running", 1);
+        state::remove("running");
+        [event.trigger, others]"#;
+    let daemon = project.chore("job", yaml, script).serve(&[]);
+    let slot = daemon.await_run("job", |_| true)["scheduledAt"].clone();
+    for trigger in ["a", "b", "c"] {
+        let run = daemon.await_run("job", |run| run["scheduledAt"] == slot && run["trigger"] == trigger);
+        assert_eq!(result(run), json!([trigger, 0]));
+    }
+}

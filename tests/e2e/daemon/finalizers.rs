@@ -92,3 +92,67 @@ fn a_deletion_is_not_lost_behind_the_chores_own_write() {
     gate.open();
     eventually("the object to go", || maps.get("a").is_none());
 }
+
+#[test]
+fn deny_fails_a_finalize_run_so_the_object_stays_and_check_points_it_out() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(named("a"));
+    project.chore("keeper", &watching("finalizer: true"), r#"if event.type == "finalize" { deny("no backup"); }"#);
+    project.cli(&["check"]).success().says("`deny` is for admission reviews").says("keeper.rhai:1");
+    let daemon = project.serve(&[]);
+    await_finalizers(&maps, "a", json!([OURS]));
+    maps.delete("a");
+    let retry = daemon.await_run("keeper", |run| run["event"] == "finalize" && run["attempt"] == 2);
+    assert_eq!(retry["status"], "failed");
+    assert!(retry["error"]["message"].as_str().unwrap().contains("no backup"), "{retry:#}");
+    await_finalizers(&maps, "a", json!([OURS]));
+}
+
+#[test]
+fn a_finalizer_that_is_edited_away_is_released_also_during_downtime() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    let script = r#"if event.type == "finalize" { throw "never"; }"#;
+    let hold = |name: &str| {
+        project.chore("keeper", &watching("finalizer: true"), script);
+        maps.create(named(name));
+        maps.create(named(&format!("{name}-going")));
+        await_finalizers(&maps, name, json!([OURS]));
+        await_finalizers(&maps, &format!("{name}-going"), json!([OURS]));
+        maps.delete(&format!("{name}-going"));
+    };
+    let await_release = |name: &str| {
+        await_finalizers(&maps, name, Value::Null);
+        eventually("the deleted object to go", || maps.get(&format!("{name}-going")).is_none());
+    };
+    let daemon = project.serve(&[]);
+    for (name, edited) in [("key", watching("")), ("trigger", "triggers: [{cron: '@daily'}]".into())] {
+        hold(name);
+        project.write("schedules/keeper.yaml", &edited);
+        await_release(name);
+    }
+    hold("down");
+    daemon.kill();
+    let _daemon = project.write("schedules/keeper.yaml", &watching("")).serve(&[]);
+    await_release("down");
+}
+
+#[test]
+fn suspending_a_chore_or_breaking_its_file_releases_nothing() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(named("a"));
+    let daemon = project.chore("keeper", &watching("finalizer: true"), DESCRIBE).serve(&[]);
+    await_results(&daemon, "keeper", &["added a 0"]);
+    project.write("schedules/keeper.yaml", &watching("finaliser: true"));
+    eventually("the broken edit to be seen", || !daemon.chore("keeper")["loadError"].is_null());
+    project.write("schedules/keeper.yaml", &(watching("finalizer: true") + "suspend: true"));
+    eventually("the chore to be suspended", || daemon.chore("keeper")["state"] == "suspended");
+    maps.delete("a");
+    project.write("schedules/keeper.yaml", &watching("finalizer: true, events: [added]"));
+    await_results(&daemon, "keeper", &["added a 0", "finalize a 0"]);
+}

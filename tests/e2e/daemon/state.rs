@@ -1,7 +1,7 @@
 //! The durable store.
 
 use super::*;
-use crate::support::control_plane;
+use crate::support::{Mishap, Proxy, control_plane};
 
 #[test]
 fn state_outlives_a_kill_and_is_shared_by_name() {
@@ -71,4 +71,22 @@ fn a_store_of_a_later_format_is_refused_and_left_alone() {
         kinds_of(&[r#"state::get("a")"#, r#"state::set("a", 2)"#, "state::entries()", r#"state::get("")"#, too_large]);
     assert_eq!(result(run(&project, "{}", &script, &[])), json!(vec!["Invalid"; 5]));
     assert_eq!(maps.list(), stored);
+}
+
+#[test]
+fn a_write_that_gets_no_clear_answer_is_in_the_record_as_uncertain() {
+    let Some(kube) = control_plane() else { return };
+    let proxy = Proxy::start(kube);
+    let project = Project::on(kube).through(&proxy.kube);
+    // The first write makes the shard, and the others patch it.
+    for (call, verb) in [(r#"set("a", 1)"#, "set"), (r#"update("a", |n| n + 1)"#, "set"), (r#"remove("a")"#, "remove")]
+    {
+        proxy.inject(Mishap::DropReply, 1, |request| request.method != "GET");
+        let record = run(&project, "{}", &format!("state::{call}"), &[]);
+        assert_eq!(record["error"]["kind"], "Unavailable", "{record:#}");
+        let [change] = &record["changes"].as_array().unwrap()[..] else { panic!("{record:#}") };
+        assert_eq!(json!([change["verb"], change["name"], change["uncertain"]]), json!([verb, "a", true]));
+    }
+    proxy.inject(Mishap::Status(403), 1, |request| request.method != "GET");
+    assert_eq!(run(&project, "{}", r#"state::set("a", 1)"#, &[])["changes"], json!([]));
 }

@@ -276,3 +276,20 @@ fn no_key_in_a_free_form_field_stops_a_list_a_watch_or_a_write() {
     create("b");
     await_results(&daemon, "odd", &["a 2 x of 1", "b 2 x of 2"]);
 }
+
+#[test]
+fn a_retry_sees_the_present_object_though_the_trigger_ignores_changes() {
+    let Some(kube) = control_plane() else { return };
+    let (project, gate) = (Project::on(kube), Gate::new());
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(named("a"));
+    let script = format!(r#"if event.attempt == 1 {{ {} throw "not yet"; }} {DESCRIBE}"#, gate.wait());
+    project.chore("job", &(watching("events: [added]") + gate.terms().as_str()), &script);
+    let daemon = project.chore("witness", &watching("events: [modified]"), DESCRIBE).serve(&[]);
+    gate.await_arrivals(1);
+    await_active(&daemon, "witness");
+    maps.patch("a", set_n(1));
+    await_results(&daemon, "witness", &["modified a 1"]);
+    gate.open();
+    await_results(&daemon, "job", &["added a 1"]);
+}
