@@ -129,7 +129,17 @@ impl Effect {
             Self::Write(_) | Self::Delete(_) | Self::State(StateCall::Lock { .. } | StateCall::Swap(_)) => true,
             Self::Get(get) => get.for_update,
             Self::Http(call) => !call.is_read(),
-            _ => false,
+            // There is no wildcard, so that a new effect can't pass for harmless by default.
+            Self::State(StateCall::Get { .. } | StateCall::List { .. } | StateCall::Unlock)
+            | Self::List(_)
+            | Self::CloseList(_)
+            | Self::SetMetric(_)
+            | Self::RemoveMetric { .. }
+            | Self::Note(_)
+            | Self::Now
+            | Self::Mask(_)
+            | Self::Discover(_)
+            | Self::Look(_) => false,
         }
     }
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::request::Request;
 use super::verdict::{self, Answer};
 use super::webhook::{Hook, hooks, hooks_of};
-use crate::cluster::embedded::{Embedded, Phase};
+use crate::cluster::embedded::{Embedded, Phase, Reviewed};
 use crate::dispatch::{Dispatcher, Ended, Job};
 use crate::duration;
 use crate::guard::OwnObjects;
@@ -78,12 +78,22 @@ impl Reviewer {
         let namespaces = cluster.clone();
         cluster.set_admission(move |phase, request| {
             let (this, namespaces) = (self.clone(), namespaces.clone());
-            Box::pin(async move { this.call_each(phase, request, &namespaces).await })
+            Box::pin(async move {
+                let mut warnings = Vec::new();
+                let outcome = this.call_each(phase, request, &namespaces, &mut warnings).await;
+                Reviewed { outcome, warnings }
+            })
         });
     }
 
     /// Calls each trigger that fits, in order. It gives the changed object, if any, or the reason to refuse.
-    async fn call_each(&self, phase: Phase, request: Value, cluster: &Embedded) -> Result<Option<Value>, String> {
+    async fn call_each(
+        &self,
+        phase: Phase,
+        request: Value,
+        cluster: &Embedded,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<Value>, String> {
         let body = json!({"request": request}).to_string().into();
         let mut parsed = Request::of_review(&body).ok_or_else(|| Unanswered::NoReview.to_string())?;
         let (snapshot, mut changed) = (self.library.borrow().clone(), None);
@@ -94,6 +104,7 @@ impl Reviewer {
                 continue;
             }
             let answer = self.review_in_time(hook, &parsed).await;
+            warnings.extend(answer.warnings);
             if let Some(refusal) = answer.refusal {
                 return Err(format!("admission webhook \"{}\" denied the request: {}", hook.name(), refusal.message));
             }

@@ -53,8 +53,14 @@ pub enum Phase {
     Validate,
 }
 
-/// Reviews an AdmissionRequest, with no lock held. It gives the changed object, if any, or the reason to refuse.
-type Admission = Box<dyn Fn(Phase, Value) -> BoxFuture<'static, Result<Option<Value>, String>> + Send + Sync>;
+/// Reviews an AdmissionRequest, with no lock held.
+type Admission = Box<dyn Fn(Phase, Value) -> BoxFuture<'static, Reviewed> + Send + Sync>;
+
+pub struct Reviewed {
+    /// The changed object, if any, or the reason to refuse.
+    pub outcome: Result<Option<Value>, String>,
+    pub warnings: Vec<String>,
+}
 
 /// An error for the calls that match. `None` matches anything.
 #[derive(Debug, Clone)]
@@ -157,10 +163,7 @@ impl Embedded {
     }
 
     /// Has `review` see every create, update and delete of an object from now on. Only the first call counts.
-    pub fn set_admission(
-        &self,
-        review: impl Fn(Phase, Value) -> BoxFuture<'static, Result<Option<Value>, String>> + Send + Sync + 'static,
-    ) {
+    pub fn set_admission(&self, review: impl Fn(Phase, Value) -> BoxFuture<'static, Reviewed> + Send + Sync + 'static) {
         self.0.admission.get_or_init(|| Box::new(review));
     }
 
@@ -171,19 +174,33 @@ impl Embedded {
         let route = Route::parse(&self.0.catalog.lock(), &head, &body)?;
         let call = match route {
             Route::Document(document) => return Ok(Json(document).into_response()),
+            Route::Objects(call) if call.verb == Verb::Watch && call.subresource.is_none() => {
+                self.injected(&call)?;
+                return self.watch(*call);
+            }
             Route::Objects(call) => call,
         };
-        self.injected(&call)?;
-        let (code, mut answer) = match (call.verb, call.subresource.as_deref()) {
-            (Verb::Watch, None) => return self.watch(*call),
-            (Verb::List, None) => return Ok(Json(self.list(&call)?).into_response()),
-            (Verb::Get, None | Some("status" | "scale")) => (200, self.existing(&call)?.object.clone()),
-            (Verb::Create, None) | (Verb::Update | Verb::Patch, None | Some("status" | "scale")) => {
-                self.write(&call).await?
+        let mut response = self.serve(&call, &head).await.into_response();
+        for warning in call.warnings.lock().drain(..) {
+            let quoted = Value::from(warning.replace(char::is_control, " "));
+            if let Ok(value) = format!("299 - {quoted}").try_into() {
+                response.headers_mut().append(http::header::WARNING, value);
             }
-            (Verb::Delete, None) if !call.key.name.is_empty() => (200, self.delete(&call, &call.body).await?),
+        }
+        Ok(response)
+    }
+
+    async fn serve(&self, call: &Call, head: &http::request::Parts) -> Result<Response, Refusal> {
+        self.injected(call)?;
+        let (code, mut answer) = match (call.verb, call.subresource.as_deref()) {
+            (Verb::List, None) => return Ok(Json(self.list(call)?).into_response()),
+            (Verb::Get, None | Some("status" | "scale")) => (200, self.existing(call)?.object.clone()),
+            (Verb::Create, None) | (Verb::Update | Verb::Patch, None | Some("status" | "scale")) => {
+                self.write(call).await?
+            }
+            (Verb::Delete, None) if !call.key.name.is_empty() => (200, self.delete(call, &call.body).await?),
             (Verb::Create, Some("eviction")) => {
-                self.delete(&call, &call.body["deleteOptions"]).await?;
+                self.delete(call, &call.body["deleteOptions"]).await?;
                 (201, json!({"apiVersion": "v1", "kind": "Status", "status": "Success", "code": 201}))
             }
             _ => return Err(Refusal::lacking(405, &format!("{} {}", head.method, head.uri.path()))),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::request::Parts;
+use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
@@ -35,6 +36,8 @@ pub struct Call {
     pub patch: Option<PatchKind>,
     pub body: Value,
     pub metadata_only: bool,
+    /// What admission has had to say so far.
+    pub warnings: Mutex<Vec<String>>,
     params: BTreeMap<String, String>,
 }
 
@@ -125,6 +128,7 @@ impl Call {
             subresource: subresource.map(Into::into),
             patch,
             metadata_only: header(ACCEPT).contains("as=PartialObjectMetadata"),
+            warnings: Mutex::default(),
             params,
             body,
         })))

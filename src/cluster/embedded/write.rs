@@ -157,7 +157,9 @@ impl Embedded {
             "oldObject": old,
             "dryRun": dry_run,
         });
-        review(phase, request).await.map_err(|reason| Refusal::new(403, reason))
+        let reviewed = review(phase, request).await;
+        call.warnings.lock().extend(reviewed.warnings);
+        reviewed.outcome.map_err(|reason| Refusal::new(403, reason))
     }
 }
 

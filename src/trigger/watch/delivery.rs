@@ -113,9 +113,11 @@ impl Delivery {
     fn deliver(&mut self) -> Result<Outcome, Fault> {
         let Source { trigger, driver, runtime, .. } = &*self.source;
         let is_new = matches!(self.entry.pending.reason(), Some(Reason::Added { initial: false }));
+        // Read after the wait, an object that others keep writing would always be ahead of its entry.
+        let present = self.source.present(&self.name);
         driver.provenance.settle(&driver.rules.watch.scope.resource, self.name.namespace(), &self.name.name, is_new);
         let _unfinished = trigger.dispatcher.unfinished();
-        let prepared = runtime.block_on(driver.prepare(&mut self.entry, self.source.present(&self.name)));
+        let prepared = runtime.block_on(driver.prepare(&mut self.entry, present));
         if trigger.stopped.is_cancelled() {
             // The sweep that the edit began may have missed a finalizer that was just being added.
             strays::release_if_abandoned(&self.source, &self.name);

@@ -105,6 +105,10 @@ impl Driver {
         if event == EventType::Finalize && record.dry_run != self.dry_run {
             return Ok(Outcome::Done);
         }
+        // No script has run, so not even leaving the selector may release the object yet.
+        if record.status == RunStatus::Skipped {
+            return Ok(Outcome::Failed);
+        }
         let outcome = match record.requeue_after_ms {
             _ if record.status != RunStatus::Succeeded => Outcome::Failed,
             Some(after) if !entry.pending.is_gone() => Outcome::Requeue(Duration::from_millis(after)),

@@ -97,13 +97,20 @@ fn merge_gone(rules: &Rules, older: &mut Entry, newer: Entry, facts: &Facts<'_>)
     let (Pending::Gone { object: last } | Pending::Vanished { object: last, .. }) = &newer.pending else {
         return Merged::After(newer);
     };
+    let awaits_finalize = older.pending.finalizer_work(rules) == FinalizerWork::Finalize;
     let reason = match older.owed(rules, facts.older_origin) {
-        // After a `finalize` run, any other would undo its work.
-        _ if older.pending.finalizer_work(rules) == FinalizerWork::Finalize => None,
+        // It may only have left the selector in the course of its deletion, and then the finalizer still holds it.
+        Some(_) if awaits_finalize && rules.watch.scope.has_selector() => {
+            older.pending = Pending::Snapshot { reason: Reason::Finalize, object: last.clone() };
+            return Merged::After(newer);
+        }
+        // Any run after that would undo the work of `finalize`.
+        _ if awaits_finalize => None,
         Some(Reason::Resync) => None,
         owed => owed,
     };
     let has_own_run = rules.listens_for_gone() || matches!(newer.pending, Pending::Vanished { .. });
+    let is_spent = has_own_run || newer.is_idle(rules, None);
     let Some(reason) = reason else { return start_over(older, newer) };
     match &older.pending {
         _ if rules.watch.coalesce && rules.listens_for_gone() => start_over(older, newer),
@@ -114,11 +121,11 @@ fn merge_gone(rules: &Rules, older: &mut Entry, newer: Entry, facts: &Facts<'_>)
         Pending::Snapshot { .. } if has_own_run => Merged::After(newer),
         Pending::Snapshot { object, .. } => {
             older.pending = Pending::Vanished { reason, object: object.clone() };
-            Merged::After(newer)
+            if is_spent { Merged::Quiet } else { Merged::After(newer) }
         }
         _ => {
             older.pending = Pending::Vanished { reason, object: last.clone() };
-            if has_own_run { Merged::Quiet } else { Merged::After(newer) }
+            if is_spent { Merged::Quiet } else { Merged::After(newer) }
         }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Name, Source};
+use crate::chore::WatchTrigger;
 use crate::duration::backoff;
 use crate::fault::Fault;
 use crate::kubernetes::{ListOptions, Object};
@@ -54,7 +55,28 @@ async fn queue_unmatched(source: &Arc<Source>) {
 /// Releases the objects, in the resource and namespace that `source` watches or watched, for which the chore's file
 /// no longer has `finalizer: true`.
 pub async fn release_abandoned(source: Arc<Source>) {
-    sweep(source, None).await;
+    sweep(source.clone(), None).await;
+    report_stranded(&source).await;
+}
+
+async fn report_stranded(source: &Source) {
+    let (chore, scope) = (&source.driver.rules.chore, &source.driver.rules.watch.scope);
+    if standing(source, scope.namespace.as_deref()) != Standing::Stranded {
+        return;
+    }
+    let is_stranded = |object: &&Arc<Object>| standing(source, object.namespace.as_deref()) == Standing::Stranded;
+    let objects = match holders(source, None).await.map(|holders| holders.iter().filter(is_stranded).count()) {
+        Ok(0) => return source.status.withdraw(chore, Topic::StaleFinalizer),
+        Ok(count) => format!("{count} {} keep", scope.resource),
+        Err(_) => format!("some {} may keep", scope.resource),
+    };
+    source.notify(Topic::StaleFinalizer, |_| {
+        format!(
+            "{objects} its finalizer, but it no longer watches them; undo the edit, or run `kubechore release {chore} \
+             --resource {}`",
+            scope.resource
+        )
+    });
 }
 
 /// The same for one object of a trigger that has just been stopped.
@@ -69,7 +91,7 @@ async fn sweep(source: Arc<Source>, only: Option<Name>) {
     let (rules, scope) = (&source.driver.rules, &source.driver.rules.watch.scope);
     let chore = &rules.chore;
     let mut failures = 0;
-    while may_release(&source, scope.namespace.as_deref()) {
+    while standing(&source, scope.namespace.as_deref()) == Standing::Abandoned {
         let Err(fault) = release(&source, only.as_ref()).await else { break };
         source.notify(Topic::StaleFinalizer, |_| {
             format!(
@@ -130,20 +152,36 @@ async fn holders(source: &Source, only: Option<&Name>) -> Result<Vec<Arc<Object>
 }
 
 fn is_abandoned(source: &Source, object: &Object) -> bool {
-    may_release(source, object.namespace.as_deref())
+    standing(source, object.namespace.as_deref()) == Standing::Abandoned
 }
 
-/// Whether the chore, as it is loaded now, has given up its finalizer in a namespace, or in some if that is `None`.
-/// A chore that is removed, suspended or in dry run has given up nothing.
-fn may_release(source: &Source, namespace: Option<&str>) -> bool {
+/// What has become of a finalizer that the chore once put on objects.
+#[derive(PartialEq)]
+enum Standing {
+    /// A trigger still looks after it, or the chore is removed, suspended or in dry run, which changes nothing.
+    Kept,
+    /// `finalizer: true` was taken out.
+    Abandoned,
+    /// The chore has its finalizer elsewhere now. That may be a typo, and a release can't be taken back.
+    Stranded,
+}
+
+/// By the chore as it is loaded now. `namespace` is `None` for all of them.
+fn standing(source: &Source, namespace: Option<&str>) -> Standing {
     let (trigger, former) = (&source.trigger, &source.driver.rules.watch.scope);
-    let Some(chore) = trigger.dispatcher.loaded(&trigger.chore_name) else { return false };
+    let Some(chore) = trigger.dispatcher.loaded(&trigger.chore_name) else { return Standing::Kept };
     let spec = &chore.spec;
-    let is_live = trigger.fence.is_open() && !spec.suspend && !trigger.dispatcher.is_dry_run(spec);
-    let is_kept = spec.watches().filter(|watch| watch.finalizer).map(|watch| &watch.scope).any(|scope| {
+    let covers = |WatchTrigger { scope, .. }: &WatchTrigger| {
         scope.cluster == former.cluster
             && scope.resource.same_objects(&former.resource)
             && (scope.namespace.is_none() || scope.namespace.as_deref() == namespace)
-    });
-    is_live && !is_kept
+    };
+    let is_live = trigger.fence.is_open() && !spec.suspend && !trigger.dispatcher.is_dry_run(spec);
+    if !is_live || spec.watches().any(|watch| watch.finalizer && covers(watch)) {
+        Standing::Kept
+    } else if spec.watches().any(covers) || spec.watches().all(|watch| !watch.finalizer) {
+        Standing::Abandoned
+    } else {
+        Standing::Stranded
+    }
 }

@@ -114,23 +114,26 @@ fn a_delete_is_never_merged_away_and_takes_no_owed_run_from_a_trigger_that_ignor
         ("", "added 1", "gone 2", "Gone at 2, Urgent"),
         ("", "gone 2", "added 3 reborn", "Gone at 2, then Changed added at 3"),
         ("", "gone 2", "added 3", "Gone at 2, then Changed added at 3"),
-        ("events: [added]", "added 1", "gone 2", "Vanished added at 2, then Gone at 2"),
+        ("events: [added]", "added 1", "gone 2", "Vanished added at 2, Quiet"),
+        ("events: [added], finalizer: true", "added 1 held", "gone 2 held", "Vanished added at 2, then Gone at 2"),
         ("events: [added]", "modified 2", "gone 3", "Gone at 3, Quiet"),
         ("events: [], resync: 1h", "resync 1", "gone 2", "Gone at 2, Quiet"),
         ("coalesce: false", "added 1", "gone 2", "Snapshot added at 1, then Gone at 2"),
-        ("coalesce: false, events: [added]", "added 1", "gone 2", "Vanished added at 1, then Gone at 2"),
+        ("coalesce: false, events: [added]", "added 1", "gone 2", "Vanished added at 1, Quiet"),
     ]);
 }
 
 #[test]
 #[rustfmt::skip]
 fn a_finalize_run_is_neither_lost_nor_repeated_nor_undone() {
-    let only = "finalizer: true, events: []";
+    let (only, selective) = ("finalizer: true, events: []", "finalizer: true, labelSelector: a=b");
     merges(true, &[
         (only, "modified 2 held deleting", "modified 3 held deleting again own", "Owed finalize at 3, Quiet"),
         (only, "modified 2 held deleting", "modified 3 deleting again", "Changed modified from 2 at 3, Quiet"),
         (only, "release 2 held deleting", "modified 3 held deleting again", "Release at 2, Urgent"),
         ("finalizer: true, events: [modified]", "modified 2 held deleting", "gone 3 deleting", "Gone at 3, Urgent"),
+        (selective, "modified 2 held deleting failed", "gone 3 held deleting", "Snapshot finalize at 3, then Gone at 3"),
+        (selective, "release 2 held deleting", "gone 3 held deleting", "Gone at 3, Urgent"),
     ]);
 }
 

@@ -48,7 +48,8 @@ fn past_its_allowance_a_chores_events_merge_and_its_status_says_so_while_all_els
 
     await_delivery(&daemon, &maps, "late", &["each", "other"]);
     let said = notices(&daemon, "each");
-    assert!(said.contains("305 events were merged") && said.contains("4096 watch events are waiting"), "{said}");
+    // The first event that waits for an object takes none of the allowance.
+    assert!(said.contains("304 events were merged") && said.contains("4097 watch events are waiting"), "{said}");
     project.cli(&["status", "--server", &daemon.api.url, "--token-file", "token"]).says("events were merged");
     assert!(!notices(&daemon, "other").contains("events"));
     gate.open();

@@ -100,7 +100,7 @@ fn deny_fails_a_finalize_run_so_the_object_stays_and_check_points_it_out() {
     let maps = kube.api("configmaps", &project.namespace);
     maps.create(named("a"));
     project.chore("keeper", &watching("finalizer: true"), r#"if event.type == "finalize" { deny("no backup"); }"#);
-    project.cli(&["check"]).success().says("`deny` is for admission reviews").says("keeper.rhai:1");
+    project.cli(&["check"]).exits(1).says("`deny` is for admission reviews").says("keeper.rhai:1");
     let daemon = project.serve(&[]);
     await_finalizers(&maps, "a", json!([OURS]));
     maps.delete("a");
@@ -155,4 +155,36 @@ fn suspending_a_chore_or_breaking_its_file_releases_nothing() {
     maps.delete("a");
     project.write("schedules/keeper.yaml", &watching("finalizer: true, events: [added]"));
     await_results(&daemon, "keeper", &["added a 0", "finalize a 0"]);
+}
+
+#[test]
+fn a_typo_in_the_triggers_namespace_releases_nothing_and_is_pointed_out() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(named("a"));
+    let daemon = project.chore("keeper", &watching("finalizer: true"), DESCRIBE).serve(&[]);
+    await_finalizers(&maps, "a", json!([OURS]));
+    project.write("schedules/keeper.yaml", &watching("finalizer: true").replace("$NS", "$NS-typo"));
+    eventually("the notice", || daemon.chore("keeper")["notices"].to_string().contains("1 configmaps keep its"));
+    maps.delete("a");
+    project.write("schedules/keeper.yaml", &watching("finalizer: true"));
+    daemon.await_run("keeper", |run| run["result"] == "finalize a 0");
+    eventually_eq("the notices", json!([]), || daemon.chore("keeper")["notices"].clone());
+}
+
+#[test]
+fn an_object_that_leaves_the_selector_during_its_deletion_still_gets_its_finalize_run() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(named("a"));
+    let script = format!(r#"if event.type == "finalize" && event.object.data.n == "0" {{ throw "no"; }} {DESCRIBE}"#);
+    let daemon = project.chore("keeper", &watching("finalizer: true, events: []"), &script).serve(&[]);
+    await_finalizers(&maps, "a", json!([OURS]));
+    maps.delete("a");
+    daemon.await_run("keeper", |run| run["status"] == "failed");
+    maps.patch("a", json!({"metadata": {"labels": null}, "data": {"n": "1"}}));
+    await_results(&daemon, "keeper", &["finalize a 1"]);
+    eventually("the object to go", || maps.get("a").is_none());
 }
