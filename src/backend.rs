@@ -15,26 +15,35 @@ use crate::cluster::state::StateStore;
 use crate::cluster::watch::Cache;
 use crate::effect::Handler;
 use crate::run::Deadline;
+use crate::status::StatusRegistry;
 
 mod caches;
 mod calls;
+pub mod family;
 mod judge;
 mod live;
 mod look;
 pub mod metrics;
 mod outbound;
 mod plan;
+mod planned_state;
 pub mod provenance;
 mod reads;
 mod requests;
+mod state;
+mod state_rate;
 
 pub use outbound::{HttpRequest, HttpResponse, Transport};
+pub use state_rate::StateRate;
 
 /// Where the effects of all runs land.
 #[derive(Clone)]
 pub struct Backend {
     pub clusters: Clusters,
     pub state: StateStore,
+    pub state_rate: Arc<StateRate>,
+    /// Told when a run is held back.
+    pub status: StatusRegistry,
     pub transport: Arc<dyn Transport>,
     pub clock: Clock,
     pub provenance: Arc<provenance::Provenance>,
@@ -48,8 +57,7 @@ pub struct Terms {
     pub fence: Fence,
     /// The chore's watches.
     pub caches: Vec<Arc<Cache>>,
-    /// Of the write that triggered this run.
-    pub origin: Option<Arc<provenance::Origin>>,
+    pub writer: provenance::Writer,
     /// In a replay, what `now()` gives in turn.
     pub replayed_times: Vec<Timestamp>,
 }
@@ -59,6 +67,8 @@ impl Backend {
     pub fn new(clusters: Clusters, settings: &Arc<Settings>, namespace: &str) -> Self {
         Self {
             state: StateStore::new(clusters.local().clone(), namespace),
+            state_rate: Arc::new(StateRate::new(StateRate::DEFAULT)),
+            status: StatusRegistry::default(),
             transport: Arc::new(outbound::Network::new(settings.clone())),
             clock: Clock::system(),
             provenance: Arc::default(),
@@ -69,8 +79,13 @@ impl Backend {
     }
 
     pub fn live(&self, spec: &ChoreSpec, terms: Terms) -> Box<dyn Handler> {
-        let (chore, origin) = (spec.name.clone(), terms.origin.clone());
-        Box::new(live::Live::new(self.reads(spec, terms), chore, origin, self.provenance.clone(), self.metrics.clone()))
+        Box::new(live::Live {
+            writer: terms.writer.clone(),
+            reads: self.reads(spec, terms),
+            provenance: self.provenance.clone(),
+            metrics: self.metrics.clone(),
+            state: state::LiveState::new(spec.name.clone(), self.state_rate.clone(), self.status.clone()),
+        })
     }
 
     pub fn plan(&self, spec: &ChoreSpec, terms: Terms) -> Box<dyn Handler> {

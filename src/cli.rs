@@ -58,6 +58,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { command, global } = Cli::parse();
     let _ = crate::listener::tls::provider().install_default();
+    crate::script::release_large_blocks_at_once();
     let outcome = match command {
         Command::Demo(command) => demo::run(command, &global),
         Command::Serve(arguments) => serve::run(*arguments, &global),

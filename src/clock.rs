@@ -2,8 +2,16 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
+
+/// The clocks of two replicas may differ by this much.
+const SKEW: SignedDuration = SignedDuration::from_secs(30);
+
+/// Whether a time that was read off a clock lies so far after `now` that one of the two readings was wrong.
+pub fn is_ahead(time: Timestamp, now: Timestamp) -> bool {
+    time.duration_since(now) > SKEW
+}
 
 #[derive(Debug, Clone, Default)]
 pub struct Clock {

@@ -13,4 +13,5 @@ pub mod watch;
 
 pub use client::{Cluster, Clusters};
 pub use connect::connect;
+pub use list::Paging;
 pub use request::{PatchKind, Request};

@@ -8,14 +8,14 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::admission::Reviewer;
-use crate::backend::Backend;
 use crate::backend::metrics::ScriptMetrics;
+use crate::backend::{Backend, StateRate};
 use crate::chore::ChoreName;
 use crate::chore::settings::Settings;
 use crate::cluster::lease::Leadership;
 use crate::cluster::{Cluster, Request};
 use crate::dispatch::archive::Archive;
-use crate::dispatch::{Dispatcher, PoolSize, Runner};
+use crate::dispatch::{Dispatcher, MemoryPool, PoolSize, Runner};
 use crate::guard::Policy;
 use crate::library::{self, Folders, Library};
 use crate::listener::tls::Identity;
@@ -53,8 +53,9 @@ pub async fn start(
     folders: Option<Folders>,
     settings: Arc<Settings>,
     namespace: &str,
-    backend: Backend,
+    mut backend: Backend,
 ) -> anyhow::Result<Daemon> {
+    backend.state_rate = Arc::new(StateRate::new(options.state_rate));
     let (clusters, namespace, dry_run) = (&backend.clusters, namespace.to_owned(), options.dry_run);
     let policy = Policy::new(options.own_objects(&namespace), &settings);
     let own = policy.own.clone();
@@ -72,24 +73,24 @@ pub async fn start(
     let library = library::start(sources, settings.clone(), clusters.clone(), serving.clone()).await?;
 
     let leadership = Leadership::new(&options.identity());
+    let status = backend.status.clone();
     let mut runner = Runner::new(backend.clone(), policy);
     runner.dry_run = dry_run;
+    runner.memory = options.run_memory.map(|bytes| MemoryPool::new(bytes, status.clone()));
     let size = PoolSize { workers: options.workers.into(), max_memory: settings.max_limits.memory };
-    let dispatcher = Dispatcher::new(runner, library.clone(), leadership.clone(), size);
-    let status = StatusRegistry::default();
+    let dispatcher = Dispatcher::new(runner, library.clone(), leadership.clone(), size, status.clone());
     let triggers = Triggers {
         dispatcher: dispatcher.clone(),
         status: status.clone(),
         slots: SlotStore::new((!dry_run).then(|| backend.state.clone())),
-        watches: Watches::new(&dispatcher, clusters.clone(), backend.provenance.clone(), own.clone(), status.clone()),
+        watches: Watches::new(&dispatcher, clusters.clone(), backend.provenance.clone(), own.clone()),
         script_metrics: backend.metrics.clone(),
     };
     dispatcher.register_metrics(backend.metrics.clone());
     dispatcher.register_metrics(gauges::Gauges {
         library: library.clone(),
-        status: status.clone(),
         leadership: leadership.clone(),
-        backlog: dispatcher.backlog().clone(),
+        conditions: dispatcher.conditions(),
     });
 
     let reviewer = Reviewer::new(library.clone(), dispatcher.clone(), own);

@@ -7,20 +7,23 @@ use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::registry::Registry;
 use serde_json::Value;
-use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::chore::{ChoreName, ChoreSpec};
 use crate::cluster::lease::Leadership;
 use crate::cluster::watch::Cache;
 use crate::library::{Chore, Library};
-use crate::run::{RunRecord, RunStatus};
+use crate::run::{Deleted, RunRecord, RunStatus};
+use crate::status::{Condition, StatusRegistry, Topic};
 
 pub mod archive;
 mod history;
 mod job;
+mod memory;
 mod pools;
 pub mod queue;
+mod reviews;
 mod runner;
 mod stats;
 pub mod timers;
@@ -29,6 +32,7 @@ mod workers;
 
 pub use history::History;
 pub use job::Job;
+pub use memory::MemoryPool;
 pub use pools::{Backlog, PoolSize};
 pub use queue::{Merge, Work};
 pub use runner::{Finished, Runner};
@@ -37,9 +41,11 @@ pub use turns::{Turn, Turns};
 pub use workers::Workers;
 
 use pools::Pools;
+use reviews::Reviews;
 use workers::Task;
 
-const MAX_REVIEWS: usize = 512;
+/// A review that waits this long for a worker makes its chore count as behind.
+const LONG_REVIEW_WAIT: Duration = Duration::from_secs(1);
 
 /// Why a run was not accepted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -56,6 +62,20 @@ pub struct Ended {
     pub record: Arc<RunRecord>,
     /// What an admission script returned, with no secret masked.
     pub value: Value,
+    /// By this run and its earlier attempts.
+    pub deleted: Deleted,
+}
+
+/// Tells how each chore is doing.
+pub struct Conditions {
+    pub status: StatusRegistry,
+    pub backlog: Backlog,
+}
+
+impl Conditions {
+    pub fn of(&self, chore: &Chore) -> Condition {
+        self.status.condition(&chore.spec, &chore.version, self.backlog.of(&chore.spec.name))
+    }
 }
 
 pub struct Ticket {
@@ -76,7 +96,8 @@ struct Shared {
     stats: Arc<stats::Stats>,
     registry: Mutex<Registry>,
     pools: Pools,
-    reviews: Semaphore,
+    reviews: Reviews,
+    status: StatusRegistry,
     turns: Turns,
     stopping: CancellationToken,
     /// Each piece of unfinished work holds a receiver.
@@ -89,7 +110,13 @@ pub struct Unfinished {
 }
 
 impl Dispatcher {
-    pub fn new(runner: Runner, library: Library, leadership: Leadership, size: PoolSize) -> Self {
+    pub fn new(
+        runner: Runner,
+        library: Library,
+        leadership: Leadership,
+        size: PoolSize,
+        status: StatusRegistry,
+    ) -> Self {
         let stats = Arc::new(stats::Stats::default());
         let mut registry = Registry::default();
         registry.register_collector(Box::new(stats.clone()));
@@ -101,7 +128,8 @@ impl Dispatcher {
             stats,
             registry: Mutex::new(registry),
             pools: Pools::new(size),
-            reviews: Semaphore::new(MAX_REVIEWS),
+            reviews: Reviews::new(),
+            status,
             turns: Turns::default(),
             stopping: CancellationToken::new(),
             unfinished: watch::Sender::new(()),
@@ -139,12 +167,12 @@ impl Dispatcher {
         let (this, unfinished, aside) = (self.clone(), self.unfinished(), record.dry_run || job.name().is_adhoc());
         tokio::spawn(async move {
             let record = if aside {
-                this.run_on(&this.0.pools.side, job).await.record
+                this.run_on(&this.0.pools.side, &job.name().to_string(), job).await.record
             } else {
                 let turn = this.0.turns.wait(job.name()).await;
                 // An edit made while it waited may be the one that turns dry run on.
                 match this.loaded(job.name()) {
-                    Some(chore) => this.run_in_turn(Job { chore, ..job }, &turn).await,
+                    Some(chore) => this.run_in_turn(Job { chore, ..job }, &turn).await.record,
                     None => this.skip(&job, "the chore was removed before the run's turn came").record,
                 }
             };
@@ -156,8 +184,20 @@ impl Dispatcher {
 
     /// Runs an admission review, past every queue.
     pub async fn review(&self, job: Job) -> Result<Ended, Busy> {
-        let _place = self.0.reviews.try_acquire().map_err(|_| Busy::TooMany)?;
-        Ok(self.run_on(&self.0.pools.admission, job).await)
+        let namespace = job.event.subject.as_ref().and_then(|subject| subject.namespace.as_deref());
+        let (this, joined) = (self.clone(), Instant::now());
+        let place = self.0.reviews.join(job.name(), namespace).ok_or(Busy::TooMany)?;
+        // In a task of its own, a review whose caller has left still gets its record.
+        let review = tokio::spawn(async move {
+            let _turn = place.turn().await;
+            if joined.elapsed() >= LONG_REVIEW_WAIT {
+                this.0.status.notify(job.name(), Topic::Reviews, |count| {
+                    format!("it is behind: {count} reviews have waited over a second for a worker")
+                });
+            }
+            this.run_on(&this.0.pools.admission, &place.lane, job).await
+        });
+        review.await.map_err(|_| Busy::NotLeading)
     }
 
     pub fn turns(&self) -> &Turns {
@@ -168,19 +208,29 @@ impl Dispatcher {
         self.0.pools.open_watch_pool()
     }
 
-    pub fn backlog(&self) -> &Backlog {
-        &self.0.pools.backlog
+    pub fn conditions(&self) -> Conditions {
+        Conditions { status: self.0.status.clone(), backlog: self.0.pools.backlog.clone() }
     }
 
-    pub async fn run_in_turn(&self, job: Job, _turn: &Turn) -> Arc<RunRecord> {
-        self.run_on(&self.0.pools.serial, job).await.record
+    /// Why a slot can't have the chore's turn.
+    pub fn explain_taken_turn(&self, chore: &ChoreName) -> String {
+        let state = match self.0.history.in_turn(chore) {
+            Some(run) => format!("its {} run {} was still going", run.event.as_str(), run.id),
+            None if self.0.turns.is_pausing(chore) => "a failed run of it was waiting for its retry".into(),
+            None => "an earlier run of it was still waiting for a worker".into(),
+        };
+        format!("{state}, and a chore's runs never overlap")
     }
 
-    async fn run_on(&self, workers: &Workers<Task>, job: Job) -> Ended {
+    pub async fn run_in_turn(&self, job: Job, _turn: &Turn) -> Ended {
+        self.run_on(&self.0.pools.serial, &job.name().to_string(), job).await
+    }
+
+    async fn run_on(&self, workers: &Workers<Task>, lane: &str, job: Job) -> Ended {
         let (this, unstarted) = (self.clone(), job.clone());
         let (sender, done) = oneshot::channel();
         let task = Task::new(move || _ = sender.send(this.run_here(&job)));
-        workers.push(unstarted.name(), unstarted.id.as_str().into(), task);
+        workers.push(lane, unstarted.id.as_str().into(), task);
         done.await.unwrap_or_else(|_| self.skip(&unstarted, "its worker ended unexpectedly"))
     }
 
@@ -190,23 +240,30 @@ impl Dispatcher {
         if !job.event.kind.is_admission() && (self.0.stopping.is_cancelled() || !job.fence.is_open()) {
             return self.skip(job, "the daemon stopped or lost leadership before the run's turn came");
         }
-        self.0.history.begin(self.0.runner.blank_record(job), Some(Instant::now() + job.chore.spec.limits.timeout));
-        self.keep(self.0.runner.run(job))
+        let deadline = job.start_deadline();
+        self.0.history.begin(self.0.runner.blank_record(job), Some(deadline.clone()));
+        self.keep(self.0.runner.run(job, deadline))
     }
 
     /// Records that a run did not happen.
     pub fn skip(&self, job: &Job, reason: &str) -> Ended {
         let record =
             RunRecord { status: RunStatus::Skipped, reason: Some(reason.into()), ..self.0.runner.blank_record(job) };
-        self.keep(Finished { record, value: Value::Null, recording: None })
+        self.keep(Finished::unrun(job, record))
     }
 
-    fn keep(&self, Finished { record, value, recording }: Finished) -> Ended {
+    fn keep(&self, Finished { record, value, recording, deleted }: Finished) -> Ended {
         let record = Arc::new(RunRecord { has_recording: recording.is_some(), ..record });
-        stats::log(&record);
+        stats::log(&record, &self.0.stats);
+        self.0.status.observe(&record);
         self.0.stats.count(&record);
         self.0.history.finish(&record, recording);
-        Ended { record, value }
+        Ended { record, value, deleted }
+    }
+
+    /// Whether a line about one of the chore's failures is still within its log's allowance.
+    pub fn may_log_failure(&self, chore: &ChoreName) -> bool {
+        self.0.stats.may_log_failure(chore).is_some()
     }
 
     /// Counts a run that is being slowed as part of an endless chain.

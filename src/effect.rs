@@ -3,7 +3,6 @@
 //! A script has no other way out. Nothing here borrows, calls back or does I/O, so an effect can be checked, stored,
 //! compared with a plan, or sent to another process.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,7 +26,7 @@ pub use self::delete::{Delete, DeleteOptions, DeleteTarget, Propagation, Removal
 pub use self::http::{HttpBody, HttpCall, HttpReply, SECRET_HEADERS, without_query};
 pub use self::metric::{Labels, Metric, MetricKind};
 pub use self::read::{Before, Get, List, ListId, Look, Means, Page};
-pub use self::state::{StateCall, StateSwap};
+pub use self::state::{StateCall, StateChange, StateList, StatePage};
 pub use self::target::Target;
 pub use self::write::{Write, WriteBody, WriteOptions, Written};
 
@@ -35,6 +34,11 @@ pub use self::write::{Write, WriteBody, WriteOptions, Written};
 pub trait Handler {
     /// Blocks until there is a reply. A handler may complete the effect, and whoever sent it then sees that.
     fn handle(&mut self, effect: &mut Effect) -> Result<Reply, Fault>;
+
+    /// About how much memory it holds for the run, which counts as the run's.
+    fn held_bytes(&self) -> usize {
+        0
+    }
 }
 
 impl<F: FnMut(&mut Effect) -> Result<Reply, Fault>> Handler for F {
@@ -75,6 +79,8 @@ pub enum Effect {
     Discover(Target),
     /// `Before`. Only layers may ask this.
     Look(Look),
+    /// `Written`, for a write that is checked and not stored. Only layers may ask this.
+    Try(Write),
 }
 
 /// What a script says about its own run.
@@ -110,10 +116,13 @@ pub enum Reply {
         /// What a swap of this value has to name.
         version: Option<String>,
     },
-    /// Keys, with their values as JSON text.
-    StateEntries(BTreeMap<String, String>),
-    /// False if someone else wrote first.
-    Swapped(bool),
+    StatePage(StatePage),
+    Stored {
+        /// What it cost etcd, which stores a whole shard anew for each write.
+        bytes: u64,
+    },
+    /// Someone else wrote first.
+    Overtaken,
     /// Why a metric was not kept.
     Dropped(String),
     Time(Timestamp),
@@ -126,11 +135,13 @@ impl Effect {
     /// Whether it changes, or sets out to change, the cluster, another server or the chore's state.
     pub fn is_change(&self) -> bool {
         match self {
-            Self::Write(_) | Self::Delete(_) | Self::State(StateCall::Lock { .. } | StateCall::Swap(_)) => true,
+            Self::Write(_)
+            | Self::Delete(_)
+            | Self::State(StateCall::Lock { .. } | StateCall::Swap { .. } | StateCall::Put(_)) => true,
             Self::Get(get) => get.for_update,
             Self::Http(call) => !call.is_read(),
             // There is no wildcard, so that a new effect can't pass for harmless by default.
-            Self::State(StateCall::Get { .. } | StateCall::List { .. } | StateCall::Unlock)
+            Self::State(StateCall::Get { .. } | StateCall::List(_) | StateCall::Unlock)
             | Self::List(_)
             | Self::CloseList(_)
             | Self::SetMetric(_)
@@ -139,7 +150,8 @@ impl Effect {
             | Self::Now
             | Self::Mask(_)
             | Self::Discover(_)
-            | Self::Look(_) => false,
+            | Self::Look(_)
+            | Self::Try(_) => false,
         }
     }
 }

@@ -19,3 +19,8 @@ pub fn sha256_hex(bytes: &[u8]) -> String {
 pub fn url_encode<T: AsRef<[u8]> + ?Sized>(text: &T) -> PercentEncode<'_> {
     percent_encode(text.as_ref(), RESERVED)
 }
+
+/// Which of a store's 256 shards holds a key.
+pub fn shard_of(key: &str) -> u8 {
+    ring::digest::digest(&ring::digest::SHA256, key.as_bytes()).as_ref()[0]
+}

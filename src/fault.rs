@@ -45,6 +45,8 @@ pub struct Fault {
     pub cause: Option<Cause>,
     /// What a server or the network said, if it was one of those that failed a script's call.
     pub remote: Option<String>,
+    /// Where a list whose snapshot has expired can go on, in a newer one.
+    pub resume_token: Option<Box<str>>,
 }
 
 /// What code needs to know of a fault beyond its kind, so that none reads its message.
@@ -54,17 +56,19 @@ pub enum Cause {
     MayHaveApplied,
     /// It is a namespace that was not found.
     MissingNamespace,
-    /// The object would be larger than the server takes.
+    /// The object would be larger than the server takes, or the answer than was asked for.
     TooLarge,
     /// A namespace was given for a resource that has none.
     ClusterScoped,
     /// A script reached into a value that is `()`.
     MissingValue,
+    /// The run reached `limits.writes`, `limits.deletes` or `limits.stateBytes`. A retry would get around that.
+    ChangeLimit,
 }
 
 impl Fault {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), code: None, cause: None, remote: None }
+        Self { kind, message: message.into(), code: None, cause: None, remote: None, resume_token: None }
     }
 
     pub fn with_code(self, code: u16) -> Self {

@@ -20,9 +20,9 @@ use crate::cluster::lease::Fence;
 use crate::effect::{Effect, Handler, Reply};
 use crate::fault::Fault;
 use crate::masker::Masker;
-use crate::run::Deadline;
 use crate::run::event::Event;
 use crate::run::recording::Recording;
+use crate::run::{Deadline, Deleted};
 
 mod authorise;
 #[cfg(test)]
@@ -65,6 +65,10 @@ pub struct Terms {
     pub clock: Clock,
     pub deadline: Deadline,
     pub fence: Fence,
+    /// By earlier attempts at the same event or slot.
+    pub deleted: Deleted,
+    /// List the writes that change nothing, which a test may expect.
+    pub list_unchanged: bool,
     /// Record all that is read, not just what a daemon can afford to keep.
     pub record_all: bool,
     /// How to get a right on a resource, for a run that has no chore file to add it to.
@@ -84,12 +88,13 @@ pub struct Guard {
 impl Guard {
     pub fn new(policy: &Policy, spec: &ChoreSpec, event: &Event, terms: Terms, end: Box<dyn Handler>) -> Self {
         let grants = Rc::new(grants::Grants::new(spec, policy.own.clone(), terms.rights_advice));
+        let report = record::ReportBuilder::new(spec, terms.run_id, terms.clock, event.kind, terms.list_unchanged);
         Self {
             mask: mask::Mask::new(event),
             authorise: authorise::Authorise::new(grants.clone(), policy.egress.clone(), event.kind),
-            inspect: inspect::Inspect::new(grants.clone(), event),
-            limit: limit::Limit::new(spec.limits, terms.deadline, terms.fence),
-            record: record::Record::new(&spec.name, terms.run_id, terms.clock, event, terms.record_all),
+            inspect: inspect::Inspect::new(grants.clone(), event, spec.limits.memory),
+            limit: limit::Limit::new(spec.limits, terms.deadline, terms.fence, terms.deleted),
+            record: record::Record::new(report, event, terms.record_all),
             hide: hide::Hide::new(grants),
             end,
         }
@@ -98,6 +103,11 @@ impl Guard {
     /// Knows the secrets that the run has seen so far.
     pub fn masker(&self) -> &Masker {
         &self.mask.masker
+    }
+
+    /// What the run and its earlier attempts have deleted.
+    pub fn deleted(&self) -> Deleted {
+        self.limit.deleted()
     }
 
     /// What the run said and did, with secrets masked.
@@ -122,6 +132,13 @@ impl Handler for Guard {
             &mut self.hide,
         ];
         pass_down(effect, layers, &mut *self.end)
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.mask.masker.held_bytes()
+            + self.inspect.held_bytes()
+            + self.record.report.held_bytes()
+            + self.end.held_bytes()
     }
 }
 

@@ -10,5 +10,5 @@ pub mod resource;
 pub mod selector;
 
 pub use api::Api;
-pub use list::{ListFilter, ListOptions};
+pub use list::{Cursor, ListFilter, ListOptions};
 pub use object::{Object, decode};

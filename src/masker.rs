@@ -1,33 +1,27 @@
 //! Hides the secrets that a run has seen.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use serde_json::{Map, Value};
 
+use self::patterns::{MIN_BYTES, Patterns};
 use crate::encoding::url_encode;
 use crate::json::JsonText;
 use crate::kubernetes::object::LAST_APPLIED;
 use crate::kubernetes::resource::ResourceName;
 use crate::run::FieldChange;
 
+mod patterns;
+
 pub const MASK: &str = "***";
 pub const MAX_MESSAGE_BYTES: usize = 8 << 10;
-/// Shorter values would mask ordinary words.
-const MIN_BYTES: usize = 8;
 
-/// Keeps the start and a hash of each secret, so thousands of kubeconfigs cost little and adding one is cheap.
 #[derive(Default)]
 pub struct Masker {
-    by_start: HashMap<[u8; MIN_BYTES], HashMap<usize, HashMap<u64, Shown>>>,
-    hasher: RandomState,
+    patterns: Patterns,
 }
-
-/// How many bytes at the start and at the end of a match are only its context.
-type Shown = (usize, usize);
 
 impl Masker {
     pub fn learn_object(&mut self, resource: &ResourceName, json: &[u8]) {
@@ -60,12 +54,12 @@ impl Masker {
                 for before in [format!("\"{key}\":\""), format!("\"{key}\": \""), format!("\\\"{key}\\\":\\\"")] {
                     let after = if before.starts_with('\\') { "\\\"" } else { "\"" };
                     if (1..2 * MIN_BYTES).contains(&text.len()) {
-                        self.add(format!("{before}{text}{after}").as_bytes(), (before.len(), after.len()));
+                        self.patterns.add(format!("{before}{text}{after}").as_bytes(), (before.len(), after.len()));
                     }
                 }
                 if field == "data" && !text.is_empty() {
-                    self.add(text.as_bytes(), (0, 0));
-                    self.add(format!(" {key}: {text}\n").as_bytes(), (key.len() + 3, 1));
+                    self.patterns.add(text.as_bytes(), (0, 0));
+                    self.patterns.add(format!(" {key}: {text}\n").as_bytes(), (key.len() + 3, 1));
                 }
             }
         }
@@ -87,47 +81,39 @@ impl Masker {
         if secret.len() < MIN_BYTES {
             return;
         }
-        self.add(secret, (0, 0));
-        self.add(BASE64_STANDARD.encode(secret).as_bytes(), (0, 0));
-        self.add(url_encode(secret).to_string().as_bytes(), (0, 0));
+        self.patterns.add(secret, (0, 0));
+        self.patterns.add(BASE64_STANDARD.encode(secret).as_bytes(), (0, 0));
+        self.patterns.add(url_encode(secret).to_string().as_bytes(), (0, 0));
         if let Ok(text) = str::from_utf8(secret) {
             for quoted in [Value::from(text).to_string(), format!("{text:?}")] {
-                self.add(&quoted.as_bytes()[1..quoted.len() - 1], (0, 0));
+                self.patterns.add(&quoted.as_bytes()[1..quoted.len() - 1], (0, 0));
             }
         }
         // Inside longer base64 text a value starts at one of three offsets. The characters at its edges also
         // depend on its neighbours, so they are left out.
         for offset in 0..3 {
             let encoded = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..offset], secret].concat());
-            self.add(&encoded.as_bytes()[(offset * 8).div_ceil(6)..(offset + secret.len()) * 8 / 6], (0, 0));
+            self.patterns.add(&encoded.as_bytes()[(offset * 8).div_ceil(6)..(offset + secret.len()) * 8 / 6], (0, 0));
         }
     }
 
-    fn add(&mut self, pattern: &[u8], shown: Shown) {
-        if let Some(start) = pattern.first_chunk() {
-            let hash = self.hasher.hash_one(pattern);
-            self.by_start.entry(*start).or_default().entry(pattern.len()).or_default().insert(hash, shown);
-        }
-    }
-
-    /// The byte ranges to hide, ordered by where their matches start.
-    fn matches<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = (usize, usize)> + 'a {
-        let searched = if self.by_start.is_empty() { &[] } else { text };
-        searched.array_windows().enumerate().filter_map(move |(at, start)| {
-            let found = self.by_start.get(start)?.iter().filter_map(|(length, hashes)| {
-                let (before, after) = hashes.get(&self.hasher.hash_one(text.get(at..at + length)?))?;
-                Some((at + before, at + length - after))
-            });
-            found.max_by_key(|(_, end)| *end)
-        })
+    pub fn held_bytes(&self) -> usize {
+        self.patterns.held_bytes()
     }
 
     pub fn finds_secret(&self, text: &str) -> bool {
-        self.matches(text.as_bytes()).next().is_some()
+        self.patterns.matches(text.as_bytes()).next().is_some()
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut ranges: Vec<_> = self.matches(text.as_bytes()).collect();
+        let mut ranges: Vec<(usize, usize)> = Vec::new();
+        for (start, end) in self.patterns.matches(text.as_bytes()) {
+            // A value that repeats itself matches at every byte.
+            match ranges.last_mut() {
+                Some(last) if (last.0..=last.1).contains(&start) => last.1 = last.1.max(end),
+                _ => ranges.push((start, end)),
+            }
+        }
         if ranges.is_empty() {
             return text.into();
         }
@@ -146,12 +132,11 @@ impl Masker {
 
     /// Masked first and cut second, as half a secret would no longer be found.
     pub fn message(&self, text: &str) -> String {
-        let mut text = self.text(text).into_owned();
-        if text.len() > MAX_MESSAGE_BYTES {
-            text.truncate(text.floor_char_boundary(MAX_MESSAGE_BYTES));
-            text.push('…');
+        let masked = self.text(text);
+        if masked.len() > MAX_MESSAGE_BYTES {
+            return format!("{}…", &masked[..masked.floor_char_boundary(MAX_MESSAGE_BYTES)]);
         }
-        text
+        masked.into_owned()
     }
 
     /// Returns whether anything was hidden.
@@ -176,7 +161,7 @@ impl Masker {
 
     /// Like `value`, but it parses the text only if there can be something to hide.
     pub fn json(&self, json: JsonText) -> JsonText {
-        if self.by_start.is_empty() && !json.as_str().contains(r#""kind":"Secret""#) {
+        if self.patterns.is_empty() && !json.as_str().contains(r#""kind":"Secret""#) {
             return json;
         }
         let mut value = json.value();
@@ -203,7 +188,7 @@ impl Masker {
         }
         match value {
             Value::String(text) => hidden |= self.string(text),
-            Value::Number(number) if !self.by_start.is_empty() && self.finds_secret(&number.to_string()) => {
+            Value::Number(number) if !self.patterns.is_empty() && self.finds_secret(&number.to_string()) => {
                 *value = MASK.into();
                 hidden = true;
             }
@@ -261,6 +246,14 @@ mod tests {
             assert!(masked.contains(MASK) && masked.len() < 16, "{masked}");
         }
         assert_eq!(masker.text("pa\"ss wörd"), "pa\"ss wörd");
+    }
+
+    /// Hashing each of their matches would take hours.
+    #[test]
+    fn values_that_repeat_themselves_are_masked_in_one_pass_and_leave_the_rest_readable() {
+        let values = [300_000, 310_000].map(|length| BASE64_STANDARD.encode(vec![0; length]));
+        let masker = knowing(json!({"a": values[0], "b": values[1]}));
+        assert_eq!(masker.text(&format!("a={} b={} end", values[0], values[1])), "a=*** b=*** end");
     }
 
     #[test]

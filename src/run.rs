@@ -1,5 +1,7 @@
 //! What a run is: the event that starts it, its record, and the recording that replays it.
 
+use std::collections::BTreeSet;
+
 mod deadline;
 pub mod diff;
 mod error;
@@ -10,6 +12,9 @@ pub mod recording;
 pub use deadline::Deadline;
 pub use error::{Frame, RunError};
 pub use record::{
-    Change, FieldChange, HttpChange, LogLevel, LogLine, ObjectChange, ObjectRef, RunRecord, RunStatus, STATE_RESOURCE,
-    Verdict,
+    CHANGE_BYTES, Change, FieldChange, HttpChange, LogLevel, LogLine, ObjectChange, ObjectRef, RunRecord, RunStatus,
+    STATE_RESOURCE, Verdict,
 };
+
+/// What the attempts at one event or slot have deleted, or may have. They share one `limits.deletes`.
+pub type Deleted = BTreeSet<String>;

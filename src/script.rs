@@ -24,7 +24,8 @@ mod variables;
 pub use api::FunctionDoc;
 pub use compile::compile;
 pub use engine::{definitions, reference};
-pub use limits::thread;
+pub use limits::{SharedMemory, thread};
+pub use memory::release_large_blocks_at_once;
 pub use run::{Terms, run};
 
 /// A script and the libraries it imports, compiled and checked.

@@ -38,6 +38,7 @@ struct LiveTrigger {
     chore_name: ChoreName,
     dry_run: bool,
     dispatcher: Dispatcher,
+    status: StatusRegistry,
     fence: Fence,
     stopped: CancellationToken,
 }
@@ -87,21 +88,33 @@ impl Triggers {
     pub async fn run(self, mut library: Library, leadership: Leadership) {
         loop {
             let mut term = Term { triggers: &self, fence: leadership.elected().await, active: BTreeMap::new() };
-            tracing::info!(identity = leadership.identity(), "leading: cron, startup and watch chores run here");
-            while term.fence.is_open() {
-                let snapshot = library.borrow_and_update().clone();
-                term.follow(&snapshot);
-                tokio::select! {
-                    Ok(()) = library.changed() => {}
-                    () = leadership.deposed(&term.fence) => {}
+            let fence = term.fence.clone();
+            // While the fence is closed, the triggers keep their caches and what they owe, and start no run.
+            loop {
+                tracing::info!(identity = leadership.identity(), "leading: cron, startup and watch chores run here");
+                term.follow_until(&mut library, leadership.deposed(&fence)).await;
+                tracing::warn!("no longer leading: cron, startup and watch chores have stopped here");
+                if !term.follow_until(&mut library, fence.opened()).await {
+                    break;
                 }
             }
-            tracing::warn!("no longer leading: cron, startup and watch chores have stopped here");
         }
     }
 }
 
 impl Term<'_> {
+    async fn follow_until<T>(&mut self, library: &mut Library, end: impl Future<Output = T>) -> T {
+        let mut end = std::pin::pin!(end);
+        loop {
+            let snapshot = library.borrow_and_update().clone();
+            self.follow(&snapshot);
+            tokio::select! {
+                Ok(()) = library.changed() => {}
+                outcome = &mut end => return outcome,
+            }
+        }
+    }
+
     fn follow(&mut self, snapshot: &Snapshot) {
         let loaded: BTreeMap<&ChoreName, &Arc<Chore>> =
             snapshot.entries.iter().filter_map(|(name, entry)| Some((name, entry.chore.as_ref()?))).collect();
@@ -148,6 +161,9 @@ impl Term<'_> {
             active.triggers.push(running);
         }
         for stopped in old {
+            if stopped.source.is_some() {
+                self.triggers.status.forget_trigger(&spec.name, &stopped.trigger.name);
+            }
             if spec.triggers.iter().all(|trigger| trigger.name != stopped.trigger.name) {
                 self.forget_slots(&spec.name, &stopped.trigger);
             }
@@ -172,6 +188,7 @@ impl Term<'_> {
             chore_name: active.chore.read().spec.name.clone(),
             dry_run,
             dispatcher: self.triggers.dispatcher.clone(),
+            status: self.triggers.status.clone(),
             fence: self.fence.clone(),
             stopped: stopped.clone(),
         });
@@ -209,14 +226,17 @@ impl Term<'_> {
         self.triggers.status.set_watches(chore, watches);
         // An edit may be the fix that failed runs wait for, and those of stopped triggers must leave the queue.
         self.triggers.watches.retry_now(chore);
+        triggers.iter().filter_map(|active| active.source.as_ref()).for_each(|source| source.resume_stopped());
     }
 }
 
 impl Drop for Term<'_> {
     fn drop(&mut self) {
-        let names: Vec<ChoreName> = std::mem::take(&mut self.active).into_keys().collect();
-        for name in &names {
-            self.publish(name, &[]);
+        for (name, ActiveChore { triggers, .. }) in std::mem::take(&mut self.active) {
+            for active in triggers {
+                self.triggers.status.forget_trigger(&name, &active.trigger.name);
+            }
+            self.publish(&name, &[]);
         }
         // The next leader reports these, and a second, frozen copy would be counted twice.
         self.triggers.script_metrics.retain(|_| false);

@@ -43,6 +43,8 @@ secrets: []
 dryRun: false
 # Watch runs at a time.
 workers: 8
+# The memory that all runs together may hold. Empty: one and a half times `config.maxLimits.memory`, so 384Mi.
+runMemory: ""
 # text or json.
 logFormat: json
 # More arguments for `kubechore serve`.
@@ -97,7 +99,7 @@ resources:
   requests:
     cpu: 20m
     memory: 64Mi
-  # Unless you set `memory` here, it is worked out from `workers` and the chores' memory limits.
+  # Unless you set `memory` here, it is twice `runMemory`, plus 256Mi.
   limits: {}
 
 podAnnotations: {}

@@ -56,7 +56,7 @@ pub fn answer(hook: Hook<'_>, ended: Result<Ended, String>, object: Option<&Byte
     answer
 }
 
-fn decide(Ended { record, value }: &Ended, mutating: bool, object: Option<&Bytes>) -> Decision {
+fn decide(Ended { record, value, .. }: &Ended, mutating: bool, object: Option<&Bytes>) -> Decision {
     match (&record.verdict, &record.error, object) {
         (Some(verdict), ..) if !verdict.allowed => Decision::Deny(verdict.message.clone().unwrap_or_default()),
         (_, Some(error), _) => Decision::Fail(error.to_string()),

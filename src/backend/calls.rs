@@ -11,7 +11,7 @@ use crate::cluster::state::Store;
 use crate::cluster::{Cluster, Clusters, Request};
 use crate::duration;
 use crate::effect::{HttpBody, HttpCall, HttpReply, Target, without_query};
-use crate::fault::Fault;
+use crate::fault::{Cause, Fault};
 use crate::kubernetes::Api;
 use crate::run::Deadline;
 
@@ -26,8 +26,13 @@ pub struct Calls {
 
 impl Calls {
     pub fn wait<T>(&self, call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-        let in_time = self.runtime.block_on(async { tokio::time::timeout_at(self.deadline.at.into(), call).await });
-        in_time.unwrap_or_else(|_| Err(self.deadline.exceeded()))
+        self.runtime.block_on(async {
+            tokio::select! {
+                biased;
+                answer = call => answer,
+                fault = self.deadline.passed() => Err(fault),
+            }
+        })
     }
 
     pub fn resolve(&self, target: &Target) -> Result<(&Cluster, Arc<Api>), Fault> {
@@ -57,7 +62,7 @@ impl Calls {
             body: call.body.as_ref().map(HttpBody::bytes).unwrap_or_default(),
             credential: call.credential.clone(),
         };
-        let timeout = call.timeout.min(self.deadline.timeout);
+        let timeout = call.timeout.min(self.deadline.timeout());
         let fence = if request.method.is_safe() { Fence::open() } else { self.fence.clone() };
         let answered = self.wait(async {
             let sent = fence.within(tokio::time::timeout(timeout, self.transport.send(request))).await?;
@@ -72,4 +77,9 @@ impl Calls {
 /// Says which call failed, unless it was the run as a whole that reached a limit.
 pub fn in_call(fault: Fault, call: impl std::fmt::Display) -> Fault {
     if fault.kind.is_fatal() { fault } else { fault.in_call(call) }
+}
+
+/// When the run is ended during a write, the request may well have left.
+pub fn doubt_if_cut_short(fault: Fault) -> Fault {
+    if fault.kind.is_fatal() { fault.because(Cause::MayHaveApplied) } else { fault }
 }

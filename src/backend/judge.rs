@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::look::as_target_shows;
 use super::provenance::Claim;
@@ -22,14 +22,13 @@ pub struct Judgement {
 
 pub fn judge(write: &Write, answer: Bytes, field_manager: &str) -> Result<Judgement, Fault> {
     let mut after = decode_lean(&answer)?;
-    let (diff, claim) = if write.target.is_scale() {
-        compare(write, &as_target_shows(&write.target, after.clone()), field_manager)
-    } else {
-        compare(write, &after, field_manager)
-    };
+    let scale = write.target.is_scale().then(|| as_target_shows(&write.target, after.clone()));
+    let shown = scale.as_ref().unwrap_or(&after);
+    let (diff, claim) = compare(write, shown, field_manager);
+    let changed = !diff.is_empty() || may_have_changed_unseen(write, shown, field_manager);
     let metadata = after.get_mut("metadata").map(Value::take).unwrap_or_default();
     let name = metadata["name"].as_str().unwrap_or(write.body.name()).into();
-    Ok(Judgement { written: Written { object: answer, name, diff, unverified: false }, metadata, claim })
+    Ok(Judgement { written: Written { object: answer, name, diff, changed, unverified: false }, metadata, claim })
 }
 
 /// The write's diff, and how sure it is that the returned version is its work.
@@ -71,6 +70,27 @@ fn compare(Write { body, before, .. }: &Write, after: &Value, manager: &str) -> 
     // An apply also removes the fields that it leaves out, which `predict` can't know.
     changes.retain(|change| was_asked(change) || matches!(body, WriteBody::Apply(_)) && change.new.is_none());
     (changes, Some(Claim::Possible))
+}
+
+/// For a write whose diff is empty. If `before` was out of date, it may have undone someone else's change.
+fn may_have_changed_unseen(Write { body, before, .. }: &Write, after: &Value, manager: &str) -> bool {
+    let before = before.value();
+    if before.is_null() {
+        return true;
+    }
+    // A storage migration writes an object as it is, and gets a new version for that.
+    let asks_nothing = *body.value() == json!({}) || *body.value() == json!([]);
+    if version(before) == version(after) || version(body.value()) == version(before) || asks_nothing {
+        return false;
+    }
+    let moved = |mine: bool| managed_fields(before, manager, mine) != managed_fields(after, manager, mine);
+    match (moved(true), moved(false)) {
+        // The new version is someone else's.
+        (false, true) => false,
+        // A first apply only makes the chore a further owner of the fields.
+        (true, false) => !managed_fields(before, manager, true).is_empty(),
+        _ => true,
+    }
 }
 
 fn version(object: &Value) -> Option<&str> {

@@ -3,26 +3,25 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use tokio::sync::OwnedMutexGuard;
 
+use super::calls::doubt_if_cut_short;
 use super::judge::{Judgement, judge};
 use super::look::look;
 use super::metrics::ScriptMetrics;
-use super::provenance::{Origin, Provenance};
+use super::provenance::{Provenance, Writer};
 use super::reads::Reads;
 use super::requests::{self, Mode};
-use crate::chore::ChoreName;
-use crate::effect::{Delete, Effect, Handler, Reply, StateCall, StateSwap, Write};
-use crate::fault::{Cause, ErrorKind, Fault};
+use super::state::LiveState;
+use crate::effect::{Delete, Effect, Handler, Reply, Write};
+use crate::fault::{Cause, Fault};
 use crate::kubernetes::decode;
 
 pub struct Live {
-    reads: Reads,
-    chore: ChoreName,
-    origin: Option<Arc<Origin>>,
-    provenance: Arc<Provenance>,
-    metrics: Arc<ScriptMetrics>,
-    state_lock: Option<OwnedMutexGuard<()>>,
+    pub reads: Reads,
+    pub writer: Writer,
+    pub provenance: Arc<Provenance>,
+    pub metrics: Arc<ScriptMetrics>,
+    pub state: LiveState,
 }
 
 impl Handler for Live {
@@ -37,13 +36,13 @@ impl Handler for Live {
             Effect::Write(write) => self.write(write),
             Effect::Delete(delete) => self.delete(delete),
             Effect::Http(call) => self.reads.calls.http(call).map(Reply::Http),
-            Effect::State(call) => self.state(call),
-            Effect::SetMetric(metric) => match self.metrics.record(&self.chore, metric.clone()) {
+            Effect::State(call) => self.state.handle(&self.reads, call),
+            Effect::SetMetric(metric) => match self.metrics.record(&self.writer.chore, metric.clone()) {
                 Ok(()) => Ok(Reply::Done),
                 Err(why) => Ok(Reply::Dropped(why)),
             },
             Effect::RemoveMetric { name, labels } => {
-                self.metrics.remove(&self.chore, name, labels);
+                self.metrics.remove(&self.writer.chore, name, labels);
                 Ok(Reply::Done)
             }
             Effect::Note(_) => Ok(Reply::Done),
@@ -51,23 +50,18 @@ impl Handler for Live {
             Effect::Mask(text) => Ok(Reply::Text(text.clone())),
             Effect::Discover(target) => self.reads.calls.resolve(target).map(|(_, api)| Reply::Api(api)),
             Effect::Look(asked) => look(&self.reads, asked).map(Reply::Before),
+            Effect::Try(write) => self.try_write(write),
         }
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.reads.held_bytes()
     }
 }
 
 impl Live {
-    pub fn new(
-        reads: Reads,
-        chore: ChoreName,
-        origin: Option<Arc<Origin>>,
-        provenance: Arc<Provenance>,
-        metrics: Arc<ScriptMetrics>,
-    ) -> Self {
-        Self { reads, chore, origin, provenance, metrics, state_lock: None }
-    }
-
     fn write(&self, write: &Write) -> Result<Reply, Fault> {
-        let (calls, manager) = (&self.reads.calls, self.chore.field_manager());
+        let (calls, manager) = (&self.reads.calls, self.writer.chore.field_manager());
         let (cluster, api) = calls.resolve(&write.target)?;
         let request = requests::write(&api, write, &manager, Mode::Store).fenced(&calls.fence);
         let _in_flight = self.provenance.begin(&write.target, write.body.name());
@@ -76,9 +70,16 @@ impl Live {
         let Judgement { written, metadata, claim } =
             judge(write, answer, &manager).map_err(|fault| fault.because(Cause::MayHaveApplied))?;
         if let Some(claim) = claim {
-            self.provenance.wrote(&metadata, claim, &self.chore, self.origin.as_deref());
+            self.provenance.wrote(&metadata, claim, write.before.is_absent(), &self.writer);
         }
         Ok(Reply::Written(written))
+    }
+
+    fn try_write(&self, write: &Write) -> Result<Reply, Fault> {
+        let (calls, manager) = (&self.reads.calls, self.writer.chore.field_manager());
+        let (cluster, api) = calls.resolve(&write.target)?;
+        let answer = calls.send(cluster, requests::write(&api, write, &manager, Mode::DryRun), &write.access())?;
+        Ok(Reply::Written(judge(write, answer, &manager)?.written))
     }
 
     fn delete(&self, delete: &Delete) -> Result<Reply, Fault> {
@@ -93,40 +94,8 @@ impl Live {
         };
         let places = [&answer["metadata"], &answer["details"], &delete.before.value()["metadata"]];
         if let Some(uid) = places.iter().find_map(|place| place["uid"].as_str()) {
-            self.provenance.deleted(uid, &self.chore, self.origin.as_deref());
+            self.provenance.deleted(uid, &self.writer);
         }
         Ok(Reply::Deleted { unverified: false })
     }
-
-    fn state(&mut self, call: &StateCall) -> Result<Reply, Fault> {
-        let calls = &self.reads.calls;
-        match call {
-            StateCall::Get { key } => self.reads.state(key),
-            StateCall::List { prefix } => self.reads.state_entries(prefix).map(Reply::StateEntries),
-            StateCall::Lock { key } => {
-                if self.state_lock.is_none() {
-                    self.state_lock = Some(calls.wait(async { Ok(calls.store.turn(key).await) })?);
-                }
-                self.reads.state(key)
-            }
-            StateCall::Swap(StateSwap { key, new, version, .. }) => {
-                let value = if new.is_null() { None } else { Some(new) };
-                let swap = calls.store.swap(key, version.as_deref(), value, &calls.fence);
-                let swapped = calls.state(key, swap).map_err(doubt_if_cut_short)?;
-                if swapped {
-                    self.state_lock = None;
-                }
-                Ok(Reply::Swapped(swapped))
-            }
-            StateCall::Unlock => {
-                self.state_lock = None;
-                Ok(Reply::Done)
-            }
-        }
-    }
-}
-
-/// When the run's time ends during a write, the request may well have left.
-fn doubt_if_cut_short(fault: Fault) -> Fault {
-    if fault.kind == ErrorKind::Timeout { fault.because(Cause::MayHaveApplied) } else { fault }
 }

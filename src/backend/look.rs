@@ -18,17 +18,14 @@ pub fn look(reads: &Reads, look: &Look) -> Result<Before, Fault> {
     let (cluster, api) = reads.calls.resolve(&look.target)?;
     if !look.fresh
         && let Some(json) = newest_copy(reads, look)
+        && let Ok(object) = decode_lean(&json)
+        && object["apiVersion"] == api.api_version
     {
-        let object = decode_lean(&json)?;
-        if object["apiVersion"] == api.api_version {
-            return Ok(stored(&look.target, &api, json, object));
-        }
+        return Ok(stored(&look.target, &api, json, object));
     }
-    match reads.calls.wait(ask(cluster, &api, look)) {
-        Ok(Some(json)) => {
-            let object = decode_lean(&json)?;
-            Ok(stored(&look.target, &api, json, object))
-        }
+    let parse = |json: Bytes| Ok((decode_lean(&json)?, json));
+    match reads.calls.wait(ask(cluster, &api, look)).and_then(|answer| answer.map(parse).transpose()) {
+        Ok(Some((object, json))) => Ok(stored(&look.target, &api, json, object)),
         Ok(None) => Ok(Before::Unknown),
         Err(fault) if fault.is_missing_object() => Ok(Before::Absent),
         Err(fault) if look.fresh || fault.kind.is_fatal() => {

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use super::judge::judge;
 use super::look::{as_target_shows, look};
+use super::planned_state::PlannedState;
 use super::reads::Reads;
 use super::requests::{self, Mode};
 use crate::chore::permission::Access;
 use crate::cluster::{Cluster, Request};
 use crate::effect::{
-    Before, Delete, Effect, Get, Handler, HttpReply, List, ListId, Look, Page, Reply, StateCall, Target, Write,
-    WriteBody, Written,
+    Before, Delete, Effect, Get, Handler, HttpReply, List, ListId, Look, Page, Reply, Target, Write, WriteBody, Written,
 };
 use crate::fault::{Cause, ErrorKind, Fault};
 use crate::kubernetes::resource::ResourceName;
@@ -29,8 +29,9 @@ pub struct Plan {
     objects: Overlay,
     /// For each open list, the overlay as it was when the list began, less the objects that have come by since.
     unlisted: HashMap<ListId, Overlay>,
-    /// `Null`: the key is removed.
-    state: BTreeMap<String, Value>,
+    /// Of `objects`.
+    object_bytes: usize,
+    state: PlannedState,
 }
 
 impl Handler for Plan {
@@ -49,19 +50,31 @@ impl Handler for Plan {
             Effect::Http(_) => {
                 Ok(Reply::Http(HttpReply { status: 202, headers: Vec::new(), body: Bytes::new(), sent: false }))
             }
-            Effect::State(call) => self.state(call),
+            Effect::State(call) => self.state.handle(&self.reads, call),
             Effect::SetMetric(_) | Effect::RemoveMetric { .. } | Effect::Note(_) => Ok(Reply::Done),
             Effect::Now => Ok(Reply::Time(self.reads.now())),
             Effect::Mask(text) => Ok(Reply::Text(text.clone())),
             Effect::Discover(target) => self.reads.calls.resolve(target).map(|(_, api)| Reply::Api(api)),
             Effect::Look(asked) => self.look(asked).map(Reply::Before),
+            Effect::Try(write) => self.try_write(write).map(Reply::Written),
         }
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.reads.held_bytes() + self.object_bytes + self.state.held_bytes()
     }
 }
 
 impl Plan {
     pub fn new(reads: Reads, field_manager: String) -> Self {
-        Self { reads, field_manager, objects: Overlay::new(), unlisted: HashMap::new(), state: BTreeMap::new() }
+        Self {
+            reads,
+            field_manager,
+            objects: Overlay::new(),
+            unlisted: HashMap::new(),
+            object_bytes: 0,
+            state: PlannedState::default(),
+        }
     }
 
     fn get(&self, get: &Get) -> Result<Option<Arc<Object>>, Fault> {
@@ -101,7 +114,7 @@ impl Plan {
                 }
             }
         }
-        Ok(Page { items, next: stored.next })
+        Ok(Page { items, next: stored.next, bytes: stored.bytes })
     }
 
     fn look(&self, asked: &Look) -> Result<Before, Fault> {
@@ -112,7 +125,7 @@ impl Plan {
         }
     }
 
-    fn write(&mut self, write: &Write) -> Result<Written, Fault> {
+    fn try_write(&self, write: &Write) -> Result<Written, Fault> {
         let (answer, unverified) = match &write.before {
             Before::Planned(planned) => (predict(write, planned)?, true),
             _ => {
@@ -127,15 +140,23 @@ impl Plan {
                 }
             }
         };
-        let written = Written { unverified, ..judge(write, answer, &self.field_manager)?.written };
+        Ok(Written { unverified, ..judge(write, answer, &self.field_manager)?.written })
+    }
+
+    fn write(&mut self, write: &Write) -> Result<Written, Fault> {
+        let written = self.try_write(write)?;
+        // What a write leaves as it is, the server can still show and check.
+        if !written.changed {
+            return Ok(written);
+        }
         let key = write.target.key(&written.name);
         if !write.target.is_scale() {
-            self.objects.insert(key, Some(written.object.clone()));
+            self.keep(key, Some(written.object.clone()));
         } else if let Some(whole) = self.objects.get(&key).and_then(Option::as_ref).or(write.before.json()) {
             let (mut whole, scale): (Value, _) =
                 (decode(whole)?, as_target_shows(&write.target, decode(&written.object)?));
             json_patch::merge(&mut whole, &json!({"spec": scale["spec"]}));
-            self.objects.insert(key, Some(whole.to_string().into()));
+            self.keep(key, Some(whole.to_string().into()));
         }
         Ok(written)
     }
@@ -152,8 +173,13 @@ impl Plan {
                 Err(fault) => return Err(fault),
             }
         }
-        self.objects.insert(delete.target.key(&delete.object.name), None);
+        self.keep(delete.target.key(&delete.object.name), None);
         Ok(Reply::Deleted { unverified })
+    }
+
+    fn keep(&mut self, key: String, planned: Option<Bytes>) {
+        self.object_bytes += planned.as_ref().map_or(0, Bytes::len);
+        self.object_bytes -= self.objects.insert(key, planned).flatten().map_or(0, |replaced| replaced.len());
     }
 
     /// A dry run that gets no answer has still changed nothing.
@@ -168,31 +194,6 @@ impl Plan {
         let Some(namespace) = target.namespace() else { return false };
         let key = ResourceName::new("namespaces", "").object_key(&target.cluster, None, namespace);
         matches!(self.objects.get(&key), Some(Some(_)))
-    }
-
-    fn state(&mut self, call: &StateCall) -> Result<Reply, Fault> {
-        match call {
-            StateCall::Get { key } | StateCall::Lock { key } => match self.state.get(key) {
-                Some(planned) => Ok(Reply::State { value: planned.clone(), version: None }),
-                None => self.reads.state(key),
-            },
-            StateCall::List { prefix } => {
-                let mut entries = self.reads.state_entries(prefix)?;
-                for (key, planned) in self.state.iter().filter(|(key, _)| key.starts_with(prefix)) {
-                    if planned.is_null() {
-                        entries.remove(key);
-                    } else {
-                        entries.insert(key.clone(), planned.to_string());
-                    }
-                }
-                Ok(Reply::StateEntries(entries))
-            }
-            StateCall::Swap(swap) => {
-                self.state.insert(swap.key.clone(), swap.new.clone());
-                Ok(Reply::Swapped(true))
-            }
-            StateCall::Unlock => Ok(Reply::Done),
-        }
     }
 }
 

@@ -1,13 +1,14 @@
 //! Remembers which chore made which version of an object, to recognise own writes and endless chains.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
+use std::collections::{BTreeSet, HashMap};
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde_json::Value;
 
+use super::family::Family;
 use crate::chore::ChoreName;
 use crate::effect::Target;
 use crate::kubernetes::resource::ResourceName;
@@ -27,6 +28,25 @@ pub struct Origin {
     /// The chores of the latest of those runs. The writer comes last.
     pub trail: Vec<ChoreName>,
     pub claim: Claim,
+    /// `None` if no run of the chain has created anything.
+    pub descent: Option<Descent>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Descent {
+    pub family: Arc<Family>,
+    /// How many runs of the chain created the object that triggered the next.
+    generations: usize,
+}
+
+/// A run, as far as its writes are concerned.
+#[derive(Clone)]
+pub struct Writer {
+    pub chore: ChoreName,
+    /// Of the write that triggered the run.
+    pub after: Option<Arc<Origin>>,
+    /// Stands for the run's event, and is the same for all the chores that one change of an object triggers.
+    pub event: u64,
 }
 
 /// How sure it is that a version is the work of the run that got it as the answer to a write.
@@ -45,6 +65,11 @@ impl Origin {
     pub fn is_by(&self, chore: &ChoreName) -> bool {
         self.trail.last() == Some(chore)
     }
+
+    /// The chores that multiply each other's objects along this chain, if `chore` is one of them.
+    pub fn multipliers_with(&self, chore: &ChoreName) -> Option<BTreeSet<ChoreName>> {
+        self.descent.as_ref()?.family.multipliers_with(chore)
+    }
 }
 
 #[derive(Default)]
@@ -62,6 +87,8 @@ struct Entries {
     since: Option<Instant>,
     /// Most writes start a chain, and those of one chore share their origin.
     first_origins: HashMap<ChoreName, Arc<Origin>>,
+    /// By the event that began each.
+    families: HashMap<u64, Arc<Family>>,
 }
 
 /// A write whose event may arrive before its answer does.
@@ -81,6 +108,11 @@ impl Drop for InFlight<'_> {
 }
 
 impl Provenance {
+    /// `change` tells the run's event from all others.
+    pub fn writer(&self, chore: &ChoreName, after: Option<Arc<Origin>>, change: impl Hash) -> Writer {
+        Writer { chore: chore.clone(), after, event: self.hasher.hash_one(change) }
+    }
+
     /// `name` is empty if the server picks it.
     pub(super) fn begin(&self, target: &Target, name: &str) -> InFlight<'_> {
         let place = self.place(&target.resource, target.namespace.as_deref(), name);
@@ -89,18 +121,18 @@ impl Provenance {
     }
 
     pub fn daemon_wrote(&self, uid: &str, version: &str, chore: &ChoreName) {
-        let origin = Arc::new(Origin { depth: 1, trail: vec![chore.clone()], claim: Claim::ByDaemon });
+        let origin = Arc::new(Origin { depth: 1, trail: vec![chore.clone()], claim: Claim::ByDaemon, descent: None });
         self.with_room().recent.insert(self.hasher.hash_one((uid, version)), origin);
     }
 
-    pub(super) fn wrote(&self, metadata: &Value, claim: Claim, chore: &ChoreName, after: Option<&Origin>) {
+    pub(super) fn wrote(&self, metadata: &Value, claim: Claim, created: bool, writer: &Writer) {
         if let (Some(uid), Some(version)) = (metadata["uid"].as_str(), metadata["resourceVersion"].as_str()) {
-            self.insert(self.hasher.hash_one((uid, version)), claim, chore, after);
+            self.insert(self.hasher.hash_one((uid, version)), claim, created, writer);
         }
     }
 
-    pub(super) fn deleted(&self, uid: &str, chore: &ChoreName, after: Option<&Origin>) {
-        self.insert(self.hasher.hash_one((uid, "")), Claim::Certain, chore, after);
+    pub(super) fn deleted(&self, uid: &str, writer: &Writer) {
+        self.insert(self.hasher.hash_one((uid, "")), Claim::Certain, false, writer);
     }
 
     /// Who made this version of an object. The empty version stands for its deletion.
@@ -130,24 +162,34 @@ impl Provenance {
             entries.older = std::mem::take(&mut entries.recent);
             entries.since = Some(Instant::now());
             entries.first_origins.clear();
+            entries.families.clear();
         }
         entries
     }
 
-    fn insert(&self, key: u64, claim: Claim, chore: &ChoreName, after: Option<&Origin>) {
+    fn insert(&self, key: u64, claim: Claim, created: bool, Writer { chore, after, event }: &Writer) {
         let entries = &mut *self.with_room();
         if claim != Claim::Certain && entries.recent.contains_key(&key) {
             return;
+        }
+        let mut descent = after.as_ref().and_then(|after| after.descent.clone());
+        if created {
+            let founded = || Descent { family: entries.families.entry(*event).or_default().clone(), generations: 0 };
+            let Descent { family, generations } = descent.get_or_insert_with(founded);
+            family.add(*generations, chore, after.as_ref().is_some_and(|after| after.trail.contains(chore)));
+            *generations += 1;
         }
         let origin = match after {
             Some(after) => {
                 let kept = &after.trail[after.trail.len().saturating_sub(TRAIL_LENGTH - 1)..];
                 let trail = kept.iter().cloned().chain([chore.clone()]).collect();
-                Arc::new(Origin { depth: after.depth.saturating_add(1), trail, claim })
+                Arc::new(Origin { depth: after.depth.saturating_add(1), trail, claim, descent })
             }
-            None if claim != Claim::Certain => Arc::new(Origin { depth: 1, trail: vec![chore.clone()], claim }),
+            None if claim != Claim::Certain || created => {
+                Arc::new(Origin { depth: 1, trail: vec![chore.clone()], claim, descent })
+            }
             None => {
-                let first = || Arc::new(Origin { depth: 1, trail: vec![chore.clone()], claim });
+                let first = || Arc::new(Origin { depth: 1, trail: vec![chore.clone()], claim, descent });
                 entries.first_origins.entry(chore.clone()).or_insert_with(first).clone()
             }
         };

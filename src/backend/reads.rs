@@ -1,23 +1,21 @@
 //! The reads that a live run and a plan share.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::Value;
 
 use super::caches::Caches;
 use super::calls::{Calls, in_call};
 use crate::chore::permission::Verb;
 use crate::clock::Clock;
-use crate::cluster::Request;
-use crate::effect::{Get, List, ListId, Page, Reply, Target};
-use crate::fault::{ErrorKind, Fault};
-use crate::kubernetes::{ListFilter, ListOptions, Object};
+use crate::cluster::state::Reading;
+use crate::cluster::{Paging, Request};
+use crate::effect::{Get, List, ListId, Page, Reply, StateList, StatePage, Target};
+use crate::fault::Fault;
+use crate::kubernetes::{Cursor, ListFilter, ListOptions, Object};
 
 const CACHED_PAGE_SIZE: usize = 250;
-/// About what a state value takes once a script holds it, for each byte of its JSON.
-const MEMORY_PER_BYTE: u64 = 2;
 
 pub struct Reads {
     pub calls: Calls,
@@ -32,7 +30,7 @@ pub struct Reads {
 
 /// What is left of a list.
 enum Rest {
-    Server { token: String },
+    Server(Option<Cursor>),
     Cache(std::vec::IntoIter<Arc<Object>>),
 }
 
@@ -77,7 +75,7 @@ impl Reads {
     }
 
     pub fn list(&mut self, list: &List) -> Result<Page, Fault> {
-        let List { target, options, continues } = list;
+        let List { target, options, continues, may_resume } = list;
         let (id, rest) = match *continues {
             None => self.begin_list(target, options),
             Some(id) => match self.open_lists.remove(&id) {
@@ -87,22 +85,33 @@ impl Reads {
             },
         };
         let filter = ListFilter::new(options)?;
-        let (items, rest) = match rest {
-            Rest::Server { token } => {
+        let (items, bytes, rest) = match rest {
+            Rest::Server(cursor) => {
                 let (cluster, api) = self.calls.resolve(target)?;
-                let options = self.narrowed(list);
-                let page = self.calls.wait(cluster.list_page(&api, target.namespace(), &options, &token));
+                let (options, paging) = (self.narrowed(list), Paging::for_run(self.memory_limit, *may_resume));
+                let page = self.calls.wait(cluster.list_page(&api, target.namespace(), &options, paging, cursor));
                 let page = page.map_err(|fault| in_call(fault, target.access(Verb::List, "")))?;
-                (page.items.into_iter().map(Arc::new).collect(), page.next.map(|token| Rest::Server { token }))
+                let items: Vec<_> = page.items.into_iter().map(|item| item.map(Arc::new)).collect::<Result<_, _>>()?;
+                let bytes = items.iter().map(|object| object.json.len()).sum();
+                (items, bytes, page.next.map(|cursor| Rest::Server(Some(cursor))))
             }
             Rest::Cache(mut objects) => {
                 let page = objects.by_ref().take(CACHED_PAGE_SIZE).filter(|object| filter.matches_labels(object));
-                (page.collect(), (objects.len() > 0).then_some(Rest::Cache(objects)))
+                (page.collect(), 0, (objects.len() > 0).then_some(Rest::Cache(objects)))
             }
         };
-        let Some(rest) = rest else { return Ok(Page { items, next: None }) };
+        let Some(rest) = rest else { return Ok(Page { items, next: None, bytes }) };
         self.open_lists.insert(id, (target.clone(), rest));
-        Ok(Page { items, next: Some(id) })
+        Ok(Page { items, next: Some(id), bytes })
+    }
+
+    /// An open list of a cache has a pointer for each object.
+    pub fn held_bytes(&self) -> usize {
+        let bytes = |(_, rest): &(Target, Rest)| match rest {
+            Rest::Server(_) => 0,
+            Rest::Cache(objects) => size_of_val(objects.as_slice()),
+        };
+        self.open_lists.values().map(bytes).sum()
     }
 
     fn begin_list(&mut self, target: &Target, options: &ListOptions) -> (ListId, Rest) {
@@ -113,7 +122,7 @@ impl Reads {
             {
                 Rest::Cache(cache.list(target.namespace()).into_iter())
             }
-            _ => Rest::Server { token: String::new() },
+            _ => Rest::Server(None),
         };
         (ListId(self.lists_begun), rest)
     }
@@ -130,27 +139,28 @@ impl Reads {
         self.open_lists.remove(&id);
     }
 
-    pub fn state(&self, key: &str) -> Result<Reply, Fault> {
-        let reading = self.calls.state(key, self.calls.store.read(key))?;
-        Ok(Reply::State { value: reading.value.unwrap_or_default(), version: reading.shard_version })
+    /// A damaged entry is an error, since no value may be built on one that can't be read.
+    pub fn state(&self, key: &str) -> Result<Reading, Fault> {
+        self.calls.state(key, async {
+            let mut reading = self.calls.store.read(key).await?;
+            reading.damage.take().map_or(Ok(reading), Err)
+        })
     }
 
-    /// Each key that starts with `prefix`, with its value as JSON text.
-    pub fn state_entries(&self, prefix: &str) -> Result<BTreeMap<String, String>, Fault> {
-        let (mut entries, mut memory) = (BTreeMap::new(), 0);
-        let keep = |key: String, value: Value| {
-            let text = value.to_string();
-            memory += (key.len() + text.len()) as u64 * MEMORY_PER_BYTE;
-            if memory <= self.memory_limit {
-                entries.insert(key, text);
+    pub fn state_page(&self, StateList { prefix, continues, may_resume }: &StateList) -> Result<StatePage, Fault> {
+        let paging = Paging::for_run(self.memory_limit, *may_resume);
+        let stored = self.calls.state(prefix, self.calls.store.page(prefix, paging, continues.clone()))?;
+        let mut page = StatePage { entries: Default::default(), damage: Vec::new(), next: stored.next };
+        for entry in stored.entries {
+            match entry {
+                Ok((key, value)) => _ = page.entries.insert(key, value.to_string()),
+                Err(damage) => page.damage.push(damage.message),
             }
-        };
-        self.calls.state(prefix, self.calls.store.each(prefix, keep))?;
-        if memory > self.memory_limit {
-            let message =
-                "the state entries don't fit in the run's memory: give a longer prefix, or raise `limits.memory`";
-            return Err(Fault::new(ErrorKind::MemoryLimit, message));
         }
-        Ok(entries)
+        Ok(page)
     }
+}
+
+pub fn state_reply(reading: Reading) -> Reply {
+    Reply::State { value: reading.value.unwrap_or_default(), version: reading.shard_version }
 }

@@ -36,6 +36,7 @@ impl Default for Settings {
                 memory: 256 << 20,
                 writes: u64::MAX,
                 deletes: u64::MAX,
+                state_bytes: u64::MAX,
             },
             adhoc: None,
             stand_in: false,

@@ -73,10 +73,12 @@ pub struct Limits {
     pub memory: u64,
     pub writes: u64,
     pub deletes: u64,
+    /// What a run may cost etcd by writing the same state keys again and again.
+    pub state_bytes: u64,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { timeout: Duration::from_secs(30), memory: 64 << 20, writes: 1000, deletes: 20 }
+        Self { timeout: Duration::from_secs(30), memory: 64 << 20, writes: 1000, deletes: 20, state_bytes: 32 << 20 }
     }
 }

@@ -39,7 +39,7 @@ pub fn run(Command::Demo(options): Command, global: &Global) -> anyhow::Result<E
     let is_free = || TcpListener::bind(USUAL_ADDRESS).is_ok();
     let listen = options.listen.unwrap_or_else(|| if is_free() { USUAL_ADDRESS } else { "127.0.0.1:0" }.into());
     let folder = Folder::fill(options.dir)?;
-    options.logging.start();
+    let _log = options.logging.start()?;
     let runtime = runtime()?;
     let outcome = runtime.block_on(async {
         let mut signals = Signals::new()?;

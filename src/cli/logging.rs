@@ -9,6 +9,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::{DefaultFields, FormatFields, Writer};
 use tracing_subscriber::prelude::*;
 
+use crate::log_queue;
+
 #[derive(Debug, Clone, clap::Args)]
 #[group(id = "logging")]
 pub struct Options {
@@ -27,9 +29,11 @@ enum Format {
 }
 
 impl Options {
-    pub fn start(&self) {
-        let layer =
-            tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    pub fn start(&self) -> std::io::Result<log_queue::Running> {
+        let layer = tracing_subscriber::fmt::layer()
+            .with_writer(|| log_queue::Writer)
+            .with_target(false)
+            .log_internal_errors(false);
         let registry = tracing_subscriber::registry().with(own_targets(self.log_level));
         let _ = match self.log_format {
             Format::Text => registry.with(layer.with_ansi(has_colour()).fmt_fields(OneLine)).try_init(),
@@ -37,6 +41,7 @@ impl Options {
                 .with(layer.json().flatten_event(true).with_span_list(false).with_current_span(false))
                 .try_init(),
         };
+        log_queue::start()
     }
 }
 

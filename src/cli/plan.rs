@@ -55,6 +55,13 @@ impl fmt::Display for Plan<'_> {
                 if record.dry_run { ("Plan", " This was a dry run: nothing was changed.") } else { ("Done", "") };
             writeln!(f, "{}{BOLD}{label}: {summary}.{BOLD:#}{note}", if totals.is_empty() { "" } else { "\n" })?;
         }
+        if record.unchanged_writes > 0 {
+            writeln!(
+                f,
+                "{DIM}Writes that found their object as they would have it: {}.{DIM:#}",
+                record.unchanged_writes
+            )?;
+        }
         if record.truncated {
             writeln!(f, "{DIM}This record was cut to size, so some details are missing.{DIM:#}")?;
         }

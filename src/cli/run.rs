@@ -72,7 +72,13 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
     if let Some(path) = &arguments.record {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
         tempfile::tempfile_in(folder)
-            .map_err(|error| Usage(format!("can't write --record {}: {error}", path.display())))?;
+            .map_err(|error| Usage(format!("can't write --record into the folder {}: {error}", folder.display())))?;
+        let is_scratch = |text: String| text.trim().is_empty() || test_file::parse("", &text).is_ok();
+        let is_test = test_file::is_test_file(&path.to_string_lossy());
+        if !is_test && path.is_file() && !std::fs::read_to_string(path).is_ok_and(is_scratch) {
+            let path = path.display();
+            anyhow::bail!(Usage(format!("--record would replace {path}, which is no test: name another file")));
+        }
     }
     let is_read_only = arguments.source.is_some() && !arguments.write && !arguments.dry_run;
     let (finished, concluded) = args::runtime()?.block_on(async {

@@ -18,7 +18,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
-    arguments.logging.start();
+    let _log = arguments.logging.start()?;
     let settings = Arc::new(global.settings()?);
     let folders =
         Some(global.folders()).filter(|folders| arguments.daemon.config_maps.is_none() || folders.schedules.exists());

@@ -77,13 +77,19 @@ impl Cluster {
             if let Some(deadline) = request.deadline {
                 timeout = timeout.min(deadline.saturating_duration_since(Instant::now()));
             }
-            let attempt = async { collect(self.open(&request).await?).await };
+            let attempt = async {
+                let body = self.open(&request).await?;
+                match request.most_bytes {
+                    Some(most) => collect_at_most(body, most).await,
+                    None => collect(body).await,
+                }
+            };
             let failure = match request.fence.within(tokio::time::timeout(timeout, attempt)).await? {
                 Ok(Ok(body)) => return Ok(body),
                 Ok(Err(failure)) => failure,
                 Err(_) => silence(timeout).into(),
             };
-            let transient = failure.fault.kind == ErrorKind::Unavailable;
+            let transient = failure.fault.kind == ErrorKind::Unavailable && failure.fault.resume_token.is_none();
             let pause =
                 failure.retry_after.unwrap_or_else(|| backoff(Duration::from_millis(100), MAX_RETRY_AFTER, attempts));
             attempts += 1;
@@ -136,6 +142,18 @@ async fn collect(body: Body) -> Result<Bytes, Failure> {
     Ok(body.collect().await.map_err(|error| transport_failure(&error))?.to_bytes())
 }
 
+async fn collect_at_most(mut body: Body, most: usize) -> Result<Bytes, Failure> {
+    let (mut collected, started) = (Vec::new(), Instant::now());
+    while let Some(frame) = body.frame().await {
+        let Ok(data) = frame.map_err(|error| transport_failure(&error))?.into_data() else { continue };
+        if collected.len() + data.len() > most || started.elapsed() > READ_TIMEOUT / 2 {
+            return Err(Fault::invalid("the answer is too long").because(Cause::TooLarge).into());
+        }
+        collected.extend_from_slice(&data);
+    }
+    Ok(collected.into())
+}
+
 pub(super) fn silence(waited: Duration) -> Fault {
     let waited = duration::format(Duration::from_millis(waited.as_millis() as u64));
     Fault::unavailable(format!("the API server did not answer within {waited}"))
@@ -154,6 +172,12 @@ struct Status {
     code: u16,
     reason: String,
     message: String,
+    metadata: StatusMetadata,
+}
+
+#[derive(Default, Deserialize)]
+struct StatusMetadata {
+    r#continue: Option<Box<str>>,
 }
 
 /// The fault for a Status body. A `code` of 0 takes the body's own.
@@ -182,7 +206,8 @@ pub(super) fn status_fault(code: u16, body: &[u8]) -> Fault {
         422 if message.contains("Too long") => Some(Cause::TooLarge),
         _ => None,
     };
-    Fault { cause, ..Fault::new(kind, message).with_code(code) }
+    let resume_token = status.metadata.r#continue.filter(|token| code == 410 && !token.is_empty());
+    Fault { cause, resume_token, ..Fault::new(kind, message).with_code(code) }
 }
 
 /// The local cluster and those that the config names.

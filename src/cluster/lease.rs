@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -12,6 +11,10 @@ use tokio_util::sync::CancellationToken;
 use super::{Cluster, Request};
 use crate::fault::Fault;
 use crate::kubernetes::decode;
+
+mod fence;
+
+pub use fence::Fence;
 
 pub const LEASE_NAME: &str = "kubechore-leader";
 const URL_ANNOTATION: &str = "kubechore.dev/url";
@@ -22,61 +25,6 @@ const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const POLL_EVERY: Duration = Duration::from_secs(1);
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
-
-/// The right to write during one term as leader. Once closed, it never opens again.
-#[derive(Debug, Clone)]
-pub struct Fence(Option<Arc<Mutex<Instant>>>);
-
-impl Fence {
-    /// For work that needs no leader.
-    pub fn open() -> Self {
-        Self(None)
-    }
-
-    pub fn until(end: Instant) -> Self {
-        Self(Some(Arc::new(Mutex::new(end))))
-    }
-
-    pub fn is_open(&self) -> bool {
-        self.0.as_ref().is_none_or(|end| Instant::now() < *end.lock())
-    }
-
-    pub fn check(&self) -> Result<(), Fault> {
-        if self.is_open() {
-            Ok(())
-        } else {
-            Err(Fault::unavailable("this replica is no longer the leader, so it may not write"))
-        }
-    }
-
-    /// Drops `write` when the fence closes, as connecting can take long enough for it to leave after a takeover.
-    pub async fn within<T>(&self, write: impl Future<Output = T>) -> Result<T, Fault> {
-        self.check()?;
-        let Some(end) = &self.0 else { return Ok(write.await) };
-        let closed = async {
-            while self.is_open() {
-                let end = *end.lock();
-                tokio::time::sleep_until(end.into()).await;
-            }
-        };
-        tokio::select! {
-            biased;
-            () = closed => Err(Fault::unavailable("this replica is no longer the leader").may_have_applied()),
-            done = write => Ok(done),
-        }
-    }
-
-    /// Returns false if the fence had closed already.
-    fn move_end(&self, new_end: Instant) -> bool {
-        let Some(end) = &self.0 else { return true };
-        let mut end = end.lock();
-        let was_open = Instant::now() < *end;
-        if was_open {
-            *end = new_end;
-        }
-        was_open
-    }
-}
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Leader {
@@ -133,7 +81,7 @@ impl Leadership {
         }
     }
 
-    /// Waits until the term of `fence` is over.
+    /// Waits until `fence` has closed.
     pub async fn deposed(&self, fence: &Fence) {
         let _ = self.standing.subscribe().wait_for(|_| !fence.is_open()).await;
     }
@@ -148,14 +96,13 @@ impl Leadership {
     pub async fn campaign(self, cluster: Cluster, namespace: String, url: String, resign: CancellationToken) {
         let me = Leader { identity: self.identity.to_string(), url };
         let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases");
-        let mut candidate = Candidate { cluster, leases, me, seen: None, term: None };
+        let mut candidate = Candidate { cluster, leases, me, seen: None, term: None, tenure: Value::Null };
         let mut last_problem = None;
         while !resign.is_cancelled() {
             let problem = candidate.step().await.err().map(|fault| fault.message);
             if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
                 tracing::warn!("leader election: {problem}");
             }
-            candidate.term.take_if(|fence| !fence.is_open());
             self.standing.send_replace(Standing { leader: candidate.holder(), term: candidate.term.clone() });
             let pause = if candidate.term.is_some() && problem.is_none() { RENEW_EVERY } else { POLL_EVERY };
             last_problem = problem;
@@ -175,6 +122,8 @@ struct Candidate {
     /// The Lease as last read or written, and when that version was first seen.
     seen: Option<(Value, Instant)>,
     term: Option<Fence>,
+    /// The `tenure` of the Lease as this replica last wrote it.
+    tenure: Value,
 }
 
 impl Candidate {
@@ -216,10 +165,16 @@ impl Candidate {
             Request::create(&self.leases, &lease)
         };
         let written = self.cluster.send(bounded(request)).await?;
-        self.seen = Some((decode(&written)?, Instant::now()));
-        let end = started + RENEW_DEADLINE;
-        if !self.term.as_ref().is_some_and(|fence| fence.move_end(end)) {
-            self.term = Some(Fence::until(end));
+        let written: Value = decode(&written)?;
+        // If nobody else has led meanwhile, all that this replica knows and has queued still holds.
+        let is_unbroken = std::mem::replace(&mut self.tenure, tenure(&written)) == self.tenure;
+        self.seen = Some((written, Instant::now()));
+        match &self.term {
+            Some(fence) if is_unbroken || fence.is_open() => fence.extend(started + RENEW_DEADLINE),
+            _ => {
+                self.end_term();
+                self.term = Some(Fence::until(started + RENEW_DEADLINE));
+            }
         }
         Ok(())
     }
@@ -236,7 +191,7 @@ impl Candidate {
 
     fn end_term(&mut self) {
         if let Some(fence) = self.term.take() {
-            fence.move_end(Instant::now());
+            fence.end();
         }
     }
 
@@ -253,6 +208,11 @@ impl Candidate {
     fn path(&self) -> String {
         format!("{}/{LEASE_NAME}", self.leases)
     }
+}
+
+/// What changes whenever the Lease passes to another holder, or is made anew.
+fn tenure(lease: &Value) -> Value {
+    json!([lease["metadata"]["uid"], lease["spec"]["leaseTransitions"], lease["spec"]["acquireTime"]])
 }
 
 fn bounded(request: Request) -> Request {

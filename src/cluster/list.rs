@@ -1,17 +1,48 @@
-//! Paged lists.
+//! Lists, in pages that are bounded in bytes.
+//!
+//! A server can only be asked for a number of objects. So a page that turns out too long is given up and asked for
+//! again with fewer, and each page that arrives sets the number for the next.
 
 use serde::Deserialize;
 
 use super::{Cluster, Request};
-use crate::fault::Fault;
+use crate::fault::{Cause, Fault};
 use crate::json::parts;
-use crate::kubernetes::object::{decode_fields, unexpected};
-use crate::kubernetes::{Api, ListOptions, Object, decode};
+use crate::kubernetes::object::{Unreadable, decode_fields, unexpected};
+use crate::kubernetes::{Api, Cursor, ListOptions, Object, decode};
 
-const PAGE_SIZE: usize = 250;
-/// The server's cost for a page grows with the whole collection, so a long list of small objects takes larger ones.
-const LARGEST_PAGE_SIZE: usize = 5000;
-const PAGE_BYTES: usize = 1 << 20;
+const USUAL_LIMIT: usize = 250;
+/// The server's cost for a page grows with the whole collection, so small objects come in pages of about this size.
+const SMALL_OBJECTS_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Paging {
+    /// Only a single object can make a page longer.
+    most_bytes: usize,
+    most_objects: usize,
+    may_resume: bool,
+}
+
+impl Paging {
+    const WHOLE_LIST: Self = Self { most_bytes: 4 << 20, most_objects: 5000, may_resume: false };
+
+    /// A page takes an eighth of the run's memory at most. With `may_resume`, the list goes on in a newer snapshot
+    /// when its own has expired.
+    pub fn for_run(memory_limit: u64, may_resume: bool) -> Self {
+        let most_bytes = Self::WHOLE_LIST.most_bytes.min(memory_limit as usize / 8);
+        Self { most_bytes, most_objects: USUAL_LIMIT, may_resume }
+    }
+
+    /// It aims at half of `most_bytes`, so that few pages are given up.
+    fn next_limit(&self, limit: usize, items: &[&str]) -> usize {
+        let Some(largest) = items.iter().map(|item| item.len()).max() else { return limit };
+        let average = items.iter().map(|item| item.len()).sum::<usize>() / items.len();
+        let wanted = (SMALL_OBJECTS_BYTES / largest).clamp(USUAL_LIMIT, self.most_objects);
+        // After large objects, a few small ones say little about the rest.
+        let cautious = if limit < USUAL_LIMIT { 4 * limit } else { wanted };
+        wanted.min(cautious).min(self.most_bytes / 2 / average).max(1)
+    }
+}
 
 /// A list or a watch, before its paging or its version is added.
 pub(super) fn request(api: &Api, namespace: Option<&str>, options: &ListOptions) -> Request {
@@ -21,9 +52,8 @@ pub(super) fn request(api: &Api, namespace: Option<&str>, options: &ListOptions)
 }
 
 pub struct Page {
-    pub items: Vec<Object>,
-    /// The token of the next page, if there is one.
-    pub next: Option<String>,
+    pub items: Vec<Result<Object, Unreadable>>,
+    pub next: Option<Cursor>,
     pub resource_version: String,
 }
 
@@ -35,41 +65,36 @@ struct ListMetadata {
 }
 
 impl Cluster {
-    /// One page. `token` is empty for the first. All pages of a list show the same moment.
+    /// One page. Unless `paging` lets it resume, all pages of a list show the same moment.
     pub async fn list_page(
         &self,
         api: &Api,
         namespace: Option<&str>,
         options: &ListOptions,
-        token: &str,
+        paging: Paging,
+        continues: Option<Cursor>,
     ) -> Result<Page, Fault> {
-        self.page_of(PAGE_SIZE, api, namespace, options, token).await
+        let Cursor { mut token, mut limit } = continues.unwrap_or(Cursor { token: String::new(), limit: USUAL_LIMIT });
+        loop {
+            let request = request(api, namespace, options).query("limit", &limit.to_string()).query("continue", &token);
+            let request = if options.metadata_only { request.metadata_list_only() } else { request };
+            match self.send(if limit > 1 { request.at_most(paging.most_bytes) } else { request }).await {
+                Ok(body) => return parse_page(&body, api, options, paging, limit),
+                Err(fault) if fault.cause == Some(Cause::TooLarge) && limit > 1 => limit = (limit / 8).max(1),
+                Err(Fault { resume_token: Some(newer), .. }) if paging.may_resume && *newer != token => {
+                    token = newer.into();
+                }
+                Err(fault @ Fault { resume_token: Some(_), .. }) => {
+                    let message = "the API server dropped its snapshot of this list before the last page: \
+                                   try again, or use `scan`, which goes on in a newer one";
+                    return Err(Fault { message: message.into(), ..fault });
+                }
+                Err(fault) => return Err(fault),
+            }
+        }
     }
 
-    async fn page_of(
-        &self,
-        size: usize,
-        api: &Api,
-        namespace: Option<&str>,
-        options: &ListOptions,
-        token: &str,
-    ) -> Result<Page, Fault> {
-        let request = request(api, namespace, options).query("limit", &size.to_string()).query("continue", token);
-        let body = self.send(if options.metadata_only { request.metadata_list_only() } else { request }).await?;
-        let list = decode_fields(&body)?;
-        // Both are required, so that an answer which isn't a list never reads as an empty one.
-        let (&metadata, &items) = list.get("metadata").zip(list.get("items")).ok_or_else(unexpected)?;
-        let metadata: ListMetadata = decode(metadata.as_bytes())?;
-        let items = if items == "null" { Vec::new() } else { parts::items(items).ok_or_else(unexpected)? };
-        let items = items.into_iter().map(|item| Object::from_item(item, api, options.metadata_only));
-        Ok(Page {
-            items: items.collect::<Result<_, _>>()?,
-            next: metadata.r#continue.filter(|token| !token.is_empty()),
-            resource_version: metadata.resource_version,
-        })
-    }
-
-    /// Visits every object, and returns the list's resourceVersion.
+    /// Visits every object, and returns the list's resourceVersion. It fails if one of them can't be read.
     pub async fn list_each(
         &self,
         api: &Api,
@@ -77,16 +102,46 @@ impl Cluster {
         options: &ListOptions,
         mut visit: impl FnMut(Object),
     ) -> Result<String, Fault> {
-        let (mut token, mut size) = (String::new(), PAGE_SIZE);
+        let mut unreadable = None;
+        let sort = |item| match item {
+            Ok(object) => visit(object),
+            Err(item) => unreadable = Some(item),
+        };
+        let version = self.list_items(api, namespace, options, sort).await?;
+        unreadable.map_or(Ok(version), |item| Err(item.into()))
+    }
+
+    /// The same for a caller that can do without an object.
+    pub(super) async fn list_items(
+        &self,
+        api: &Api,
+        namespace: Option<&str>,
+        options: &ListOptions,
+        mut visit: impl FnMut(Result<Object, Unreadable>),
+    ) -> Result<String, Fault> {
+        let mut continues = None;
         loop {
-            let page = self.page_of(size, api, namespace, options, &token).await?;
-            let largest = page.items.iter().map(|object| object.json.len()).max().unwrap_or(PAGE_BYTES);
-            size = (PAGE_BYTES / largest.max(1)).clamp(PAGE_SIZE, LARGEST_PAGE_SIZE);
+            let page = self.list_page(api, namespace, options, Paging::WHOLE_LIST, continues).await?;
             page.items.into_iter().for_each(&mut visit);
-            match page.next {
-                Some(next) => token = next,
-                None => return Ok(page.resource_version),
+            continues = page.next;
+            if continues.is_none() {
+                return Ok(page.resource_version);
             }
         }
     }
+}
+
+fn parse_page(body: &[u8], api: &Api, options: &ListOptions, paging: Paging, limit: usize) -> Result<Page, Fault> {
+    let list = decode_fields(body)?;
+    // Both are required, so that an answer which isn't a list never reads as an empty one.
+    let (&metadata, &items) = list.get("metadata").zip(list.get("items")).ok_or_else(unexpected)?;
+    let metadata: ListMetadata = decode(metadata.as_bytes())?;
+    let items = if items == "null" { Vec::new() } else { parts::items(items).ok_or_else(unexpected)? };
+    let limit = paging.next_limit(limit, &items);
+    let items = items.into_iter().map(|item| Object::from_named_item(item, api, options.metadata_only));
+    Ok(Page {
+        items: items.collect::<Result<_, _>>()?,
+        next: metadata.r#continue.filter(|token| !token.is_empty()).map(|token| Cursor { token, limit }),
+        resource_version: metadata.resource_version,
+    })
 }

@@ -32,6 +32,7 @@ pub struct Request {
     pub(super) deadline: Option<Instant>,
     pub(super) fence: Fence,
     pub(super) single_attempt: bool,
+    pub(super) most_bytes: Option<usize>,
 }
 
 impl Request {
@@ -46,6 +47,7 @@ impl Request {
             deadline: None,
             fence: Fence::open(),
             single_attempt: false,
+            most_bytes: None,
         }
     }
 
@@ -103,6 +105,11 @@ impl Request {
     /// No attempt starts once the fence has closed.
     pub fn fenced(self, fence: &Fence) -> Self {
         Self { fence: fence.clone(), ..self }
+    }
+
+    /// Gives up, with the cause `TooLarge`, on an answer that is longer or that trickles in too slowly to finish.
+    pub(super) fn at_most(self, bytes: usize) -> Self {
+        Self { most_bytes: Some(bytes), ..self }
     }
 
     pub fn without_retry(self) -> Self {

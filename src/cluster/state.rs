@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 use tokio::sync::OwnedMutexGuard;
 
 use super::lease::Fence;
-use super::{Cluster, PatchKind, Request};
+use super::{Cluster, Paging, PatchKind, Request};
 use crate::chore::{ChoreName, DOMAIN};
-use crate::encoding::sha256_hex;
+use crate::encoding::{sha256_hex, shard_of};
 use crate::fault::{Cause, ErrorKind, Fault};
 use crate::json::parts;
 use crate::kubernetes::object::unexpected;
 use crate::kubernetes::resource::ResourceName;
-use crate::kubernetes::{ListOptions, decode};
+use crate::kubernetes::{Cursor, ListOptions, decode};
 
 const FORMAT_KEY: &str = "format";
 const FORMAT: &str = "1";
@@ -40,9 +40,18 @@ pub struct Store {
 
 /// A key's value, and the version of its shard at that moment.
 pub struct Reading {
+    /// `None` also if the entry is damaged.
     pub value: Option<Value>,
+    pub damage: Option<Fault>,
     /// `None` if the shard does not exist.
     pub shard_version: Option<String>,
+    pub shard_bytes: usize,
+}
+
+pub struct EntryPage {
+    /// A damaged entry may have had any key, so each is here whatever the prefix.
+    pub entries: Vec<Result<(String, Value), Fault>>,
+    pub next: Option<Cursor>,
 }
 
 #[derive(Deserialize)]
@@ -87,7 +96,7 @@ impl<'a> Shard<'a> {
     fn entry(&self, field: &str, text: &str) -> Result<Entry, Fault> {
         serde_json::from_str::<String>(text).and_then(|text| serde_json::from_str(&text)).map_err(|_| {
             Fault::invalid(format!(
-                "the entry `{field}` of the ConfigMap `{}` is damaged: restore or remove it",
+                "the entry `{field}` of the ConfigMap `{}` is damaged: `state::set` or `state::remove` on its key mends it",
                 self.metadata.name
             ))
         })
@@ -112,13 +121,25 @@ impl StateStore {
 
 impl Store {
     pub async fn read(&self, key: &str) -> Result<Reading, Fault> {
-        let (shard, field) = self.locate(key);
-        let Some(body) = self.all.cluster.send_optional(Request::get(self.path(&shard))).await? else {
-            return Ok(Reading { value: None, shard_version: None });
+        self.read_all(&[key]).await?.pop().ok_or_else(unexpected)
+    }
+
+    /// Reads keys of one shard, in their order.
+    pub async fn read_all(&self, keys: &[&str]) -> Result<Vec<Reading>, Fault> {
+        let path = self.path(&self.common_shard(keys.iter().copied())?);
+        let body = self.all.cluster.send_optional(Request::get(path)).await?;
+        let shard = body.as_deref().map(Shard::parse).transpose()?;
+        let reading = |key: &&str| {
+            let field = field_of(key);
+            let entry = shard.as_ref().and_then(|shard| Some(shard.entry(&field, shard.data.get(field.as_str())?)));
+            Reading {
+                damage: entry.as_ref().and_then(|entry| entry.as_ref().err().cloned()),
+                value: entry.and_then(Result::ok).map(|entry| entry.value),
+                shard_version: shard.as_ref().map(|shard| shard.metadata.resource_version.clone()),
+                shard_bytes: body.as_ref().map_or(0, |body| body.len()),
+            }
         };
-        let shard = Shard::parse(&body)?;
-        let entry = shard.data.get(field.as_str()).map(|text| shard.entry(&field, text)).transpose()?;
-        Ok(Reading { value: entry.map(|entry| entry.value), shard_version: Some(shard.metadata.resource_version) })
+        Ok(keys.iter().map(reading).collect())
     }
 
     /// Stores or removes the key, unless its shard has moved on from `shard_version`. Then it returns false.
@@ -129,20 +150,32 @@ impl Store {
         value: Option<&Value>,
         fence: &Fence,
     ) -> Result<bool, Fault> {
-        let (shard, field) = self.locate(key);
-        let text = value.map(|value| json!({"key": key, "value": value}).to_string());
+        self.swap_all(&[(key, value)], shard_version, fence).await
+    }
+
+    /// The same for several keys of one shard, in one write.
+    pub async fn swap_all(
+        &self,
+        entries: &[(&str, Option<&Value>)],
+        shard_version: Option<&str>,
+        fence: &Fence,
+    ) -> Result<bool, Fault> {
+        let shard = self.common_shard(entries.iter().map(|(key, _)| *key))?;
+        let text = |key: &str, value: &Value| json!({"key": key, "value": value}).to_string();
+        let mut data: BTreeMap<String, Option<String>> =
+            entries.iter().map(|(key, value)| (field_of(key), value.map(|value| text(key, value)))).collect();
         let request = match shard_version {
             // Field ownership would list every key a second time, and `[{}]` turns it off.
             Some(version) => {
-                let patch =
-                    json!({"metadata": {"resourceVersion": version, "managedFields": [{}]}, "data": {field: text}});
+                let patch = json!({"metadata": {"resourceVersion": version, "managedFields": [{}]}, "data": data});
                 Request::patch(self.path(&shard), PatchKind::Merge, &patch)
             }
-            None if text.is_none() => return Ok(true),
+            None if data.values().all(Option::is_none) => return Ok(true),
             None => {
                 let labels = json!({self.label(): self.name, "app.kubernetes.io/managed-by": "kubechore"});
                 let metadata = json!({"name": shard, "labels": labels});
-                let data = json!({FORMAT_KEY: FORMAT, field: text});
+                data.retain(|_, text| text.is_some());
+                data.insert(FORMAT_KEY.into(), Some(FORMAT.into()));
                 Request::create(
                     self.collection(),
                     &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
@@ -165,8 +198,8 @@ impl Store {
         let _turn = self.turn(key).await;
         loop {
             let reading = self.read(key).await?;
-            if reading.value.as_ref() == value || self.swap(key, reading.shard_version.as_deref(), value, fence).await?
-            {
+            let is_so = reading.damage.is_none() && reading.value.as_ref() == value;
+            if is_so || self.swap(key, reading.shard_version.as_deref(), value, fence).await? {
                 return Ok(());
             }
         }
@@ -177,36 +210,44 @@ impl Store {
         let turn = {
             let mut turns = self.all.turns.lock();
             turns.retain(|_, turn| Arc::strong_count(turn) > 1);
-            turns.entry(self.locate(key).0).or_default().clone()
+            turns.entry(self.shard(key)).or_default().clone()
         };
         turn.lock_owned().await
     }
 
-    /// Visits every entry whose key starts with `prefix`, as of one moment and in no order.
-    pub async fn each(&self, prefix: &str, mut visit: impl FnMut(String, Value)) -> Result<(), Fault> {
+    /// The entries whose key starts with `prefix` in the next few shards, in no order.
+    pub async fn page(&self, prefix: &str, paging: Paging, continues: Option<Cursor>) -> Result<EntryPage, Fault> {
         let api = self.all.cluster.resolve(&ResourceName::new("configmaps", "")).await?;
         let options = ListOptions { label_selector: format!("{}={}", self.label(), self.name), ..Default::default() };
-        let mut shards = Vec::new();
-        self.all.cluster.list_each(&api, Some(&self.all.namespace), &options, |shard| shards.push(shard)).await?;
-        // Anyone may copy the label, but scripts can't make objects with these names.
-        let stem = self.stem();
-        for object in shards.into_iter().filter(|shard| shard.name.starts_with(&stem)) {
+        let page = self.all.cluster.list_page(&api, Some(&self.all.namespace), &options, paging, continues).await?;
+        let (stem, mut entries) = (self.stem(), Vec::new());
+        for item in page.items {
+            let object = item?;
+            // Anyone may copy the label, but scripts can't make objects with these names.
+            if !object.name.starts_with(&stem) {
+                continue;
+            }
             let shard = Shard::parse(&object.json)?;
             for (field, text) in &shard.data {
-                let entry = shard.entry(field, text)?;
-                if entry.key.starts_with(prefix) {
-                    visit(entry.key, entry.value);
+                match shard.entry(field, text) {
+                    Ok(entry) if entry.key.starts_with(prefix) => entries.push(Ok((entry.key, entry.value))),
+                    Ok(_) => {}
+                    Err(damage) => entries.push(Err(damage)),
                 }
             }
         }
-        Ok(())
+        Ok(EntryPage { entries, next: page.next })
     }
 
-    /// The ConfigMap and the field in it that hold `key`.
-    fn locate(&self, key: &str) -> (String, String) {
-        let mut hash = sha256_hex(key.as_bytes());
-        hash.truncate(32);
-        (if self.sharded { format!("{}-{}", self.stem(), &hash[..2]) } else { self.stem() }, hash)
+    /// The name of the ConfigMap that holds `key`.
+    fn shard(&self, key: &str) -> String {
+        if self.sharded { format!("{}-{:02x}", self.stem(), shard_of(key)) } else { self.stem() }
+    }
+
+    fn common_shard<'a>(&self, keys: impl Iterator<Item = &'a str>) -> Result<String, Fault> {
+        let mut shards = keys.map(|key| self.shard(key));
+        let first = shards.next().filter(|first| shards.all(|other| other == *first));
+        first.ok_or_else(|| Fault::invalid("the keys of one state call must lie in one shard"))
     }
 
     fn stem(&self) -> String {
@@ -224,6 +265,13 @@ impl Store {
     fn path(&self, shard: &str) -> String {
         format!("{}/{shard}", self.collection())
     }
+}
+
+/// The field of its shard that holds `key`.
+fn field_of(key: &str) -> String {
+    let mut hash = sha256_hex(key.as_bytes());
+    hash.truncate(32);
+    hash
 }
 
 #[cfg(test)]

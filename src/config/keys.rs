@@ -117,7 +117,8 @@ pub const LIMITS: Keys = &[
     key("timeout", Text, "Time for one run, such as 30s."),
     key("memory", Text, "Memory for one run, such as 64Mi."),
     key("writes", Count, "Changes in one run, HTTP other than GET and HEAD included."),
-    key("deletes", Count, "Deletes, evictions and HTTP DELETEs in one run."),
+    key("deletes", Count, "Deletes, evictions and HTTP DELETEs in all the attempts at one event or slot."),
+    key("stateBytes", Text, "What one run may cost etcd by writing the same state keys again, such as 32Mi."),
 ];
 
 pub const SETTINGS: Keys = &[

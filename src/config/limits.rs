@@ -4,7 +4,7 @@ use super::keys;
 use super::reader::Field;
 use crate::chore::Limits;
 use crate::duration;
-use crate::kubernetes::quantity::Quantity;
+use crate::kubernetes::quantity::{format_bytes, parse_bytes};
 
 const MEBIBYTE: u64 = 1 << 20;
 
@@ -16,6 +16,7 @@ pub fn read_under(field: Option<Field<'_>>, ceiling: &Limits) -> Limits {
         memory: usual.memory.min(ceiling.memory),
         writes: usual.writes.min(ceiling.writes),
         deletes: usual.deletes.min(ceiling.deletes),
+        state_bytes: usual.state_bytes.min(ceiling.state_bytes),
     };
     let limits = read(field, defaults);
     let checks = [
@@ -23,6 +24,7 @@ pub fn read_under(field: Option<Field<'_>>, ceiling: &Limits) -> Limits {
         ("memory", limits.memory > ceiling.memory, format!("{}Mi", ceiling.memory / MEBIBYTE)),
         ("writes", limits.writes > ceiling.writes, ceiling.writes.to_string()),
         ("deletes", limits.deletes > ceiling.deletes, ceiling.deletes.to_string()),
+        ("stateBytes", limits.state_bytes > ceiling.state_bytes, format_bytes(ceiling.state_bytes)),
     ];
     for (name, _, most) in checks.into_iter().filter(|(_, too_high, _)| *too_high) {
         let section = field.and_then(|field| field.section(keys::LIMITS));
@@ -48,12 +50,21 @@ pub fn read(field: Option<Field<'_>>, defaults: Limits) -> Limits {
         memory: section.get("memory").and_then(|field| field.parsed(parse_memory)).unwrap_or(defaults.memory),
         writes: count("writes").unwrap_or(defaults.writes),
         deletes: count("deletes").unwrap_or(defaults.deletes),
+        state_bytes: section
+            .get("stateBytes")
+            .and_then(|field| field.parsed(parse_state_bytes))
+            .unwrap_or(defaults.state_bytes),
     }
 }
 
+fn parse_state_bytes(text: &str) -> Result<u64, String> {
+    parse_bytes(text).ok_or_else(|| {
+        format!("`stateBytes` must be a quantity such as 32Mi, but it is `{}`", super::reader::shorten(text))
+    })
+}
+
 fn parse_memory(text: &str) -> Result<u64, String> {
-    let bytes = text.parse::<Quantity>().ok().and_then(|quantity| u64::try_from(quantity.to_int()).ok());
-    bytes.filter(|bytes| (MEBIBYTE..=65_536 * MEBIBYTE).contains(bytes)).ok_or_else(|| {
+    parse_bytes(text).filter(|bytes| (MEBIBYTE..=65_536 * MEBIBYTE).contains(bytes)).ok_or_else(|| {
         format!(
             "`memory` must be a quantity from 1Mi to 64Gi, such as 64Mi, but it is `{}`",
             super::reader::shorten(text)

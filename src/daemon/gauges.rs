@@ -5,18 +5,19 @@ use std::fmt;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
 use crate::cluster::lease::Leadership;
-use crate::dispatch::Backlog;
+use crate::dispatch::Conditions;
 use crate::library::Library;
-use crate::status::StatusRegistry;
+use crate::log_queue;
+use crate::status::Impairment;
 
 pub(super) struct Gauges {
     pub library: Library,
-    pub status: StatusRegistry,
     pub leadership: Leadership,
-    pub backlog: Backlog,
+    pub conditions: Conditions,
 }
 
 impl fmt::Debug for Gauges {
@@ -44,7 +45,7 @@ impl Collector for Gauges {
         let mut family =
             encoder.encode_descriptor("kubechore_queue_depth", "Watch events that wait.", None, MetricType::Gauge)?;
         for chore in snapshot.entries.keys() {
-            ConstGauge::new(self.backlog.of(chore) as i64)
+            ConstGauge::new(self.conditions.backlog.of(chore).waiting as i64)
                 .encode(family.encode_family(&[("chore", chore.as_str())])?)?;
         }
         let mut family = encoder.encode_descriptor(
@@ -56,10 +57,29 @@ impl Collector for Gauges {
         for spec in snapshot.entries.values().filter_map(|entry| Some(&entry.chore.as_ref()?.spec)) {
             for trigger in &spec.triggers {
                 let labels = [("chore", spec.name.as_str()), ("trigger", trigger.name.as_str())];
-                flag(self.status.health(&spec.name, &trigger.name).waiting.is_some())
+                flag(self.conditions.status.health(&spec.name, &trigger.name).waiting.is_some())
                     .encode(family.encode_family(&labels)?)?;
             }
         }
-        Ok(())
+
+        let loaded = snapshot.entries.values().filter_map(|entry| entry.chore.as_ref());
+        let conditions: Vec<_> = loaded.map(|chore| (chore.spec.name.as_str(), self.conditions.of(chore))).collect();
+        let help = "How many of the chore's triggers and objects had a last real run that failed.";
+        let mut family = encoder.encode_descriptor("kubechore_chore_failing", help, None, MetricType::Gauge)?;
+        for (chore, condition) in &conditions {
+            ConstGauge::new(condition.failing_count as i64).encode(family.encode_family(&[("chore", *chore)])?)?;
+        }
+        let help = "1 while the chore is slowed, behind, stopped by a limit or reading a stale cache.";
+        let mut family = encoder.encode_descriptor("kubechore_chore_impaired", help, None, MetricType::Gauge)?;
+        for (chore, condition) in &conditions {
+            for impairment in Impairment::ALL {
+                let is_impaired = condition.notices.iter().any(|(cause, _)| *cause == Some(impairment));
+                flag(is_impaired)
+                    .encode(family.encode_family(&[("chore", *chore), ("reason", impairment.as_str())])?)?;
+            }
+        }
+        let help = "Log lines that were dropped because nothing read stderr.";
+        let dropped = encoder.encode_descriptor("kubechore_log_lines_dropped", help, None, MetricType::Counter)?;
+        ConstCounter::new(log_queue::dropped_lines()).encode(dropped)
     }
 }

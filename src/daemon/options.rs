@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::guard::OwnObjects;
+use crate::kubernetes::quantity::{format_bytes, parse_bytes};
 use crate::kubernetes::selector::Selector;
 use crate::{admission, duration, web};
 
@@ -21,9 +22,15 @@ pub struct Options {
     /// This replica's name in the Lease [default: the host's name and a random suffix]
     #[arg(long, env = "KUBECHORE_IDENTITY", value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     identity: Option<String>,
-    /// How many watch runs may go at once, and again how many cron and HTTP runs
+    /// How many watch runs may go at once, and again how many cron and HTTP runs; slow chores can't keep others out
     #[arg(long, env = "KUBECHORE_WORKERS", default_value_t = 25, value_name = "N", value_parser = clap::value_parser!(u16).range(2..=512))]
     pub workers: u16,
+    /// The memory that all runs together may hold, such as 256Mi [default: no bound]
+    #[arg(long, env = "KUBECHORE_RUN_MEMORY", value_name = "BYTES", value_parser = |text: &str| at_least(8 << 20, text))]
+    pub run_memory: Option<u64>,
+    /// How much the state writes of all chores may add to etcd in a second; one chore may use two thirds
+    #[arg(long, env = "KUBECHORE_STATE_RATE", default_value = "3Mi", value_name = "BYTES", value_parser = |text: &str| at_least(1 << 10, text))]
+    pub state_rate: u64,
     /// How long running scripts may go on after SIGTERM
     #[arg(long, env = "KUBECHORE_GRACE_PERIOD", default_value = "25s", value_name = "DURATION", value_parser = up_to_a_day)]
     pub grace_period: Duration,
@@ -65,6 +72,11 @@ fn selector(text: &str) -> Result<Selector, String> {
         return Err("an empty selector would take every ConfigMap for a source of chores: name a label".into());
     }
     text.parse()
+}
+
+fn at_least(least: u64, text: &str) -> Result<u64, String> {
+    let bytes = parse_bytes(text).filter(|bytes| *bytes >= least);
+    bytes.ok_or_else(|| format!("give a quantity such as 64Mi, of {} or more", format_bytes(least)))
 }
 
 fn up_to_a_day(text: &str) -> Result<Duration, String> {

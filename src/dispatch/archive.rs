@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Dispatcher;
 use super::history::Category;
-use crate::chore::{ChoreName, TriggerKind};
+use crate::chore::{ChoreName, EventType, TriggerKind};
 use crate::cluster::lease::{Fence, Leadership};
 use crate::cluster::state::{StateStore, Store};
 use crate::cluster::{Cluster, events};
@@ -80,12 +81,21 @@ impl Archive {
                         && let Ok(reading) = self.store(chore).read(KEY).await
                     {
                         self.dispatcher.history().adopt(records(reading.value));
-                        loaded.insert(chore.clone());
+                        if loaded.insert(chore.clone()) {
+                            self.restore_failures(chore);
+                        }
                     }
                 }
                 let _ = tokio::time::timeout(PAUSE_BETWEEN_LOADS, leadership.deposed(&fence)).await;
             }
         }
+    }
+
+    /// A slot that failed before a restart is still the last of its trigger, and the next may be a day away.
+    fn restore_failures(&self, chore: &ChoreName) {
+        let runs = self.dispatcher.history().list(Some(chore.as_str()), None, usize::MAX);
+        let status = self.dispatcher.conditions().status;
+        runs.iter().rev().filter(|run| run.event == EventType::Cron).for_each(|run| status.observe(run));
     }
 
     fn reviews(&self, chore: &ChoreName) -> bool {
@@ -112,7 +122,8 @@ impl Archive {
                     }
                 }
             }
-            all.sort_by_key(|record| std::cmp::Reverse(record.started_at));
+            let now = Timestamp::now();
+            all.sort_by_key(|record| std::cmp::Reverse(record.recency(now)));
             let mut counts = [0; 3];
             all.retain(|record| {
                 counts[Category::of(record) as usize] += 1;

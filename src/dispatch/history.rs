@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, broadcast};
 
-use crate::chore::ChoreName;
+use crate::chore::{ChoreName, EventType};
 use crate::run::recording::Recording;
-use crate::run::{RunRecord, RunStatus};
+use crate::run::{Deadline, RunRecord, RunStatus};
 
 const RUNS_PER_CATEGORY: usize = 50;
 const RECORDINGS_PER_CHORE: usize = 3;
@@ -43,7 +44,7 @@ pub struct History {
 #[derive(Default)]
 struct Runs {
     /// With the time by which each should be over, once it has a worker.
-    running: HashMap<String, (Arc<RunRecord>, Option<Instant>)>,
+    running: HashMap<String, (Arc<RunRecord>, Option<Deadline>)>,
     chores: HashMap<ChoreName, ChoreRuns>,
     bytes: usize,
     unsaved: BTreeSet<ChoreName>,
@@ -87,7 +88,8 @@ impl History {
             .map(|kept| &kept.record)
             .chain(running);
         let mut found: Vec<_> = all.filter(|record| status.is_none_or(|status| record.status == status)).collect();
-        found.sort_unstable_by(|a, b| (b.started_at, &b.id).cmp(&(a.started_at, &a.id)));
+        let now = Timestamp::now();
+        found.sort_unstable_by(|a, b| (b.recency(now), &b.id).cmp(&(a.recency(now), &a.id)));
         found.into_iter().take(limit).cloned().collect()
     }
 
@@ -105,7 +107,7 @@ impl History {
         self.updates.subscribe()
     }
 
-    pub(super) fn begin(&self, record: RunRecord, deadline: Option<Instant>) -> Arc<RunRecord> {
+    pub(super) fn begin(&self, record: RunRecord, deadline: Option<Deadline>) -> Arc<RunRecord> {
         let record = Arc::new(record);
         self.runs.lock().running.insert(record.id.clone(), (record.clone(), deadline));
         let _ = self.updates.send(record.clone());
@@ -143,11 +145,22 @@ impl History {
         std::mem::take(&mut self.runs.lock().unsaved)
     }
 
+    /// The cron, startup or requested run that has the chore's turn and a worker.
+    pub(super) fn in_turn(&self, chore: &ChoreName) -> Option<Arc<RunRecord>> {
+        let runs = self.runs.lock();
+        let mut begun = runs.running.values().filter(|(_, deadline)| deadline.is_some()).map(|(record, _)| record);
+        let takes_turns = |run: &RunRecord| match run.event {
+            EventType::Cron | EventType::Startup => true,
+            event => event == EventType::Http && !run.dry_run,
+        };
+        begun.find(|run| run.chore == *chore && takes_turns(run)).cloned()
+    }
+
     pub(super) fn overdue_by(&self, margin: Duration) -> Option<Arc<RunRecord>> {
         let runs = self.runs.lock();
         let mut running = runs.running.values();
         running
-            .find(|(_, deadline)| deadline.is_some_and(|deadline| deadline.elapsed() > margin))
+            .find(|(_, deadline)| deadline.as_ref().is_some_and(|deadline| deadline.at().elapsed() > margin))
             .map(|(record, _)| record.clone())
     }
 
@@ -168,7 +181,9 @@ impl Runs {
         let before = chore_runs.bytes;
         let list = &mut chore_runs.kept[Category::of(&record) as usize];
         let bytes = record.size() + recording.as_ref().map_or(0, Recording::size);
-        let index = list.iter().rposition(|kept| kept.record.started_at <= record.started_at).map_or(0, |at| at + 1);
+        let now = Timestamp::now();
+        let index =
+            list.iter().rposition(|kept| kept.record.recency(now) <= record.recency(now)).map_or(0, |at| at + 1);
         list.insert(index, Kept { record, recording: recording.map(Arc::new), bytes });
         chore_runs.bytes += bytes;
         for kept in list.iter_mut().rev().filter(|kept| kept.recording.is_some()).skip(RECORDINGS_PER_CHORE) {

@@ -11,6 +11,7 @@ use crate::chore::ChoreName;
 use crate::cluster::lease::Fence;
 use crate::library::Chore;
 use crate::run::event::Event;
+use crate::run::{Deadline, Deleted};
 
 #[derive(Clone)]
 pub struct Job {
@@ -23,6 +24,10 @@ pub struct Job {
     pub caller: Option<String>,
     /// Keep a whole recording, also of a run that succeeds.
     pub record: bool,
+    /// List the writes that change nothing, which a test may expect.
+    pub list_unchanged: bool,
+    /// By earlier attempts at the same event or slot.
+    pub deleted: Deleted,
     /// In a replay, what `now()` gives in turn.
     pub clock: Vec<Timestamp>,
     /// Shortens the chore's timeout.
@@ -43,12 +48,19 @@ impl Job {
             dry_run: false,
             caller: None,
             record: false,
+            list_unchanged: false,
+            deleted: Deleted::new(),
             clock: Vec::new(),
             deadline: None,
             fence: Fence::open(),
             origin: None,
             rights_advice: None,
         }
+    }
+
+    /// For a run that starts now.
+    pub fn start_deadline(&self) -> Deadline {
+        Deadline::after(self.chore.spec.limits.timeout, self.deadline)
     }
 
     pub fn name(&self) -> &ChoreName {

@@ -5,19 +5,20 @@ use std::sync::{Arc, OnceLock};
 use super::queue::Work;
 use super::workers::{Task, Workers};
 use crate::chore::ChoreName;
+use crate::chore::status::Load;
 
 const ADMISSION_WORKERS: usize = 8;
 const SIDE_WORKERS: usize = 4;
 
-type Depth = Box<dyn Fn(&ChoreName) -> usize + Send + Sync>;
+type Gauge = Box<dyn Fn(&ChoreName) -> Load + Send + Sync>;
 
-/// Tells how many watch events are waiting.
+/// Tells what waits in the watch pool.
 #[derive(Clone, Default)]
-pub struct Backlog(Arc<OnceLock<Depth>>);
+pub struct Backlog(Arc<OnceLock<Gauge>>);
 
 impl Backlog {
-    pub fn of(&self, chore: &ChoreName) -> usize {
-        self.0.get().map_or(0, |depth| depth(chore))
+    pub fn of(&self, chore: &ChoreName) -> Load {
+        self.0.get().map(|load| load(chore)).unwrap_or_default()
     }
 }
 
@@ -54,7 +55,7 @@ impl Pools {
     pub fn open_watch_pool<T: Work>(&self) -> Workers<T> {
         let workers = Workers::new("watch", self.size.workers, self.size.max_memory);
         let counted = workers.clone();
-        self.backlog.0.get_or_init(|| Box::new(move |chore| counted.depth(chore)));
+        self.backlog.0.get_or_init(|| Box::new(move |chore| counted.load(chore)));
         workers
     }
 }

@@ -4,11 +4,26 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use self::shares::Shares;
+use crate::chore::status::Load;
+use crate::meter::Meter;
+
+mod shares;
+
+/// After a burst, a lane gets one retry this often, and two more for each that succeeds.
+const RETRY_EVERY: Duration = Duration::from_millis(200);
+const RETRY_BURST: Duration = RETRY_EVERY.saturating_mul(100);
+
 pub type Key = Arc<str>;
 
 pub trait Work: Send + Sized + 'static {
     /// An idle item has nothing to do by itself, but may bring one that waits or runs up to date.
     fn is_idle(&self) -> bool {
+        false
+    }
+
+    /// Whether it comes back because it has failed.
+    fn is_retry(&self) -> bool {
         false
     }
 
@@ -44,13 +59,22 @@ pub struct Queue<T> {
     lanes: HashMap<Key, Lane<T>>,
     /// The chores with a ready key, in the order in which they are served.
     rotation: VecDeque<Key>,
+    /// Of the items that are not retries.
     pauses: BTreeSet<(Instant, Place)>,
-    running_per_lane: usize,
+    /// The chores that have a retry pausing.
+    retrying: BTreeSet<Key>,
+    shares: Shares,
+    /// The time that it was last told.
+    now: Option<Instant>,
 }
 
 struct Lane<T> {
     lines: HashMap<Key, Line<T>>,
-    ready: VecDeque<Key>,
+    /// Each with when it became ready.
+    ready: VecDeque<(Key, Option<Instant>)>,
+    /// By the end of their pause. They go only as fast as `retry_rate` lets them.
+    retries: BTreeSet<(Instant, Key)>,
+    retry_rate: Meter,
     running: usize,
     /// The items that wait, less those that are pausing.
     depth: usize,
@@ -64,26 +88,50 @@ struct Line<T> {
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     Ready,
-    Running,
+    Running { is_retry: bool },
     Pausing(Instant),
 }
 
 impl<T: Work> Queue<T> {
-    pub fn new(running_per_lane: usize) -> Self {
-        Self { lanes: HashMap::new(), rotation: VecDeque::new(), pauses: BTreeSet::new(), running_per_lane }
+    /// For a pool of `size` workers, of which one chore may have `per_lane`.
+    pub fn new(size: usize, per_lane: usize) -> Self {
+        Self {
+            lanes: HashMap::new(),
+            rotation: VecDeque::new(),
+            pauses: BTreeSet::new(),
+            retrying: BTreeSet::new(),
+            shares: Shares::new(size, per_lane),
+            now: None,
+        }
+    }
+
+    /// Tells it the time, which ends the pauses that are over.
+    pub fn advance(&mut self, now: Instant) {
+        self.now = Some(now);
+        while let Some((_, place)) = self.pauses.first().filter(|(end, _)| *end <= now) {
+            self.resume(place.clone());
+        }
+        while let Some((_, place)) = self.next_retry(now).filter(|(time, _)| *time <= now) {
+            if let Some(lane) = self.lanes.get_mut(&place.0) {
+                lane.retry_rate.charge(now, RETRY_EVERY);
+            }
+            self.resume(place);
+        }
     }
 
     pub fn push(&mut self, chore: &str, key: Key, item: T) {
         let Some(item) = self.merge(chore, &key, item) else { return };
         // A running item may come back, and must then still hear of this one.
         let line = self.lanes.get(chore).and_then(|lane| lane.lines.get(&key));
-        if line.is_none_or(|line| line.state != State::Running) && item.is_idle() {
+        if line.is_none_or(|line| !matches!(line.state, State::Running { .. })) && item.is_idle() {
             return;
         }
         let chore = self.lanes.get_key_value(chore).map_or_else(|| chore.into(), |(known, _)| known.clone());
         let lane = self.lanes.entry(chore.clone()).or_insert_with(|| Lane {
             lines: HashMap::new(),
             ready: VecDeque::new(),
+            retries: BTreeSet::new(),
+            retry_rate: Meter::default(),
             running: 0,
             depth: 0,
         });
@@ -115,19 +163,18 @@ impl<T: Work> Queue<T> {
     }
 
     pub fn take(&mut self, now: Instant) -> Option<Taken<T>> {
-        while let Some((_, place)) = self.pauses.first().filter(|(end, _)| *end <= now) {
-            self.resume(place.clone());
-        }
+        self.advance(now);
         let index = self.next_lane()?;
         let chore = self.rotation.remove(index)?;
         let lane = self.lanes.get_mut(&chore)?;
-        let key = lane.ready.pop_front()?;
+        let (key, _) = lane.ready.pop_front()?;
         if !lane.ready.is_empty() {
             self.rotation.push_back(chore.clone());
         }
         let line = lane.lines.get_mut(&key)?;
         let item = line.items.pop_front()?;
-        line.state = State::Running;
+        line.state = State::Running { is_retry: item.is_retry() };
+        self.shares.start((chore.clone(), key.clone()), now);
         lane.running += 1;
         lane.depth -= 1;
         Some(Taken { place: (chore, key), item, others_wait: !line.items.is_empty() })
@@ -138,6 +185,11 @@ impl<T: Work> Queue<T> {
         let Some(lane) = self.lanes.get_mut(&place.0) else { return };
         let Some(line) = lane.lines.get_mut(&place.1) else { return };
         lane.running -= 1;
+        self.shares.finish(&place);
+        // Once the cause is mended, the retries that were held back soon go at full speed.
+        if let (None, State::Running { is_retry: true }, Some(now)) = (&again, line.state, self.now) {
+            lane.retry_rate.refund(now, 2 * RETRY_EVERY);
+        }
         match again {
             None if line.items.is_empty() => {
                 lane.lines.remove(&place.1);
@@ -147,10 +199,15 @@ impl<T: Work> Queue<T> {
             }
             None => self.make_ready(place),
             Some((item, end)) => {
+                if item.is_retry() {
+                    lane.retries.insert((end, place.1.clone()));
+                    self.retrying.insert(place.0.clone());
+                } else {
+                    self.pauses.insert((end, place.clone()));
+                }
                 let behind = std::mem::replace(&mut line.items, [item].into());
                 line.state = State::Pausing(end);
                 lane.depth -= behind.len();
-                self.pauses.insert((end, place.clone()));
                 behind.into_iter().for_each(|item| self.push(&place.0, place.1.clone(), item));
             }
         }
@@ -158,8 +215,10 @@ impl<T: Work> Queue<T> {
 
     /// Ends every pause in a chore's lane.
     pub fn resume_all(&mut self, chore: &str) {
+        let Some((chore, lane)) = self.lanes.get_key_value(chore) else { return };
+        let pausing = self.pauses.iter().map(|(_, place)| place.clone()).filter(|place| place.0 == *chore);
         let places: Vec<Place> =
-            self.pauses.iter().filter(|(_, place)| &*place.0 == chore).map(|(_, place)| place.clone()).collect();
+            pausing.chain(lane.retries.iter().map(|(_, key)| (chore.clone(), key.clone()))).collect();
         places.into_iter().for_each(|place| self.resume(place));
     }
 
@@ -168,18 +227,41 @@ impl<T: Work> Queue<T> {
         self.lanes.get(chore).map_or(0, |lane| lane.depth)
     }
 
+    pub fn load(&self, chore: &str, now: Instant) -> Load {
+        let Some(lane) = self.lanes.get(chore) else { return Load::default() };
+        let ready_since = lane.ready.front().and_then(|(_, since)| *since);
+        let is_rationed = lane.retry_rate.debt(now) + 2 * RETRY_EVERY > RETRY_BURST;
+        Load {
+            waiting: self.depth(chore),
+            longest_wait: ready_since.map_or(Duration::ZERO, |since| now.saturating_duration_since(since)),
+            held_retries: lane.retries.iter().take_while(|(end, _)| is_rationed && *end <= now).count(),
+        }
+    }
+
     pub fn can_take(&self) -> bool {
         self.next_lane().is_some()
     }
 
-    pub fn next_resume(&self) -> Option<Instant> {
-        self.pauses.first().map(|(end, _)| *end)
+    /// When time alone will next let an item go.
+    pub fn next_wake(&self) -> Option<Instant> {
+        let now = self.now?;
+        let opening = self.shares.opens_at().filter(|time| *time > now && !self.rotation.is_empty());
+        let ends = [self.pauses.first().map(|(end, _)| *end), self.next_retry(now).map(|(time, _)| time), opening];
+        ends.into_iter().flatten().min()
+    }
+
+    fn next_retry(&self, now: Instant) -> Option<(Instant, Place)> {
+        let first = |chore: &Key| {
+            let lane = self.lanes.get(chore)?;
+            let (end, key) = lane.retries.first()?;
+            Some(((now + lane.retry_rate.wait(now, RETRY_BURST)).max(*end), (chore.clone(), key.clone())))
+        };
+        self.retrying.iter().filter_map(first).min()
     }
 
     fn next_lane(&self) -> Option<usize> {
-        self.rotation
-            .iter()
-            .position(|chore| self.lanes.get(chore).is_some_and(|lane| lane.running < self.running_per_lane))
+        let most = Some(self.shares.most_running(self.lanes.len(), self.now?)).filter(|most| *most > 0)?;
+        self.rotation.iter().position(|chore| self.lanes.get(chore).is_some_and(|lane| lane.running < most))
     }
 
     fn resume(&mut self, place: Place) {
@@ -187,6 +269,9 @@ impl<T: Work> Queue<T> {
         if let Some(State::Pausing(end)) = lane.lines.get(&place.1).map(|line| line.state) {
             lane.depth += 1;
             self.pauses.remove(&(end, place.clone()));
+            if lane.retries.remove(&(end, place.1.clone())) && lane.retries.is_empty() {
+                self.retrying.remove(&place.0);
+            }
             self.make_ready(place);
         }
     }
@@ -198,7 +283,7 @@ impl<T: Work> Queue<T> {
             if lane.ready.is_empty() {
                 self.rotation.push_back(chore);
             }
-            lane.ready.push_back(key);
+            lane.ready.push_back((key, self.now));
         }
     }
 }

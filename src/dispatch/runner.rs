@@ -10,6 +10,7 @@ use parking_lot::RwLock;
 use serde_json::Value;
 
 use super::Job;
+use super::memory::{Class, MemoryPool};
 use crate::backend::{self, Backend};
 use crate::chore::{ChoreName, EventType};
 use crate::cluster::watch::Cache;
@@ -19,7 +20,7 @@ use crate::json::{self, JsonText};
 use crate::masker::Masker;
 use crate::run::event::Event;
 use crate::run::recording::Recording;
-use crate::run::{Deadline, ObjectRef, RunError, RunRecord, RunStatus, Verdict, diff};
+use crate::run::{Deadline, Deleted, ObjectRef, RunError, RunRecord, RunStatus, Verdict, diff};
 use crate::script;
 
 pub struct Finished {
@@ -27,6 +28,15 @@ pub struct Finished {
     /// What an admission script returned, with no secret masked. `Null` for other runs.
     pub value: Value,
     pub recording: Option<Recording>,
+    /// By this run and its earlier attempts.
+    pub deleted: Deleted,
+}
+
+impl Finished {
+    /// For a job whose script never ran.
+    pub fn unrun(job: &Job, record: RunRecord) -> Self {
+        Self { record, value: Value::Null, recording: None, deleted: job.deleted.clone() }
+    }
 }
 
 #[derive(Clone)]
@@ -35,12 +45,14 @@ pub struct Runner {
     policy: Policy,
     /// Makes every run a dry run.
     pub dry_run: bool,
+    /// Bounds the memory of all runs together.
+    pub memory: Option<MemoryPool>,
     caches: Arc<RwLock<HashMap<ChoreName, Vec<Arc<Cache>>>>>,
 }
 
 impl Runner {
     pub fn new(backend: Backend, policy: Policy) -> Self {
-        Self { backend, policy, dry_run: false, caches: Arc::default() }
+        Self { backend, policy, dry_run: false, memory: None, caches: Arc::default() }
     }
 
     /// Sets what the chore's `.cached()` handles read.
@@ -54,25 +66,30 @@ impl Runner {
 
     /// Runs on a thread of its own, for callers that have no workers.
     pub async fn run_once(&self, job: Job) -> Finished {
-        let (this, mut record) = (self.clone(), self.blank_record(&job));
+        let (this, mut record, unrun) = (self.clone(), self.blank_record(&job), job.clone());
         let (sender, done) = tokio::sync::oneshot::channel();
-        let spawned =
-            script::thread("run", job.chore.spec.limits.memory).spawn(move || _ = sender.send(this.run(&job)));
+        let spawned = script::thread("run", job.chore.spec.limits.memory)
+            .spawn(move || _ = sender.send(this.run(&job, job.start_deadline())));
         done.await.unwrap_or_else(|_| {
             let why = spawned.err().map_or_else(|| "it ended unexpectedly".into(), |error| error.to_string());
             record.status = RunStatus::Failed;
             record.error = Some(Fault::unavailable(format!("the script's thread failed: {why}")).into());
-            Finished { record, value: Value::Null, recording: None }
+            Finished::unrun(&unrun, record)
         })
     }
 
     /// Blocks, and needs a thread from `script::thread`.
-    pub fn run(&self, job: &Job) -> Finished {
+    pub fn run(&self, job: &Job, deadline: Deadline) -> Finished {
         let (spec, started) = (&job.chore.spec, Instant::now());
         let mut record = self.blank_record(job);
-        let deadline = Deadline::after(spec.limits.timeout, job.deadline);
-        let guard = Rc::new(RefCell::new(self.guard(job, deadline, record.dry_run)));
-        let terms = script::Terms { memory: spec.limits.memory, deadline, dry_run: record.dry_run };
+        let guard = Rc::new(RefCell::new(self.guard(job, &deadline, record.dry_run)));
+        let shared_memory = self.lease(job, &deadline);
+        let terms = script::Terms {
+            memory: spec.limits.memory,
+            shared_memory,
+            deadline: deadline.clone(),
+            dry_run: record.dry_run,
+        };
         let outcome = deadline
             .check()
             .map_err(RunError::from)
@@ -103,30 +120,49 @@ impl Runner {
         record.status = if record.error.is_some() { RunStatus::Failed } else { RunStatus::Succeeded };
         record.logs = report.logs;
         record.changes = report.changes;
+        (record.unchanged_writes, record.unchanged) = (report.unchanged_writes, report.unchanged);
         record.truncated = report.truncated;
         record.requeue_after_ms = report.requeue_after.map(|after| after.as_millis() as u64);
         record.duration_ms = started.elapsed().as_millis() as u64;
         let is_recorded = job.record || record.error.is_some();
         let recording = is_recorded.then(|| guard.take_recording(record.started_at, &spec.params, &job.event));
-        Finished { record, value, recording }
+        Finished { record, value, recording, deleted: guard.deleted() }
+    }
+
+    fn lease(&self, job: &Job, deadline: &Deadline) -> Option<Rc<dyn script::SharedMemory>> {
+        let class = match job.event.kind {
+            EventType::Cron | EventType::Startup => Class::Scheduled,
+            kind if kind.is_admission() => Class::Admission,
+            _ => Class::Other,
+        };
+        Some(Rc::new(self.memory.as_ref()?.lease(&job.id, job.name(), class, deadline)))
     }
 
     /// This is the one place where a dry run differs from a real one.
-    pub fn guard(&self, job: &Job, deadline: Deadline, dry_run: bool) -> Guard {
+    pub fn guard(&self, job: &Job, deadline: &Deadline, dry_run: bool) -> Guard {
         let spec = &job.chore.spec;
+        let provenance = &self.backend.provenance;
+        let writer = match (&job.event.subject, job.event.observed) {
+            (Some(subject), Some(observed)) => {
+                provenance.writer(&spec.name, job.origin.clone(), (&subject.namespace, &subject.name, observed.at))
+            }
+            _ => provenance.writer(&spec.name, job.origin.clone(), &job.id),
+        };
         let terms = backend::Terms {
-            deadline,
+            deadline: deadline.clone(),
             fence: job.fence.clone(),
             caches: self.caches.read().get(&spec.name).cloned().unwrap_or_default(),
-            origin: job.origin.clone(),
+            writer,
             replayed_times: job.clock.clone(),
         };
         let end = if dry_run { self.backend.plan(spec, terms) } else { self.backend.live(spec, terms) };
         let terms = guard::Terms {
             run_id: job.id.clone(),
             clock: self.backend.clock.clone(),
-            deadline,
+            deadline: deadline.clone(),
             fence: job.fence.clone(),
+            deleted: job.deleted.clone(),
+            list_unchanged: job.list_unchanged,
             record_all: job.record,
             rights_advice: job.rights_advice,
         };
@@ -160,6 +196,8 @@ impl Runner {
             error: None,
             logs: Vec::new(),
             changes: Vec::new(),
+            unchanged_writes: 0,
+            unchanged: Vec::new(),
             verdict: None,
             requeue_after_ms: None,
             truncated: false,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
@@ -12,9 +13,13 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::Histogram;
 
 use crate::chore::{ChoreName, EventType};
+use crate::meter::Meter;
 use crate::run::{RunRecord, RunStatus};
 
 const BUCKET_SECONDS: [f64; 9] = [0.005, 0.025, 0.1, 0.5, 2.0, 10.0, 30.0, 120.0, 600.0];
+/// After a burst, a chore that keeps failing gets one line this often.
+const FAILURE_LINE_EVERY: Duration = Duration::from_secs(5);
+const FAILURE_LINE_BURST: u32 = 50;
 
 /// The labels are chore names and fixed words, so their number is bounded.
 #[derive(Debug, Default)]
@@ -26,11 +31,21 @@ struct ChoreStats {
     durations: Histogram,
     last_success: Option<i64>,
     loops: u64,
+    failure_lines: Meter,
+    /// Since the last line about a failure.
+    unlogged: u64,
 }
 
 impl Default for ChoreStats {
     fn default() -> Self {
-        Self { runs: HashMap::new(), durations: Histogram::new(BUCKET_SECONDS), last_success: None, loops: 0 }
+        Self {
+            runs: HashMap::new(),
+            durations: Histogram::new(BUCKET_SECONDS),
+            last_success: None,
+            loops: 0,
+            failure_lines: Meter::default(),
+            unlogged: 0,
+        }
     }
 }
 
@@ -51,6 +66,18 @@ impl Stats {
 
     pub fn count_loop(&self, chore: &ChoreName) {
         self.0.lock().entry(chore.clone()).or_default().loops += 1;
+    }
+
+    /// `None` if the chore has had too many lines about failures. Otherwise, how many were left out since the last.
+    pub fn may_log_failure(&self, chore: &ChoreName) -> Option<u64> {
+        let (mut all, now) = (self.0.lock(), Instant::now());
+        let stats = all.entry(chore.clone()).or_default();
+        if stats.failure_lines.debt(now) >= FAILURE_LINE_BURST * FAILURE_LINE_EVERY {
+            stats.unlogged += 1;
+            return None;
+        }
+        stats.failure_lines.charge(now, FAILURE_LINE_EVERY);
+        Some(std::mem::take(&mut stats.unlogged))
     }
 
     pub fn retain(&self, keep: impl Fn(&ChoreName) -> bool) {
@@ -90,7 +117,7 @@ impl Collector for Stats {
 }
 
 /// A watch or admission run that succeeds and changes nothing is too common for the normal log.
-pub(super) fn log(record: &RunRecord) {
+pub(super) fn log(record: &RunRecord, stats: &Stats) {
     let (chore, run, event) = (record.chore.as_str(), record.id.as_str(), record.event.as_str());
     let namespace = record.object.as_ref().and_then(|object| object.namespace.as_deref());
     let name = record.object.as_ref().map(|object| object.name.as_str());
@@ -100,7 +127,10 @@ pub(super) fn log(record: &RunRecord) {
     let is_denial = record.verdict.as_ref().is_some_and(|verdict| !verdict.allowed);
     match (&record.error, &record.reason) {
         (Some(error), _) => {
-            tracing::warn!(chore, run, event, namespace, name, caller, attempt = record.attempt, %error, "run failed")
+            let allowed = if name.is_some() { stats.may_log_failure(&record.chore) } else { Some(0) };
+            let Some(unlogged) = allowed else { return };
+            let (attempt, unlogged) = (record.attempt, (unlogged > 0).then_some(unlogged));
+            tracing::warn!(chore, run, event, namespace, name, caller, attempt, unlogged, %error, "run failed")
         }
         (None, Some(reason)) => tracing::warn!(chore, run, event, reason, "run skipped"),
         _ if is_denial => tracing::info!(chore, run, event, namespace, name, caller, dry_run, ms, "request denied"),

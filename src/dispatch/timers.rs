@@ -11,11 +11,10 @@ use tokio::time::Instant;
 /// Timers run on the monotonic clock, so a long sleep would miss a step of the wall clock.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 
-/// Waits until the wall clock shows `time`.
-pub async fn until(time: Timestamp) {
-    while let Ok(left) = Duration::try_from(Timestamp::now().duration_until(time)) {
-        tokio::time::sleep(left.min(LONGEST_SLEEP)).await;
-    }
+/// Sleeps until the wall clock should show `time`, or until it is worth looking at that again.
+pub async fn toward(time: Timestamp) {
+    let left = Duration::try_from(Timestamp::now().duration_until(time)).unwrap_or_default();
+    tokio::time::sleep(left.min(LONGEST_SLEEP)).await;
 }
 
 /// At most one timer for each key. Any thread may set them, and one task waits for them.

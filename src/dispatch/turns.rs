@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -19,12 +20,24 @@ struct Line {
     turn: Arc<tokio::sync::Mutex<()>>,
     /// When the turn was last taken.
     taken_at: Mutex<Timestamp>,
+    is_pausing: AtomicBool,
     requests: Arc<Semaphore>,
 }
 
 /// The right to the one cron, startup or HTTP run that a chore may have at a time.
 pub struct Turn {
     _held: OwnedMutexGuard<()>,
+    line: Arc<Line>,
+}
+
+impl Turn {
+    /// Keeps the turn through the pause between two attempts.
+    pub async fn through<T>(&self, pause: impl Future<Output = T>) -> T {
+        self.line.is_pausing.store(true, Ordering::Relaxed);
+        let outcome = pause.await;
+        self.line.is_pausing.store(false, Ordering::Relaxed);
+        outcome
+    }
 }
 
 impl Turns {
@@ -42,6 +55,10 @@ impl Turns {
         }
     }
 
+    pub(super) fn is_pausing(&self, chore: &ChoreName) -> bool {
+        self.line(chore).is_pausing.load(Ordering::Relaxed)
+    }
+
     /// `None` if too many requested runs of the chore are running or waiting.
     pub(super) fn admit_request(&self, chore: &ChoreName) -> Option<OwnedSemaphorePermit> {
         self.line(chore).requests.clone().try_acquire_owned().ok()
@@ -56,6 +73,7 @@ impl Turns {
         let new = || Line {
             turn: Arc::default(),
             taken_at: Mutex::new(Timestamp::MIN),
+            is_pausing: AtomicBool::new(false),
             requests: Arc::new(Semaphore::new(MAX_REQUESTED)),
         };
         self.0.lock().entry(chore.clone()).or_insert_with(|| Arc::new(new())).clone()
@@ -63,8 +81,8 @@ impl Turns {
 }
 
 impl Line {
-    fn hand_out(&self, held: OwnedMutexGuard<()>) -> Turn {
+    fn hand_out(self: &Arc<Self>, held: OwnedMutexGuard<()>) -> Turn {
         *self.taken_at.lock() = Timestamp::now();
-        Turn { _held: held }
+        Turn { _held: held, line: self.clone() }
     }
 }

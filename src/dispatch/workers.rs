@@ -8,6 +8,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::queue::{Key, Merge, Queue, Taken, Work};
 use crate::chore::ChoreName;
+use crate::chore::status::Load;
 use crate::script;
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(45);
@@ -16,7 +17,6 @@ pub struct Workers<T>(Arc<Shared<T>>);
 
 struct Shared<T> {
     name: &'static str,
-    most_threads: usize,
     max_memory: u64,
     state: Mutex<State<T>>,
     work_arrived: Condvar,
@@ -24,9 +24,10 @@ struct Shared<T> {
 
 struct State<T> {
     queue: Queue<T>,
-    threads: usize,
     /// The threads that aren't running an item, including those that are just starting or waking.
     free: usize,
+    /// When a thread that is watching the time will wake.
+    alarm: Option<Instant>,
 }
 
 impl<T> Clone for Workers<T> {
@@ -36,43 +37,47 @@ impl<T> Clone for Workers<T> {
 }
 
 impl<T: Work> Workers<T> {
-    /// One chore can take all but a fifth of the threads.
-    pub fn new(name: &'static str, most_threads: usize, max_memory: u64) -> Self {
-        let queue = Queue::new((most_threads - most_threads.div_ceil(5)).max(1));
-        let state = Mutex::new(State { queue, threads: 0, free: 0 });
-        Self(Arc::new(Shared { name, most_threads, max_memory, state, work_arrived: Condvar::new() }))
+    /// One chore can have all but a fifth of `size`. The queue says when a thread may start beyond it.
+    pub fn new(name: &'static str, size: usize, max_memory: u64) -> Self {
+        let queue = Queue::new(size, (size - size.div_ceil(5)).max(1));
+        let state = Mutex::new(State { queue, free: 0, alarm: None });
+        Self(Arc::new(Shared { name, max_memory, state, work_arrived: Condvar::new() }))
     }
 
-    pub fn push(&self, chore: &ChoreName, key: Key, item: T) {
-        self.change(|queue| queue.push(chore.as_str(), key, item));
+    /// The pool is fair between lanes. A lane is usually a chore.
+    pub fn push(&self, lane: &str, key: Key, item: T) {
+        self.change(|queue| queue.push(lane, key, item));
     }
 
     pub fn resume_all(&self, chore: &ChoreName) {
         self.change(|queue| queue.resume_all(chore.as_str()));
     }
 
-    pub fn depth(&self, chore: &ChoreName) -> usize {
-        self.0.state.lock().queue.depth(chore.as_str())
+    pub fn load(&self, chore: &ChoreName) -> Load {
+        self.0.state.lock().queue.load(chore.as_str(), Instant::now())
     }
 
     fn change(&self, apply: impl FnOnce(&mut Queue<T>)) {
         let mut state = self.0.state.lock();
+        state.queue.advance(Instant::now());
         apply(&mut state.queue);
-        if state.queue.can_take() {
-            self.call_a_thread(&mut state);
-        }
+        self.call_a_thread_if_needed(&mut state);
     }
 
     /// A thread that takes an item calls the next, so one call is enough for any amount of work.
-    fn call_a_thread(&self, state: &mut State<T>) {
+    fn call_a_thread_if_needed(&self, state: &mut State<T>) {
+        let is_unwatched = |wake: Instant| state.alarm.is_none_or(|alarm| wake < alarm);
+        if !state.queue.can_take() && !state.queue.next_wake().is_some_and(is_unwatched) {
+            return;
+        }
         if state.free > 0 {
             self.0.work_arrived.notify_one();
-        } else if state.threads < self.0.most_threads {
-            let this = self.clone();
-            match script::thread(self.0.name, self.0.max_memory).spawn(move || this.serve()) {
-                Ok(_) => (state.threads, state.free) = (state.threads + 1, state.free + 1),
-                Err(error) => tracing::error!("can't start a worker thread, so runs must wait: {error}"),
-            }
+            return;
+        }
+        let this = self.clone();
+        match script::thread(self.0.name, self.0.max_memory).spawn(move || this.serve()) {
+            Ok(_) => state.free += 1,
+            Err(error) => tracing::error!("can't start a worker thread, so runs must wait: {error}"),
         }
     }
 
@@ -83,28 +88,29 @@ impl<T: Work> Workers<T> {
             let now = Instant::now();
             if let Some(Taken { place, item, others_wait }) = state.queue.take(now) {
                 state.free -= 1;
-                // Someone has to watch the time for pausing items while this thread is busy.
-                if state.queue.can_take() || state.queue.next_resume().is_some() {
-                    self.call_a_thread(&mut state);
-                }
+                self.call_a_thread_if_needed(&mut state);
                 let again =
                     MutexGuard::unlocked(&mut state, || catch_unwind(AssertUnwindSafe(|| item.run(others_wait))));
                 let now = Instant::now();
+                state.queue.advance(now);
                 state.queue.finish(place, again.ok().flatten().map(|(item, pause)| (item, now + pause)));
                 state.free += 1;
                 idle_until = now + IDLE_LIFETIME;
                 continue;
             }
-            let resume = state.queue.next_resume();
+            let wake = state.queue.next_wake();
             if now >= idle_until {
-                if resume.is_none() || state.free > 1 {
-                    (state.threads, state.free) = (state.threads - 1, state.free - 1);
+                if wake.is_none() || state.free > 1 {
+                    state.free -= 1;
                     self.0.work_arrived.notify_one();
                     return;
                 }
                 idle_until = now + IDLE_LIFETIME;
             }
-            self.0.work_arrived.wait_until(&mut state, resume.map_or(idle_until, |resume| resume.min(idle_until)));
+            let until = wake.map_or(idle_until, |wake| wake.min(idle_until));
+            state.alarm = state.alarm.into_iter().chain([until]).min();
+            self.0.work_arrived.wait_until(&mut state, until);
+            state.alarm.take_if(|alarm| *alarm == until);
         }
     }
 }

@@ -25,6 +25,8 @@ pub struct List {
     pub options: ListOptions,
     /// `None` for the first page.
     pub continues: Option<ListId>,
+    /// The pages need not all show the same moment, so the list can outlast the server's snapshot.
+    pub may_resume: bool,
 }
 
 /// A list that has more pages. The host keeps its place until the last page, an error or `CloseList`.
@@ -36,6 +38,8 @@ pub struct Page {
     /// May be empty though more pages follow, and may be whole objects though only metadata was asked for.
     pub items: Vec<Arc<Object>>,
     pub next: Option<ListId>,
+    /// The memory that it takes. That is none for objects which a cache holds anyway.
+    pub bytes: usize,
 }
 
 /// Asks what an object is, ahead of a write or a delete.

@@ -1,33 +1,73 @@
 //! The chore's durable store. `Null` stands for no key, both ways.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// A change is a `Lock`, and then either an `Unlock` or a `Swap` that succeeds.
+use crate::kubernetes::Cursor;
+
+/// A change that depends on the old value is a `Lock`, and then either an `Unlock` or a `Swap` that succeeds.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum StateCall {
     /// `State`.
     Get {
         key: String,
     },
-    /// `StateEntries`.
-    List {
-        prefix: String,
-    },
+    /// `StatePage`.
+    List(StateList),
     /// `State`. Other writers in this daemon then wait, which spares them conflicts. Safety rests on `Swap` alone.
     Lock {
         key: String,
     },
-    /// `Swapped`.
-    Swap(StateSwap),
+    /// `Stored` or `Overtaken`.
+    Swap {
+        change: StateChange,
+        /// From the reply that gave the old value. The swap happens only if it still holds.
+        version: Option<String>,
+    },
+    /// `Stored`. The keys must lie in one shard. The host fills in their old values, whatever those are.
+    Put(Vec<StateChange>),
     Unlock,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct StateSwap {
+pub struct StateChange {
     pub key: String,
     pub old: Value,
     pub new: Value,
-    /// From the reply that gave `old`. The swap happens only if it still holds.
-    pub version: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StateList {
+    pub prefix: String,
+    /// `None` for the first page.
+    pub continues: Option<Cursor>,
+    /// The pages need not all show the same moment.
+    pub may_resume: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StatePage {
+    /// Keys, with their values as JSON text.
+    pub entries: BTreeMap<String, String>,
+    /// What is wrong with each entry that was left out.
+    pub damage: Vec<String>,
+    pub next: Option<Cursor>,
+}
+
+impl StateCall {
+    /// What it sets out to write.
+    pub fn writes(&self) -> &[StateChange] {
+        match self {
+            Self::Swap { change, .. } => std::slice::from_ref(change),
+            Self::Put(changes) => changes,
+            Self::Get { .. } | Self::List(_) | Self::Lock { .. } | Self::Unlock => &[],
+        }
+    }
+
+    /// Once it has been answered: those of its writes that made a difference.
+    pub fn changes(&self) -> impl Iterator<Item = &StateChange> {
+        self.writes().iter().filter(|change| change.old != change.new)
+    }
 }

@@ -56,6 +56,8 @@ pub struct Written {
     pub name: String,
     /// The run's record takes this, so a script gets none.
     pub diff: Vec<FieldChange>,
+    /// False only if the object is known to have been as the write would have it.
+    pub changed: bool,
     /// It was planned on top of an earlier planned write, so the server couldn't check it.
     pub unverified: bool,
 }
@@ -101,6 +103,19 @@ impl WriteBody {
         match self {
             Self::Create(object) | Self::Replace(object) | Self::Apply(object) => Some(object),
             Self::Merge { .. } | Self::JsonPatch { .. } => None,
+        }
+    }
+
+    /// Makes the write fail with a conflict unless the object has this version.
+    pub fn require_version(&mut self, version: &Value) {
+        match self {
+            Self::JsonPatch { operations, .. } => {
+                let operation = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version});
+                operations.as_array_mut().into_iter().for_each(|operations| operations.push(operation.clone()));
+            }
+            Self::Create(body) | Self::Replace(body) | Self::Apply(body) | Self::Merge { patch: body, .. } => {
+                json_patch::merge(body, &json!({"metadata": {"resourceVersion": version}}));
+            }
         }
     }
 

@@ -44,7 +44,9 @@ impl Layer for Authorise {
             Effect::State(call) => state::check(call)?,
             Effect::SetMetric(metric) => metric.check()?,
             Effect::CloseList(_) | Effect::RemoveMetric { .. } | Effect::Note(_) | Effect::Now | Effect::Mask(_) => {}
-            Effect::Discover(_) | Effect::Look(_) => return Err(Fault::denied("only the host may ask this")),
+            Effect::Discover(_) | Effect::Look(_) | Effect::Try(_) => {
+                return Err(Fault::denied("only the host may ask this"));
+            }
         }
         next.handle(effect)
     }

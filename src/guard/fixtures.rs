@@ -89,7 +89,7 @@ pub fn get(resource: &str, name: &str) -> Effect {
 }
 
 pub fn list(resource: &str) -> Effect {
-    Effect::List(List { target: target(resource), options: ListOptions::default(), continues: None })
+    Effect::List(List { target: target(resource), options: ListOptions::default(), continues: None, may_resume: false })
 }
 
 pub fn patch(resource: &str, name: &str, patch: Value) -> Effect {
@@ -110,7 +110,7 @@ pub fn at_home(mut effect: Effect) -> Effect {
 }
 
 pub fn swap(key: &str, new: Value) -> Effect {
-    Effect::State(StateCall::Swap(StateSwap { key: key.into(), old: Value::Null, new, version: None }))
+    Effect::State(StateCall::Swap { change: StateChange { key: key.into(), old: Value::Null, new }, version: None })
 }
 
 pub fn http(method: &str, url: &str) -> Effect {
@@ -146,11 +146,17 @@ pub fn stored(value: Value) -> Before {
 }
 
 pub fn page<const N: usize>(items: [Value; N]) -> Reply {
-    Reply::Page(Page { items: items.map(object).into(), next: None })
+    Reply::Page(Page { items: items.map(object).into(), next: None, bytes: 0 })
 }
 
 pub fn written(value: Value) -> Reply {
-    Reply::Written(Written { object: value.to_string().into(), name: "a".into(), diff: Vec::new(), unverified: false })
+    Reply::Written(Written {
+        object: value.to_string().into(),
+        name: "a".into(),
+        diff: Vec::new(),
+        changed: true,
+        unverified: false,
+    })
 }
 
 pub fn http_reply(status: u16, sent: bool) -> Reply {

@@ -60,12 +60,16 @@ impl Layer for Inspect {
 }
 
 impl Inspect {
-    pub fn new(grants: Rc<Grants>, event: &Event) -> Self {
-        let mut held = Held::default();
+    pub fn new(grants: Rc<Grants>, event: &Event, memory_limit: u64) -> Self {
+        let mut held = Held::new(memory_limit);
         if let Some((subject, json)) = event.stored_object() {
             held.keep(subject.key(), json.clone());
         }
         Self { grants, held }
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.held.bytes()
     }
 
     fn look(&mut self, target: &Target, verb: Verb, name: &str, next: &mut dyn Handler) -> Result<Before, Fault> {

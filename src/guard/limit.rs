@@ -1,11 +1,19 @@
-//! Ends a run at its deadline or at its limit of writes or deletes, and lets only the leader change anything.
+//! Ends a run at its deadline or at a limit on what it changes, and lets only the leader change anything.
 
+use serde_json::Value;
+
+use self::rewrites::Rewrites;
 use super::Layer;
 use crate::chore::Limits;
 use crate::cluster::lease::Fence;
-use crate::effect::{Effect, Handler, Reply, StateCall};
-use crate::fault::{ErrorKind, Fault};
-use crate::run::Deadline;
+use crate::effect::{Effect, Handler, Reply, StateCall, Write};
+use crate::fault::{Cause, ErrorKind, Fault};
+use crate::kubernetes::lean::decode_lean;
+use crate::run::{Deadline, Deleted};
+
+mod rewrites;
+#[cfg(test)]
+mod tests;
 
 pub struct Limit {
     limits: Limits,
@@ -13,6 +21,10 @@ pub struct Limit {
     fence: Fence,
     writes: u64,
     deletes: u64,
+    /// By earlier attempts. To delete one of those again costs nothing, since a retry has to be able to repeat itself.
+    deleted_before: Deleted,
+    deleted: Deleted,
+    rewrites: Rewrites,
     /// The fault that ended the run. Every later call gets it too.
     ended_by: Option<Fault>,
 }
@@ -26,107 +38,116 @@ impl Layer for Limit {
         if let Some(fault) = &self.ended_by {
             return Err(fault.clone());
         }
-        let reply = self.admit(effect).and_then(|()| next.handle(effect));
-        match (&reply, effect) {
-            (Err(fault), _) if fault.kind.is_fatal() => self.ended_by = Some(fault.clone()),
-            // All the attempts of one `update` count as one write.
-            (Err(fault), Effect::Write(write)) if fault.kind == ErrorKind::Conflict && write.options.will_retry => {
-                self.writes -= 1;
-            }
-            _ => {}
-        }
+        let reply = self.within_limits(effect, next);
+        self.ended_by = reply.as_ref().err().filter(|fault| fault.kind.is_fatal()).cloned();
         reply
     }
 }
 
 impl Limit {
-    pub fn new(limits: Limits, deadline: Deadline, fence: Fence) -> Self {
-        Self { limits, deadline, fence, writes: 0, deletes: 0, ended_by: None }
+    pub fn new(limits: Limits, deadline: Deadline, fence: Fence, deleted_before: Deleted) -> Self {
+        Self {
+            limits,
+            deadline,
+            fence,
+            writes: 0,
+            deletes: deleted_before.len() as u64,
+            deleted_before,
+            deleted: Deleted::new(),
+            rewrites: Rewrites::new(limits.state_bytes),
+            ended_by: None,
+        }
     }
 
-    fn admit(&mut self, effect: &Effect) -> Result<(), Fault> {
+    /// By this attempt and the earlier ones.
+    pub fn deleted(&self) -> Deleted {
+        &self.deleted_before | &self.deleted
+    }
+
+    fn within_limits(&mut self, effect: &mut Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
         self.deadline.check()?;
         if effect.is_change() {
             self.fence.check()?;
         }
-        let is_delete = match effect {
-            Effect::Write(_) => false,
-            Effect::Delete(_) => true,
-            Effect::Http(call) if !call.is_read() => call.method == "DELETE",
-            _ => return Ok(()),
+        match effect {
+            Effect::Write(write) if self.writes >= self.limits.writes => self.write_if_unchanged(write, next),
+            Effect::Write(write) => {
+                let will_retry = write.options.will_retry;
+                let reply = next.handle(effect);
+                let is_free = match &reply {
+                    Ok(Reply::Written(written)) => !written.changed,
+                    // All the attempts of one `update` count as one write.
+                    Err(fault) => fault.kind == ErrorKind::Conflict && will_retry,
+                    Ok(_) => false,
+                };
+                self.writes += u64::from(!is_free);
+                reply
+            }
+            Effect::Delete(delete) => {
+                let uid = delete.before.value()["metadata"]["uid"].as_str().unwrap_or_default();
+                self.delete(format!("{} {uid}", delete.target.key(&delete.object.name)), effect, next)
+            }
+            Effect::Http(call) if call.method == "DELETE" => self.delete(call.url.to_string(), effect, next),
+            Effect::Http(call) if !call.is_read() => {
+                self.spend_write()?;
+                next.handle(effect)
+            }
+            Effect::State(_) => self.rewrites.handle(effect, next),
+            _ => next.handle(effect),
+        }
+    }
+
+    /// With no write left, one that would change nothing may still go. A dry run finds that out.
+    fn write_if_unchanged(&self, write: &Write, next: &mut dyn Handler) -> Result<Reply, Fault> {
+        let tried = match next.handle(&mut Effect::Try(write.clone())) {
+            Ok(Reply::Written(written)) if !written.changed => decode_lean(&written.object)?,
+            Err(fault) if fault.kind.is_fatal() || fault.kind == ErrorKind::Unavailable => return Err(fault),
+            _ => return Err(self.too_many_writes()),
         };
-        if is_delete {
-            spend("deletes", &mut self.deletes, self.limits.deletes)?;
+        // Otherwise a change by someone else in between would turn it into a real one.
+        let mut write = write.clone();
+        if let version @ Value::String(_) = &tried["metadata"]["resourceVersion"] {
+            write.body.require_version(version);
         }
-        spend("writes", &mut self.writes, self.limits.writes)
+        next.handle(&mut Effect::Write(write))
+    }
+
+    fn delete(&mut self, target: String, effect: &mut Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
+        let is_new = !self.deleted_before.contains(&target);
+        if is_new && self.deletes >= self.limits.deletes {
+            let counting = match self.deleted_before.len() {
+                0 => String::new(),
+                count => format!(", counting the {count} of its earlier attempts"),
+            };
+            return Err(reached(format!("tried more than {} deletes{counting}", self.limits.deletes), "deletes"));
+        }
+        self.spend_write()?;
+        self.deletes += u64::from(is_new);
+        let reply = next.handle(effect);
+        let may_have_deleted = match &reply {
+            Ok(reply) => !matches!(reply, Reply::AlreadyGone),
+            Err(fault) => fault.cause == Some(Cause::MayHaveApplied) || matches!(effect, Effect::Http(_)),
+        };
+        if may_have_deleted {
+            self.deleted.insert(target);
+        }
+        reply
+    }
+
+    fn spend_write(&mut self) -> Result<(), Fault> {
+        if self.writes >= self.limits.writes {
+            return Err(self.too_many_writes());
+        }
+        self.writes += 1;
+        Ok(())
+    }
+
+    fn too_many_writes(&self) -> Fault {
+        reached(format!("tried more than {} writes", self.limits.writes), "writes")
     }
 }
 
-fn spend(what: &str, spent: &mut u64, limit: u64) -> Result<(), Fault> {
-    if *spent == limit {
-        let message = format!("the run tried more than {limit} {what}: if that is intended, raise `limits.{what}`");
-        return Err(Fault::new(ErrorKind::LimitExceeded, message));
-    }
-    *spent += 1;
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::{Duration, Instant};
-
-    use serde_json::json;
-
-    use super::*;
-    use crate::guard::fixtures::*;
-
-    const HOUR: Duration = Duration::from_secs(3600);
-
-    fn limit(writes: u64, deletes: u64) -> Limit {
-        Limit::new(Limits { writes, deletes, ..Limits::default() }, Deadline::after(HOUR, None), Fence::open())
-    }
-
-    fn kinds<const N: usize>(mut limit: Limit, effects: [Effect; N]) -> [String; N] {
-        effects.map(|mut effect| kind(limit.handle(&mut effect, &mut Next::replying(Reply::Done))))
-    }
-
-    #[test]
-    fn reads_and_state_are_free_and_each_kind_of_delete_counts_twice() {
-        let free = [get("pods", "a"), http("GET", "https://a.example"), swap("key", json!(1))];
-        assert_eq!(kinds(limit(0, 0), free), ["ok"; 3]);
-        for removal in [delete("pods", "a"), http("DELETE", "https://a.example")] {
-            assert_eq!(kinds(limit(9, 1), [removal.clone(), removal.clone()]), ["ok", "LimitExceeded"]);
-            assert_eq!(kinds(limit(1, 9), [removal, patch("pods", "a", json!({}))]), ["ok", "LimitExceeded"]);
-        }
-    }
-
-    #[test]
-    fn after_a_limit_only_notes_and_clean_up_pass() {
-        let effects = [delete("pods", "a"), get("pods", "a"), log("bye"), Effect::State(StateCall::Unlock)];
-        assert_eq!(kinds(limit(9, 0), effects), ["LimitExceeded", "LimitExceeded", "ok", "ok"]);
-    }
-
-    #[test]
-    fn only_a_conflict_that_is_tried_again_is_not_counted() {
-        for (will_retry, second) in [(true, "Conflict"), (false, "LimitExceeded")] {
-            let (mut limit, mut effect) = (limit(1, 0), patch("pods", "a", json!({})));
-            let Effect::Write(write) = &mut effect else { unreachable!() };
-            write.options.will_retry = will_retry;
-            let mut next = Next::new(|_| Err(Fault::new(ErrorKind::Conflict, "")));
-            assert_eq!([(); 2].map(|()| kind(limit.handle(&mut effect, &mut next))), ["Conflict", second]);
-        }
-    }
-
-    #[test]
-    fn a_former_leader_may_read_but_change_nothing() {
-        let limit = Limit { fence: Fence::until(Instant::now()), ..limit(9, 9) };
-        let effects = [get("pods", "a"), delete("pods", "a"), swap("key", json!(1)), http("POST", "https://a.example")];
-        assert_eq!(kinds(limit, effects), ["ok", "Unavailable", "Unavailable", "Unavailable"]);
-    }
-
-    #[test]
-    fn no_call_starts_after_the_deadline() {
-        let limit = Limit { deadline: Deadline::after(HOUR, Some(Instant::now())), ..limit(9, 9) };
-        assert_eq!(kinds(limit, [get("pods", "a")]), ["Timeout"]);
-    }
+fn reached(deed: String, limit: &str) -> Fault {
+    let message = format!("the run {deed}: if that is intended, raise `limits.{limit}`");
+    Fault::new(ErrorKind::LimitExceeded, message).because(Cause::ChangeLimit)
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Layer;
-use crate::effect::{Before, Effect, Handler, HttpCall, Note, Reply, SECRET_HEADERS, StateCall, Target};
+use crate::effect::{Before, Effect, Handler, HttpCall, Note, Reply, SECRET_HEADERS, Target};
 use crate::fault::Fault;
 use crate::masker::Masker;
 use crate::run::event::Event;
@@ -26,7 +26,7 @@ impl Layer for Mask {
                     self.masker.string(text);
                 }
             }
-            Effect::State(StateCall::Swap(swap)) if self.is_secret(&swap.key, &swap.new) => {
+            Effect::State(call) if call.writes().iter().any(|change| self.is_secret(&change.key, &change.new)) => {
                 return Err(Fault::denied(
                     "state is kept in ConfigMaps, so it must not hold a Secret's value: store its sha256() instead",
                 ));
@@ -142,7 +142,7 @@ mod tests {
 
     #[test]
     fn state_that_holds_a_secret_goes_no_further() {
-        let (mut mask, mut next) = (Mask::new(&added("secrets", secret())), Next::replying(Reply::Swapped(true)));
+        let (mut mask, mut next) = (Mask::new(&added("secrets", secret())), Next::replying(Reply::Stored { bytes: 0 }));
         for (key, value) in [("key", json!({"a": PASSWORD})), (PASSWORD, json!(1))] {
             assert_eq!(kind(mask.handle(&mut swap(key, value), &mut next)), "Denied");
         }

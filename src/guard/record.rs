@@ -3,12 +3,9 @@
 use serde_json::Value;
 
 use self::recorder::Recorder;
-pub use self::report::Report;
-use self::report::ReportBuilder;
+pub use self::report::{Report, ReportBuilder};
 use super::Layer;
-use crate::chore::ChoreName;
-use crate::clock::Clock;
-use crate::effect::{Delete, Effect, Handler, HttpBody, Reply, StateCall, StateSwap, Write, WriteBody};
+use crate::effect::{Delete, Effect, Handler, HttpBody, Reply, StateChange, Write, WriteBody};
 use crate::fault::{Cause, Fault};
 use crate::run::event::Event;
 use crate::run::{Change, HttpChange, ObjectChange, ObjectRef, STATE_RESOURCE, diff};
@@ -24,8 +21,7 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn new(chore: &ChoreName, run_id: String, clock: Clock, event: &Event, record_all: bool) -> Self {
-        let report = ReportBuilder::new(chore.clone(), run_id, clock, event.kind.is_admission());
+    pub fn new(report: ReportBuilder, event: &Event, record_all: bool) -> Self {
         Self { report, recorder: Recorder::new(event, record_all) }
     }
 }
@@ -34,18 +30,27 @@ impl Layer for Record {
     fn handle(&mut self, effect: &mut Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
         let mut reply = next.handle(effect);
         self.recorder.observe(effect, &reply);
-        if let Effect::Note(note) = effect {
-            self.report.add_note(note);
-        } else if let Some(change) = change(effect, &mut reply) {
-            self.report.add_change(change);
+        let uncertain = matches!(&reply, Err(fault) if fault.cause == Some(Cause::MayHaveApplied));
+        let is_unchanged = matches!(&reply, Ok(Reply::Written(written)) if !written.changed);
+        match effect {
+            Effect::Note(note) => self.report.add_note(note),
+            Effect::State(call) if uncertain || matches!(reply, Ok(Reply::Stored { .. })) => {
+                for change in call.changes() {
+                    self.report.add_change(Change::Object(ObjectChange { uncertain, ..state_change(change) }));
+                }
+            }
+            _ => match change(effect, &mut reply, uncertain) {
+                Some(change) if is_unchanged => self.report.add_unchanged(change),
+                Some(change) => self.report.add_change(change),
+                None => {}
+            },
         }
         reply
     }
 }
 
-/// How the record shows an effect, if it changed anything or may have.
-fn change(effect: &Effect, reply: &mut Result<Reply, Fault>) -> Option<Change> {
-    let uncertain = matches!(reply, Err(fault) if fault.cause == Some(Cause::MayHaveApplied));
+/// How the record shows a write or a delete, if it was carried out or may have been.
+fn change(effect: &Effect, reply: &mut Result<Reply, Fault>, uncertain: bool) -> Option<Change> {
     let change = match (effect, reply) {
         (Effect::Http(call), reply) if !call.is_read() => {
             let status = match reply {
@@ -71,10 +76,8 @@ fn change(effect: &Effect, reply: &mut Result<Reply, Fault>) -> Option<Change> {
         (Effect::Delete(delete), Ok(Reply::Deleted { unverified })) => {
             ObjectChange { unverified: *unverified, ..deletion(delete) }
         }
-        (Effect::State(StateCall::Swap(swap)), Ok(Reply::Swapped(true))) => state_change(swap),
         (Effect::Write(write), _) if uncertain => predicted(write),
         (Effect::Delete(delete), _) if uncertain => deletion(delete),
-        (Effect::State(StateCall::Swap(swap)), _) if uncertain => state_change(swap),
         _ => return None,
     };
     Some(Change::Object(ObjectChange { uncertain, ..change }))
@@ -90,7 +93,7 @@ fn deletion(delete: &Delete) -> ObjectChange {
     ObjectChange::new(delete.removal.label(), delete.target.object_ref(&delete.object.name), diff)
 }
 
-fn state_change(StateSwap { key, old, new, .. }: &StateSwap) -> ObjectChange {
+fn state_change(StateChange { key, old, new }: &StateChange) -> ObjectChange {
     let object =
         ObjectRef { cluster: String::new(), resource: STATE_RESOURCE.into(), namespace: None, name: key.clone() };
     ObjectChange::new(if new.is_null() { "remove" } else { "set" }, object, diff::values("value", old, new))

@@ -19,6 +19,15 @@ pub struct ListOptions {
     pub metadata_only: bool,
 }
 
+/// Where a list goes on.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Cursor {
+    /// The server's. Empty for the first page.
+    pub token: String,
+    /// How many objects to ask for.
+    pub limit: usize,
+}
+
 impl ListOptions {
     /// Narrows the list to the objects of one name.
     pub fn named(mut self, name: &str) -> Self {

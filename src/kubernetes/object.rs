@@ -68,6 +68,14 @@ impl Object {
         Ok(Self::new(json, head.metadata))
     }
 
+    /// The same, but an item that can at least be named is no failure of the list or the watch that it came in.
+    pub fn from_named_item(item: &str, api: &Api, metadata_only: bool) -> Result<Result<Self, Unreadable>, Fault> {
+        match Self::from_item(item, api, metadata_only) {
+            Ok(object) => Ok(Ok(object)),
+            Err(fault) => Unreadable::of(item.as_bytes()).map(Err).ok_or(fault),
+        }
+    }
+
     fn new(json: Bytes, fields: KeyFields) -> Self {
         Self {
             json,
@@ -122,6 +130,33 @@ impl<'de> Deserialize<'de> for Object {
     }
 }
 
+/// An object that is well-formed JSON, and can't be parsed all the same.
+#[derive(Debug, Clone)]
+pub struct Unreadable {
+    pub namespace: Option<String>,
+    pub name: String,
+    pub resource_version: Option<String>,
+}
+
+impl Unreadable {
+    /// `None` if the text is not even JSON with a name.
+    pub fn of(json: &[u8]) -> Option<Self> {
+        let metadata = parts::fields(decode_fields(json).ok()?.get("metadata")?)?;
+        let text = |field: &str| serde_json::from_str::<String>(metadata.get(field)?).ok();
+        Some(Self { namespace: text("namespace"), name: text("name")?, resource_version: text("resourceVersion") })
+    }
+}
+
+impl From<Unreadable> for Fault {
+    fn from(Unreadable { namespace, name, .. }: Unreadable) -> Self {
+        let place = namespace.map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        Self::invalid(format!(
+            "the object `{place}{name}` can't be read, as it is nested over 127 levels deep or has a malformed field: \
+             mend or delete it"
+        ))
+    }
+}
+
 /// The text of each field of an answer.
 pub fn decode_fields(json: &[u8]) -> Result<BTreeMap<&str, &str>, Fault> {
     str::from_utf8(json).ok().and_then(parts::fields).ok_or_else(unexpected)
@@ -133,6 +168,8 @@ pub fn unexpected() -> Fault {
 
 /// Parses an answer. The error leaves out serde's message, which can quote a Secret.
 pub fn decode<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Fault> {
-    json::parse(json)
-        .map_err(|error| Fault::unavailable(format!("{} (column {})", unexpected().message, error.column())))
+    json::parse(json).map_err(|error| match Unreadable::of(json) {
+        Some(object) => object.into(),
+        None => Fault::unavailable(format!("{} (column {})", unexpected().message, error.column())),
+    })
 }

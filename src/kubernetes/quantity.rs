@@ -140,6 +140,16 @@ impl Ord for Quantity {
     }
 }
 
+/// An amount of bytes, such as `64Mi`.
+pub fn parse_bytes(text: &str) -> Option<u64> {
+    u64::try_from(text.parse::<Quantity>().ok()?.to_int()).ok()
+}
+
+/// For messages.
+pub fn format_bytes(bytes: u64) -> String {
+    if bytes.is_multiple_of(1 << 20) { format!("{}Mi", bytes >> 20) } else { format!("{bytes} bytes") }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

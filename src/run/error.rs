@@ -31,6 +31,13 @@ pub struct Frame {
     pub line: Option<u32>,
 }
 
+impl RunError {
+    /// Whether the run ended at a limit on what it may change, and so is not to be tried again.
+    pub fn is_at_change_limit(&self) -> bool {
+        self.cause == Some(Cause::ChangeLimit)
+    }
+}
+
 impl From<Fault> for RunError {
     fn from(fault: Fault) -> Self {
         let Fault { kind, message, cause, .. } = fault;

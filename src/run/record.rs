@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use crate::chore::{ChoreName, EventType};
+use crate::clock::is_ahead;
 use crate::json::{JsonText, given, json_size};
 use crate::run::RunError;
 
@@ -62,6 +63,12 @@ pub struct RunRecord {
     pub error: Option<RunError>,
     pub logs: Vec<LogLine>,
     pub changes: Vec<Change>,
+    /// How many writes were sent and changed nothing. `changes` leaves them out.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unchanged_writes: u64,
+    /// Those writes, each with the number of changes before it. Only a test keeps them.
+    #[serde(skip)]
+    pub unchanged: Vec<(usize, Change)>,
     /// On admission runs that reached one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verdict: Option<Verdict>,
@@ -77,6 +84,11 @@ pub struct RunRecord {
 }
 
 impl RunRecord {
+    /// Sorts runs from the oldest to the newest. One that is dated after `now` began before the clock was set back.
+    pub fn recency(&self, now: Timestamp) -> (bool, Timestamp) {
+        (!is_ahead(self.started_at, now), self.started_at)
+    }
+
     /// About how many bytes it takes.
     pub fn size(&self) -> usize {
         let logs: usize = self.logs.iter().map(LogLine::size).sum();
@@ -115,7 +127,11 @@ impl RunRecord {
     }
 }
 
-const CHANGE_BYTES: usize = 160;
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+pub const CHANGE_BYTES: usize = 160;
 
 fn spend(room: &mut usize, bytes: usize) -> bool {
     room.checked_sub(bytes).map(|left| *room = left).is_some()

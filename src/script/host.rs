@@ -10,9 +10,10 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use crate::effect::{
-    Delete, Effect, Get, Handler, HttpCall, HttpReply, List, Metric, Note, Page, Reply, StateCall, Target, Write,
-    WriteBody, WriteOptions, wrong_reply,
+    Delete, Effect, Get, Handler, HttpCall, HttpReply, List, Metric, Note, Page, Reply, StateCall, StateChange,
+    StateList, StatePage, Target, Write, WriteBody, WriteOptions, wrong_reply,
 };
+use crate::encoding::shard_of;
 use crate::fault::Fault;
 use crate::kubernetes::Object;
 use crate::run::{Deadline, LogLevel};
@@ -38,6 +39,10 @@ impl Host {
             ));
         }
         self.handler.borrow_mut().handle(&mut effect)
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.handler.borrow().held_bytes()
     }
 
     pub fn get(&self, target: &Target, name: &str) -> Result<Option<Arc<Object>>, Fault> {
@@ -82,11 +87,23 @@ impl Host {
         Ok(value)
     }
 
-    /// Each key that starts with `prefix`, with its value as JSON text.
-    pub fn state_entries(&self, prefix: &str) -> Result<BTreeMap<String, String>, Fault> {
-        let reply = self.send(Effect::State(StateCall::List { prefix: prefix.into() }))?;
-        let Reply::StateEntries(entries) = reply else { return Err(wrong_reply()) };
-        Ok(entries)
+    /// Stores each value, with one write for each shard. `Null` removes its key.
+    pub fn state_put(&self, entries: impl IntoIterator<Item = (String, Value)>) -> Result<(), Fault> {
+        let mut shards = BTreeMap::<u8, Vec<StateChange>>::new();
+        for (key, new) in entries {
+            shards.entry(shard_of(&key)).or_default().push(StateChange { key, old: Value::Null, new });
+        }
+        shards.into_values().try_for_each(|changes| self.send(Effect::State(StateCall::Put(changes))).map(drop))
+    }
+
+    /// Warns of each damaged entry that it leaves out.
+    pub fn state_page(&self, list: StateList) -> Result<StatePage, Fault> {
+        let reply = self.send(Effect::State(StateCall::List(list)))?;
+        let Reply::StatePage(mut page) = reply else { return Err(wrong_reply()) };
+        for damage in page.damage.drain(..) {
+            self.note(Note::Log { level: LogLevel::Warn, message: format!("left out: {damage}"), fields: Map::new() })?;
+        }
+        Ok(page)
     }
 
     pub fn set_metric(&self, metric: Metric) -> Result<(), Fault> {

@@ -12,10 +12,11 @@ use serde::ser::{self, Serialize, Serializer};
 use serde_json::Value;
 
 use super::api::time::Time;
-use super::error::{Throws, invalid};
+use super::error::{Throws, invalid, throw};
 use super::{limits, show};
 use crate::fault::Fault;
 use crate::json::JsonText;
+use crate::kubernetes::object::Unreadable;
 use crate::kubernetes::quantity::Quantity;
 use crate::{duration, json};
 
@@ -135,6 +136,14 @@ fn escaped_length(text: &str) -> usize {
 /// Reads JSON text straight into a script value.
 pub fn parse(text: &[u8]) -> Throws<Dynamic> {
     decoded(json::parse(text))
+}
+
+/// The same for a Kubernetes object, which its error names.
+pub fn parse_object(text: &[u8]) -> Throws<Dynamic> {
+    parse(text).map_err(|error| match (limits::reserve(0), Unreadable::of(text)) {
+        (Ok(()), Some(object)) => throw(&object.into()),
+        _ => error,
+    })
 }
 
 pub fn decode(value: &Value) -> Throws<Dynamic> {

@@ -6,8 +6,10 @@
 use std::cell::{Cell, RefCell};
 
 use super::error::{Throws, throw};
-use super::{memory, run};
+use super::memory::{self, Charge};
+use super::run;
 use crate::fault::{ErrorKind, Fault};
+use crate::kubernetes::quantity::format_bytes;
 
 pub const MAX_CALL_DEPTH: usize = 100;
 const TICKS_PER_LOOK: u32 = 32;
@@ -21,6 +23,17 @@ const STACK_PER_HEAP_BYTE: usize = 4;
 /// variable or host call gets a chance to throw an error that has one.
 const GRACE_OPERATIONS: u32 = 8;
 
+/// A run has this much memory without asking. Most need no more.
+const FIRST_GRANT: usize = 512 << 10;
+/// After a run that held this much, its memory goes back to the system.
+const LARGE_RUN: usize = 8 << 20;
+
+/// A run's part in the memory that all runs share.
+pub trait SharedMemory {
+    /// Blocks until the run may hold `bytes`. An error ends the run.
+    fn resize(&self, bytes: usize) -> Result<(), Fault>;
+}
+
 /// Why a run ended early.
 #[derive(Clone)]
 pub enum Stop {
@@ -30,6 +43,10 @@ pub enum Stop {
 
 thread_local! {
     static MEMORY: Cell<usize> = const { Cell::new(usize::MAX) };
+    /// How much of `MEMORY` the run may use before it has to ask again.
+    static GRANTED: Cell<usize> = const { Cell::new(usize::MAX) };
+    static WAS_LARGE: Cell<bool> = const { Cell::new(false) };
+    static HOSTS: Cell<Option<Charge>> = const { Cell::new(None) };
     static STACK_BASE: Cell<usize> = const { Cell::new(0) };
     static TICKS: Cell<u32> = const { Cell::new(0) };
     /// `Some` once the run has stopped.
@@ -46,11 +63,17 @@ pub fn thread(name: &str, max_memory: u64) -> std::thread::Builder {
 /// Does `work` within `max_memory`, and says whether anything stopped it.
 pub fn enforce<T>(max_memory: u64, work: impl FnOnce() -> T) -> (T, Option<Stop>) {
     MEMORY.set(max_memory.try_into().unwrap_or(usize::MAX));
+    GRANTED.set(FIRST_GRANT.min(memory()));
     STACK_BASE.set(stack_position());
     TICKS.set(0);
     memory::reset();
     let result = memory::counted(work);
     MEMORY.set(usize::MAX);
+    GRANTED.set(usize::MAX);
+    HOSTS.set(None);
+    if WAS_LARGE.take() {
+        memory::release_freed();
+    }
     GRACE.set(None);
     (result, STOP.take())
 }
@@ -60,9 +83,9 @@ pub fn memory() -> usize {
 }
 
 pub fn out_of_memory() -> Fault {
-    let (amount, unit) = if memory().is_multiple_of(1 << 20) { (memory() >> 20, "Mi") } else { (memory(), " bytes") };
+    let amount = format_bytes(memory() as u64);
     let advice = "go through large lists with `scan`, or raise `limits.memory`";
-    Fault::new(ErrorKind::MemoryLimit, format!("the script needs more than its {amount}{unit} of memory: {advice}"))
+    Fault::new(ErrorKind::MemoryLimit, format!("the script needs more than its {amount} of memory: {advice}"))
 }
 
 pub fn too_deep() -> Fault {
@@ -83,12 +106,41 @@ fn latch(reason: Stop, grace: u32) {
 
 /// Fails if the run has stopped, or if `bytes` more would take it over its memory.
 pub fn reserve(bytes: usize) -> Throws<()> {
-    if GRACE.get().is_none() && memory::held().saturating_add(bytes) <= memory() {
+    let needed = memory::held().saturating_add(bytes);
+    if GRACE.get().is_none() && (needed <= GRANTED.get() || ask_for(needed, 0)) {
         return Ok(());
     }
-    latch(Stop::Fault(out_of_memory()), 0);
     GRACE.set(Some(0));
     Err(throw(&Fault::new(ErrorKind::Script, "the run has ended")))
+}
+
+/// Counts what the host now holds for the run, in place of what it held before.
+pub fn charge_host(bytes: usize) {
+    HOSTS.set(Some(Charge::new(bytes)));
+}
+
+/// Gives up what the run has been granted and no longer uses.
+pub fn return_unused() {
+    if GRANTED.get() > FIRST_GRANT && memory::held() < GRANTED.get() / 2 && GRACE.get().is_none() {
+        ask_for(memory::held(), GRACE_OPERATIONS);
+    }
+}
+
+/// Returns false if that has ended the run. It asks for a little more, so that it need not ask often.
+#[cold]
+fn ask_for(needed: usize, grace: u32) -> bool {
+    WAS_LARGE.set(WAS_LARGE.get() || needed > LARGE_RUN);
+    if needed > memory() {
+        latch(Stop::Fault(out_of_memory()), grace);
+        return false;
+    }
+    let grant = (needed + FIRST_GRANT.max(needed / 16)).min(memory());
+    let refusal = memory::uncounted(|| run::current().shared_memory.as_ref()?.resize(grant).err());
+    match &*refusal {
+        None => GRANTED.set(grant),
+        Some(fault) => latch(Stop::Fault(fault.clone()), grace),
+    }
+    refusal.is_none()
 }
 
 /// For each round of a native loop or recursion.
@@ -103,8 +155,8 @@ pub fn allow_operation() -> bool {
         GRACE.set(Some(grace.saturating_sub(1)));
         return grace > 0;
     }
-    if memory::held() > memory() {
-        latch(Stop::Fault(out_of_memory()), GRACE_OPERATIONS);
+    if memory::held() > GRANTED.get() {
+        ask_for(memory::held(), GRACE_OPERATIONS);
     }
     look_now_and_then();
     true

@@ -71,6 +71,44 @@ pub fn reset() {
     HELD.set(0);
 }
 
+/// Puts memory that was allocated elsewhere on this thread's count, until it is dropped.
+pub struct Charge(isize);
+
+impl Charge {
+    pub fn new(bytes: usize) -> Self {
+        HELD.set(HELD.get().wrapping_add(bytes as isize));
+        Self(bytes as isize)
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        HELD.set(HELD.get().wrapping_sub(self.0));
+    }
+}
+
+/// Hands freed memory back to the system. glibc would keep each thread's peak, and those add up to more than all runs
+/// ever held at once.
+#[allow(unsafe_code, reason = "the system allocator has only a C interface")]
+pub fn release_freed() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and any thread may call it at any time.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+/// Keeps glibc from raising these two thresholds as it goes, up to 64 MiB of freed memory for each thread.
+#[allow(unsafe_code, reason = "the system allocator has only a C interface")]
+pub fn release_large_blocks_at_once() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and both are values that the manual allows.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
+    }
+}
+
 pub fn counted<T>(work: impl FnOnce() -> T) -> T {
     counting(true, work)
 }

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::error::{self, DATA_RACE_HINT, Thrown, Throws, throw};
 use super::host::Host;
-use super::limits::{self, Stop};
+use super::limits::{self, SharedMemory, Stop};
 use super::memory::{Uncounted, counted, uncounted};
 use super::variables::Variables;
 use super::{Program, engine, json};
@@ -30,10 +30,11 @@ pub struct Outcome {
 }
 
 /// What a script's side has to know of its run. All else is the handler's business.
-#[derive(Clone, Copy)]
 pub struct Terms {
     /// In bytes.
     pub memory: u64,
+    /// `None` if all runs together have no bound.
+    pub shared_memory: Option<Rc<dyn SharedMemory>>,
     pub deadline: Deadline,
     /// What `event.dryRun` says.
     pub dry_run: bool,
@@ -46,6 +47,7 @@ pub struct Run {
     pub params: Map<String, Value>,
     pub dry_run: bool,
     pub host: Host,
+    pub shared_memory: Option<Rc<dyn SharedMemory>>,
     pub variables: Variables,
     /// Those imported so far, by file name.
     pub libraries: RefCell<BTreeMap<String, Arc<Module>>>,
@@ -71,11 +73,14 @@ pub fn quiet_panics_in_runs() {
     }));
 }
 
-/// Sends effects. What that allocates belongs to the host, and doesn't count as the script's memory.
+/// Sends effects. What that allocates may outlive the run, so the run is charged only what the host says it holds.
 pub fn host<T>(call: impl FnOnce(&Host) -> Result<T, Fault>) -> Throws<Uncounted<T>> {
     limits::reserve(0)?;
+    limits::return_unused();
     let run = current();
-    uncounted(|| call(&run.host)).transpose().map_err(|fault| throw(&fault))
+    let answer = uncounted(|| call(&run.host));
+    limits::charge_host(run.host.held_bytes());
+    answer.transpose().map_err(|fault| throw(&fault))
 }
 
 /// A script's closure, which a retry loop calls from within [`host`].
@@ -124,6 +129,7 @@ pub fn run(
         params: params.clone(),
         dry_run: terms.dry_run,
         host: Host::new(handler, terms.deadline),
+        shared_memory: terms.shared_memory,
         variables: Variables::default(),
         libraries: RefCell::default(),
     });

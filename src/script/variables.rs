@@ -116,7 +116,7 @@ fn event(run: &Run) -> Throws<Map> {
         fields.insert("body".into(), json::decode(body)?);
     }
     if let Some(subject) = &event.subject {
-        let object = |text: Option<&bytes::Bytes>| text.map_or(Ok(Dynamic::UNIT), |text| json::parse(text));
+        let object = |text: Option<&bytes::Bytes>| text.map_or(Ok(Dynamic::UNIT), |text| json::parse_object(text));
         fields.extend(map_of([
             ("resource", subject.resource.to_string().into()),
             ("cluster", (&subject.cluster).into()),

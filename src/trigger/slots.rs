@@ -11,6 +11,7 @@ use serde_json::json;
 
 use crate::chore::ChoreName;
 use crate::chore::cron::Schedule;
+use crate::clock::is_ahead;
 use crate::cluster::lease::Fence;
 use crate::cluster::state::{StateStore, Store};
 use crate::duration::backoff;
@@ -63,20 +64,21 @@ pub(super) struct Slots {
 impl Slots {
     /// Whether this process has finished the slot, in this term or an earlier one.
     pub fn is_remembered(&self, slot: Timestamp) -> bool {
-        self.remembered.lock().get(&(self.chore.clone(), self.trigger.clone())).is_some_and(|newest| *newest >= slot)
+        let newest = self.remembered.lock().get(&(self.chore.clone(), self.trigger.clone())).copied();
+        newest.is_some_and(|newest| newest >= slot && !is_ahead(newest, Timestamp::now()))
     }
 
     pub fn remember(&self, finished: Timestamp) {
         self.remembered.lock().insert((self.chore.clone(), self.trigger.clone()), finished);
     }
 
-    /// `None` for a trigger that is new, or whose schedule is.
+    /// `None` for a trigger that is new, or whose schedule is, and for a time that has not come yet.
     pub async fn finished(&self) -> Result<Option<Timestamp>, Fault> {
         let Some(store) = &self.store else { return Ok(None) };
         Ok(self.progress(store.read(&self.trigger).await?.value))
     }
 
-    /// Never moves back, so even a deposed leader may do it, and spare its successor a repeat.
+    /// Moves back only from a time that a wrong clock gave, so even a deposed leader may do it, and spare its successor a repeat.
     pub async fn finish(&self, time: Timestamp) -> Result<(), Fault> {
         let Some(store) = &self.store else { return Ok(()) };
         let _turn = store.turn(&self.trigger).await;
@@ -98,7 +100,7 @@ impl Slots {
             let Err(fault) = store.put(&self.trigger, None, &self.fence).await else { return };
             tracing::warn!(trigger = self.trigger, "can't forget the cron slots of a trigger that is off: {fault}");
             tokio::time::sleep(backoff(Duration::from_secs(1), Duration::from_secs(60), failures)).await;
-            if is_back() || !self.fence.is_open() {
+            if is_back() || self.fence.is_over() {
                 return;
             }
         }
@@ -106,6 +108,7 @@ impl Slots {
 
     fn progress(&self, stored: Option<serde_json::Value>) -> Option<Timestamp> {
         let progress: Progress = serde_json::from_value(stored?).ok()?;
-        (progress.schedule == self.schedule).then_some(progress.finished)
+        (progress.schedule == self.schedule && !is_ahead(progress.finished, Timestamp::now()))
+            .then_some(progress.finished)
     }
 }

@@ -6,12 +6,16 @@
 //! | `decide` | The next step for an entry whose turn has come |
 //! | `driver` | Carries steps out |
 //! | `delivery` | An entry in the daemon's queue |
+//! | `stopped` | An entry whose run ended at a limit |
 
 use std::fmt;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use self::allowance::Share;
 use self::delivery::Delivery;
+use self::stopped::Stopped;
 use super::LiveTrigger;
 use crate::backend::provenance::Provenance;
 use crate::chore::{ChoreName, WatchTrigger};
@@ -20,8 +24,9 @@ use crate::cluster::watch::{Cache, Subscription, WatchEvent};
 use crate::dispatch::{Dispatcher, Timers, Workers};
 use crate::guard::OwnObjects;
 use crate::kubernetes::Object;
+use crate::meter::Meter;
 use crate::run::event::Observed;
-use crate::status::{StatusRegistry, Topic};
+use crate::status::Topic;
 
 mod allowance;
 mod decide;
@@ -29,11 +34,13 @@ mod delivery;
 mod driver;
 mod merge;
 mod pending;
+mod stopped;
 mod strays;
 #[cfg(test)]
 mod tests;
 
 pub use allowance::{Allowance, SNAPSHOTS};
+pub use decide::Outcome;
 pub use driver::{Driver, Prepared, Run};
 pub use pending::{Entry, Pending, Reason, Rules};
 pub(super) use strays::release_abandoned;
@@ -44,7 +51,6 @@ pub struct Watches {
     clusters: Clusters,
     provenance: Arc<Provenance>,
     own: Arc<OwnObjects>,
-    status: StatusRegistry,
     workers: Workers<Delivery>,
 }
 
@@ -56,7 +62,9 @@ pub struct Source {
     own: Arc<OwnObjects>,
     allowance: Arc<Allowance>,
     timers: Timers<Timer>,
-    status: StatusRegistry,
+    stopped: Stopped,
+    /// Paces the events of objects that multiply.
+    multiplying: Mutex<Meter>,
     workers: Workers<Delivery>,
     runtime: tokio::runtime::Handle,
 }
@@ -74,14 +82,8 @@ enum Timer {
 }
 
 impl Watches {
-    pub fn new(
-        dispatcher: &Dispatcher,
-        clusters: Clusters,
-        provenance: Arc<Provenance>,
-        own: Arc<OwnObjects>,
-        status: StatusRegistry,
-    ) -> Self {
-        Self { clusters, provenance, own, status, workers: dispatcher.open_watch_pool() }
+    pub fn new(dispatcher: &Dispatcher, clusters: Clusters, provenance: Arc<Provenance>, own: Arc<OwnObjects>) -> Self {
+        Self { clusters, provenance, own, workers: dispatcher.open_watch_pool() }
     }
 
     /// Subscribes at once, so that a watch which an edited trigger keeps is never without a subscriber.
@@ -108,7 +110,8 @@ impl Watches {
             own: self.own.clone(),
             allowance,
             timers: Timers::new(),
-            status: self.status.clone(),
+            stopped: Stopped::default(),
+            multiplying: Mutex::default(),
             workers: self.workers.clone(),
             runtime: tokio::runtime::Handle::current(),
         });
@@ -202,10 +205,20 @@ impl Source {
     }
 
     fn queue(self: &Arc<Self>, name: Name, entry: Entry, share: Option<Share>) {
+        if self.passes_stop(&name, &entry) {
+            self.push(name, entry, share);
+        }
+    }
+
+    fn push(self: &Arc<Self>, name: Name, entry: Entry, share: Option<Share>) {
         let Rules { chore, watch, .. } = &self.driver.rules;
         // The trigger is no part of the key: a chore's runs for one object are serial, whichever watch saw it.
         let key = watch.scope.resource.object_key(&watch.scope.cluster, name.namespace(), &name.name);
-        self.workers.push(chore, key.into(), Delivery { source: self.clone(), name, entry, share });
+        self.workers.push(
+            chore.as_str(),
+            key.into(),
+            Delivery { source: self.clone(), name, entry, share, past: None },
+        );
     }
 
     /// The object as the cache has it now.
@@ -218,7 +231,11 @@ impl Source {
     }
 
     fn notify(&self, topic: Topic, text: impl FnOnce(u64) -> String) {
-        self.status.notify(&self.driver.rules.chore, topic, text);
+        self.trigger.status.notify(&self.driver.rules.chore, topic, text);
+    }
+
+    fn forget_failure(&self, name: &Name) {
+        self.trigger.status.forget_object(&self.driver.rules.chore, &self.trigger.name, name.namespace(), &name.name);
     }
 }
 

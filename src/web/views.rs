@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::Context;
-use super::wire::{ChoreState, ChoreStatus, LoadedChore, RunLimits, Sandbox, TriggerStatus};
+use super::wire::{ChoreState, ChoreStatus, Health, LoadedChore, RunLimits, Sandbox, TriggerStatus};
 use crate::chore::permission::Permissions;
 use crate::chore::{AdmissionTrigger, ChoreName, ChoreSpec, Limits, TriggerKind, WatchTrigger};
 use crate::duration;
@@ -11,8 +11,6 @@ use crate::library::{Chore, Entry};
 
 const RECENT_RUNS: usize = 20;
 const COMING_SLOTS: usize = 5;
-/// From this many waiting events on, a chore counts as behind.
-const LARGE_BACKLOG: usize = 1000;
 
 /// `leaderless` says why no leader answered, when a follower does.
 pub fn chore_status(daemon: &Context, name: &ChoreName, entry: &Entry, leaderless: Option<&str>) -> ChoreStatus {
@@ -40,6 +38,7 @@ pub fn chore_status(daemon: &Context, name: &ChoreName, entry: &Entry, leaderles
             (ChoreState::Active, load_error.as_ref().map(stale))
         }
     };
+    let condition = entry.chore.as_ref().map(|chore| daemon.dispatcher.conditions().of(chore)).unwrap_or_default();
     let recent = daemon.dispatcher.history().list(Some(name.as_str()), None, RECENT_RUNS);
     ChoreStatus {
         name: name.to_string(),
@@ -48,7 +47,10 @@ pub fn chore_status(daemon: &Context, name: &ChoreName, entry: &Entry, leaderles
         reason,
         load_error,
         problems: entry.errors.iter().chain(&entry.warnings).cloned().collect(),
-        notices: notices(daemon, name),
+        notices: condition.notices.into_iter().map(|(_, text)| text).collect(),
+        health: if condition.failing.is_empty() { Health::Ok } else { Health::Failing },
+        failing: condition.failing,
+        failing_count: condition.failing_count,
         version: entry.chore.as_ref().map(|chore| chore.version.clone()),
         dry_run: daemon.dry_run || spec.is_some_and(|spec| spec.dry_run),
         triggers,
@@ -56,15 +58,6 @@ pub fn chore_status(daemon: &Context, name: &ChoreName, entry: &Entry, leaderles
         last_run: recent.first().map(|run| run.as_ref().into()),
         recent: recent.iter().map(|run| run.as_ref().into()).collect(),
     }
-}
-
-fn notices(daemon: &Context, chore: &ChoreName) -> Vec<String> {
-    let mut notices = daemon.status.notices(chore);
-    let backlog = daemon.dispatcher.backlog().of(chore);
-    if backlog >= LARGE_BACKLOG {
-        notices.push(format!("it is behind: {backlog} watch events are waiting"));
-    }
-    notices
 }
 
 pub fn loaded(chore: &Chore) -> LoadedChore {
@@ -80,8 +73,8 @@ pub fn loaded(chore: &Chore) -> LoadedChore {
 }
 
 pub fn sandbox(permissions: &Permissions, limits: Limits) -> Sandbox {
-    let Limits { timeout, memory, writes, deletes } = limits;
-    let limits = RunLimits { timeout: duration::format(timeout), memory_bytes: memory, writes, deletes };
+    let Limits { timeout, memory, writes, deletes, state_bytes } = limits;
+    let limits = RunLimits { timeout: duration::format(timeout), memory_bytes: memory, writes, deletes, state_bytes };
     Sandbox { permissions: serde_json::json!(permissions), limits }
 }
 

@@ -12,6 +12,7 @@ use crate::chore::EventType;
 use crate::chore::status::TriggerHealth;
 use crate::diagnostic::Diagnostic;
 use crate::run::{ObjectRef, RunError, RunRecord, RunStatus};
+use crate::status::Failure;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct List<T> {
@@ -52,6 +53,9 @@ pub struct DaemonStatus {
     pub adhoc: Option<Sandbox>,
     /// Load problems that belong to no one chore.
     pub problems: Vec<Diagnostic>,
+    /// Lines that this replica could not log, because nothing read its stderr.
+    #[serde(default)]
+    pub dropped_log_lines: u64,
     pub caller: String,
     pub may_eval: bool,
 }
@@ -71,6 +75,8 @@ pub struct RunLimits {
     pub memory_bytes: u64,
     pub writes: u64,
     pub deletes: u64,
+    #[serde(default)]
+    pub state_bytes: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -95,6 +101,14 @@ impl ChoreState {
     }
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Health {
+    #[default]
+    Ok,
+    Failing,
+}
+
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ChoreStatus {
@@ -109,6 +123,14 @@ pub struct ChoreStatus {
     pub problems: Vec<Diagnostic>,
     /// Trouble seen at run time, such as chores that trigger each other without end.
     pub notices: Vec<String>,
+    #[serde(default)]
+    pub health: Health,
+    /// The triggers and objects whose last real run failed, 20 at most.
+    #[serde(default)]
+    pub failing: Vec<Failure>,
+    /// How many there are in all.
+    #[serde(default)]
+    pub failing_count: usize,
     /// The version that runs: the last one that loaded.
     pub version: Option<String>,
     pub dry_run: bool,

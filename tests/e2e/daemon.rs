@@ -9,13 +9,17 @@ mod command;
 mod cron;
 mod finalizers;
 mod leader;
+mod limits;
+mod memory;
 mod outbound;
 mod permissions;
 mod plans;
 mod recovery;
 mod secrets;
+mod shares;
 mod state;
 mod stories;
+mod surroundings;
 mod watches;
 
 const ALL_VERBS: &str = "[get, list, create, update, patch, delete]";
@@ -89,6 +93,27 @@ fn await_results(daemon: &Daemon, chore: &str, expected: &[&str]) {
 #[track_caller]
 fn await_active(daemon: &Daemon, chore: &str) {
     eventually("the chore to be active", || daemon.chore(chore)["state"] == "active");
+}
+
+/// Waits until both the chore's status, in these words, and its metric say that it is impaired for `reason`.
+#[track_caller]
+fn await_impaired(daemon: &Daemon, chore: &str, reason: &str, words: &str) {
+    let series = format!("kubechore_chore_impaired{{chore=\"{chore}\",reason=\"{reason}\"}} 1");
+    eventually(&format!("the notice `{words}`"), || daemon.chore(chore)["notices"].to_string().contains(words));
+    eventually(&series, || daemon.api.get("/metrics").body.contains(&series));
+}
+
+/// How many of a chore's runs have ended with this status.
+fn run_count(daemon: &Daemon, chore: &str, status: &str) -> usize {
+    let (start, end) = (format!("kubechore_runs_total{{chore=\"{chore}\""), format!("status=\"{status}\"}} "));
+    let metrics = daemon.api.get("/metrics").body;
+    let counts = metrics.lines().filter(|line| line.starts_with(&start)).filter_map(|line| line.split_once(&end));
+    counts.map(|(_, count)| count.parse::<usize>().unwrap()).sum()
+}
+
+/// A statement that makes `text` a string of this many bytes.
+fn text_of(bytes: usize) -> String {
+    format!(r#"let text = ""; text.pad({bytes}, "x");"#)
 }
 
 /// Holds a script at a point of the test's choosing.

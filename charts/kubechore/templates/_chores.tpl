@@ -107,27 +107,27 @@ As in the daemon, a list param is spliced in, and text that is built on an empty
 {{- end }}
 
 {{/*
-The memory that the container may need: every run that can be under way at once at twice its limit, because
-a run is stopped only after the allocation that takes it past it. One more run leaves room for a live edit.
+The MiB that all runs may hold together. One run can have three quarters of it, so a chore at the ceiling fits.
+*/}}
+{{- define "kubechore.runMemory" -}}
+{{- $ceiling := include "kubechore.mebibytes" (dig "maxLimits" "memory" "256Mi" .Values.config) | int }}
+{{- $runs := max 128 (div (mul 3 $ceiling) 2) }}
+{{- $limit := include "kubechore.text" (dig "limits" "memory" "" .Values.resources) }}
+{{- if .Values.runMemory }}
+  {{- $runs = include "kubechore.mebibytes" .Values.runMemory }}
+{{- else if regexMatch `^[0-9.]+(|k|M|G|Ki|Mi|Gi)$` $limit }}
+  {{- $given := include "kubechore.mebibytes" $limit | int }}
+  {{- $runs = max 8 (min $given (max $runs (div (sub $given 256) 2))) }}
+{{- end }}
+{{- $runs }}
+{{- end }}
+
+{{/*
+The memory that the container may need. Runs count twice, because a run is stopped only after the allocation that
+takes it past its limit. The rest is for the daemon and its caches.
 */}}
 {{- define "kubechore.memory" -}}
-{{- $ceiling := include "kubechore.mebibytes" (dig "maxLimits" "memory" "256Mi" .Values.config) | int }}
-{{- $runs := $ceiling }}
-{{- $largest := dict "watch" 0 "admission" 0 "any" 0 }}
-{{- range $chore := include "kubechore.chores" . | fromJson }}
-  {{- $limit := include "kubechore.expand" (list (dig "limits" "memory" "64Mi" $chore) $chore.params) | fromJsonArray | first }}
-  {{- $each := min $ceiling (include "kubechore.mebibytes" $limit) }}
-  {{- $runs = add $runs $each }}
-  {{- $_ := set $largest "any" (max $largest.any $each) }}
-  {{- range $chore.triggers }}
-    {{- if .watch }}{{ $_ := set $largest "watch" (max $largest.watch $each) }}{{ end }}
-    {{- if or .validate .mutate }}{{ $_ := set $largest "admission" (max $largest.admission $each) }}{{ end }}
-  {{- end }}
-{{- end }}
-{{- if hasKey .Values.config "adhoc" }}
-  {{- $_ := set $largest "any" (max $largest.any (include "kubechore.mebibytes" (dig "adhoc" "limits" "memory" "64Mi" .Values.config))) }}
-{{- end }}
-{{- add 128 (mul 2 (add $runs (mul .Values.workers $largest.watch) (mul 8 $largest.admission) (mul 4 $largest.any))) }}Mi
+{{- add 256 (mul 2 (include "kubechore.runMemory" .)) }}Mi
 {{- end }}
 
 {{- define "kubechore.mebibytes" -}}

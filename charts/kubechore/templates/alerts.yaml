@@ -50,6 +50,12 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: The chore {{ $chore }} is part of an endless loop of triggers, and has been slowed.
+        - alert: KubechoreImpaired
+          expr: max by (namespace, chore, reason) (kubechore_chore_impaired{ {{- $here -}} }) == 1
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The chore {{ $chore }} is {{ "{{ $labels.reason }}" }}. `kubechore status {{ $chore }}` says why.
         - alert: KubechoreBacklog
           expr: max by (namespace, chore) (min_over_time(kubechore_queue_depth{ {{- $here -}} }[15m])) > 100
           for: 15m

@@ -57,6 +57,7 @@ spec:
             - --listen={{ .Values.listenAddress }}:8080
             - --advertise-url={{ $scheme }}://$(POD_IP):8080
             - --workers={{ .Values.workers }}
+            - --run-memory={{ include "kubechore.runMemory" . }}Mi
             - --log-format={{ .Values.logFormat }}
             {{- if .Values.dryRun }}
             - --dry-run

@@ -83,7 +83,7 @@ impl Delivery<'_> {
     }
 
     pub fn job(&self, event: Event) -> Job {
-        Job { dry_run: self.is_dry_run(), ..Job::new(self.chore.clone(), event) }
+        Job { dry_run: self.is_dry_run(), list_unchanged: true, ..Job::new(self.chore.clone(), event) }
     }
 
     pub async fn run(&self, mut job: Job) -> Result<Ended, String> {
@@ -92,7 +92,7 @@ impl Delivery<'_> {
         let watches = self.clusters.start_caches(&self.chore.spec, self.clients).await?;
         self.runner.set_caches(job.name(), watches.iter().map(|watch| watch.cache().clone()).collect());
         let finished = self.runner.run_once(job).await;
-        Ok(Ended { record: Arc::new(finished.record), value: finished.value })
+        Ok(Ended { record: Arc::new(finished.record), value: finished.value, deleted: finished.deleted })
     }
 
     /// For an event that is about no object.

@@ -9,12 +9,12 @@ use super::canned::CannedHttp;
 use super::clusters::TestClusters;
 use super::events::{Delivered, Delivery};
 use super::{draft, verify};
-use crate::backend::Backend;
+use crate::backend::{Backend, StateRate};
 use crate::clock::Clock;
 use crate::cluster::embedded::Embedded;
 use crate::cluster::lease::Fence;
 use crate::cluster::state::{StateStore, Store};
-use crate::cluster::{Cluster, Clusters};
+use crate::cluster::{Cluster, Clusters, Paging};
 use crate::config::test_file::{Case, Step};
 use crate::dispatch::Runner;
 use crate::duration;
@@ -54,6 +54,8 @@ impl Scene {
         backend.transport = http.clone();
         // In a cluster of its own, the store is out of reach of errors injected for ConfigMaps.
         backend.state = StateStore::new(Cluster::new("", Embedded::new(clock.clone()).client()), NAMESPACE);
+        // There is no etcd to spare.
+        backend.state_rate = Arc::new(StateRate::new(u64::MAX));
         let store = backend.state.script(&chore.spec.state_name);
         for (key, value) in defaults.state.iter().chain(&case.state) {
             let value = Some(value).filter(|value| !value.is_null());
@@ -115,8 +117,15 @@ impl Scene {
     }
 
     async fn state(&self) -> Result<Value, String> {
-        let mut entries = Map::new();
-        self.store.each("", |key, value| entries.extend([(key, value)])).await.map_err(|fault| fault.message)?;
-        Ok(entries.into())
+        let (mut entries, mut continues) = (Map::new(), None);
+        loop {
+            let page = self.store.page("", Paging::for_run(self.chore.spec.limits.memory, false), continues).await;
+            let page = page.map_err(|fault| fault.message)?;
+            entries.extend(page.entries.into_iter().flatten());
+            continues = page.next;
+            if continues.is_none() {
+                return Ok(entries.into());
+            }
+        }
     }
 }

@@ -111,27 +111,46 @@ fn verdict(expect: &Expect, run: &RunRecord) -> Option<String> {
     compare("verdict", &wanted, &actual).map(|diff| [diff].into_iter().chain(denial).collect())
 }
 
+/// A write that changed nothing is no change, but a test may list it all the same.
 fn changes(expected: &[ExpectedChange], run: &RunRecord) -> Option<String> {
-    let listed =
-        |change: &&Change| !matches!(change, Change::Object(change) if change.object.resource == STATE_RESOURCE);
-    let actual = run.changes.iter().filter(listed).enumerate().map(|(index, change)| {
-        let (mut actual, wanted) = (value(change), expected.get(index));
-        match (change, wanted) {
-            (Change::Http(_), _) => accept_url(&mut actual["url"], wanted.and_then(|wanted| wanted.url.as_ref())),
-            (Change::Object(change), _) => {
-                // Without this, a misspelt path would pass for a removed field.
-                let paths = wanted.into_iter().flat_map(|wanted| wanted.diff.iter().flat_map(Map::keys));
-                let unchanged = paths.map(|path| (path.clone(), json!("(no change at this path)")));
-                let changed = change.diff.iter().map(|field| (field.path.clone(), json!(field.new)));
-                actual["diff"] = unchanged.chain(changed).collect();
-                if wanted.is_some_and(|wanted| wanted.cluster.is_some()) {
-                    actual["cluster"] = json!(change.object.cluster);
-                }
+    let is_state =
+        |change: &Change| matches!(change, Change::Object(change) if change.object.resource == STATE_RESOURCE);
+    let mut unchanged = run.unchanged.iter().peekable();
+    let mut spare = expected.len().saturating_sub(run.changes.iter().filter(|change| !is_state(change)).count());
+    let mut actual = Vec::new();
+    for index in 0..=run.changes.len() {
+        while let Some((_, write)) = unchanged.next_if(|(before, _)| *before == index) {
+            let Some(wanted) = expected.get(actual.len()).filter(|_| spare > 0) else { continue };
+            let shown = comparable(write, Some(wanted));
+            if compare("", &value(wanted), &shown).is_none() {
+                actual.push(shown);
+                spare -= 1;
             }
         }
-        actual
-    });
-    compare("changes", &value(&expected), &actual.collect())
+        if let Some(change) = run.changes.get(index).filter(|change| !is_state(change)) {
+            actual.push(comparable(change, expected.get(actual.len())));
+        }
+    }
+    compare("changes", &value(&expected), &actual.into())
+}
+
+/// A change in the form that a test writes one.
+fn comparable(change: &Change, wanted: Option<&ExpectedChange>) -> Value {
+    let mut actual = value(change);
+    match (change, wanted) {
+        (Change::Http(_), _) => accept_url(&mut actual["url"], wanted.and_then(|wanted| wanted.url.as_ref())),
+        (Change::Object(change), _) => {
+            // Without this, a misspelt path would pass for a removed field.
+            let paths = wanted.into_iter().flat_map(|wanted| wanted.diff.iter().flat_map(Map::keys));
+            let unchanged = paths.map(|path| (path.clone(), json!("(no change at this path)")));
+            let changed = change.diff.iter().map(|field| (field.path.clone(), json!(field.new)));
+            actual["diff"] = unchanged.chain(changed).collect();
+            if wanted.is_some_and(|wanted| wanted.cluster.is_some()) {
+                actual["cluster"] = json!(change.object.cluster);
+            }
+        }
+    }
+    actual
 }
 
 fn requests(expected: &[ExpectedRequest], sent: &[Sent]) -> Option<String> {

@@ -9,9 +9,11 @@ use super::print_json;
 use super::text::{Table, finished, one_line, relative};
 use crate::cli::args::Output;
 use crate::run::RunStatus;
-use crate::web::wire::{ChoreDetail, ChoreState, ChoreStatus, DaemonStatus, List, RunSummary, TriggerStatus};
+use crate::status::Failure;
+use crate::web::wire::{ChoreDetail, ChoreState, ChoreStatus, DaemonStatus, Health, List, RunSummary, TriggerStatus};
 
 const RUNS_EXAMINED: usize = 100;
+const SHOWN_FAILURES: usize = 5;
 
 pub async fn list(daemon: &Connection, output: Output) -> anyhow::Result<ExitCode> {
     let chores: List<ChoreStatus> = daemon.get(&["chores"], &[]).await?;
@@ -23,6 +25,9 @@ pub async fn list(daemon: &Connection, output: Output) -> anyhow::Result<ExitCod
     for problem in &status.problems {
         anstream::eprintln!("warning: {}", one_line(&problem.to_string()));
     }
+    if status.dropped_log_lines > 0 {
+        anstream::eprintln!("warning: {} log lines were dropped, as nothing read them", status.dropped_log_lines);
+    }
     if chores.items.is_empty() {
         anstream::eprintln!("No chores are loaded. `kubechore new NAME` writes one.");
         return Ok(ExitCode::SUCCESS);
@@ -31,13 +36,14 @@ pub async fn list(daemon: &Connection, output: Output) -> anyhow::Result<ExitCod
     rows.extend(chores.items.iter().map(|chore| {
         let mut kinds: Vec<_> = chore.triggers.iter().map(|trigger| trigger.kind.as_str()).collect();
         kinds.dedup();
+        let failure = chore.failing.first().map(|failure| &failure.message);
         [
             chore.name.clone(),
             state(chore),
             if kinds.is_empty() { "-".into() } else { kinds.join(",") },
             chore.last_run.as_ref().map_or("-".into(), |run| outcome(run, status.time)),
             chore.next_run.map_or("-".into(), |slot| relative(slot, status.time)),
-            chore.reason.iter().chain(&chore.notices).next().cloned().unwrap_or_default(),
+            chore.reason.iter().chain(&chore.notices).chain(failure).next().cloned().unwrap_or_default(),
         ]
     }));
     finished(Table::default().print(&rows))
@@ -84,7 +90,8 @@ fn field(label: &str, values: impl IntoIterator<Item = String>) {
 }
 
 fn state(chore: &ChoreStatus) -> String {
-    format!("{}{}", chore.state.as_str(), if chore.dry_run { " (dry run)" } else { "" })
+    let failing = if chore.health == Health::Failing { ", failing" } else { "" };
+    format!("{}{failing}{}", chore.state.as_str(), if chore.dry_run { " (dry run)" } else { "" })
 }
 
 fn outcome(run: &RunSummary, now: Timestamp) -> String {
@@ -131,6 +138,14 @@ fn findings(chore: &ChoreStatus, daemon: &DaemonStatus, runs: &[RunSummary]) -> 
         found.push(format!("{cause}, so its runs only plan"));
     }
     found.extend(history_findings(runs, daemon.time));
+    found.extend(chore.failing.iter().take(SHOWN_FAILURES).map(|Failure { object, since, run, message, .. }| {
+        let about = object.as_ref().map(|object| format!(" for `{}`", object.name)).unwrap_or_default();
+        let since = relative(*since, daemon.time);
+        format!("Its last run{about} failed, first {since}: {message}. See `kubechore runs {run}`")
+    }));
+    if chore.failing_count > SHOWN_FAILURES {
+        found.push(format!("It is failing for {} more", chore.failing_count - SHOWN_FAILURES));
+    }
     found
 }
 
@@ -152,10 +167,11 @@ fn history_findings(runs: &[RunSummary], now: Timestamp) -> Vec<String> {
             true
         }
     });
-    let failed = latest.filter_map(|run| {
+    // The chore's `failing` leaves plans out.
+    let failed = latest.filter(|run| run.dry_run).filter_map(|run| {
         let (id, error) = (&run.outcome.id, run.error.as_ref()?);
         let about = run.object.as_ref().map(|object| format!(" for `{}`", object.name)).unwrap_or_default();
         Some(format!("Its last run{about} failed {}: {error}. See `kubechore runs {id}`", when(run)))
     });
-    running.take(1).chain(skipped).chain(failed.take(5)).collect()
+    running.take(1).chain(skipped).chain(failed.take(SHOWN_FAILURES)).collect()
 }

@@ -12,7 +12,7 @@ use crate::kubernetes::Object;
 use crate::kubernetes::resource::ResourceName;
 use crate::run::RunRecord;
 use crate::run::event::{Event, Observed};
-use crate::trigger::watch::{Driver, Entry, Prepared, Reason, Rules, Run};
+use crate::trigger::watch::{Driver, Entry, Outcome, Prepared, Reason, Rules, Run};
 
 /// A run that is ready.
 pub struct Delivery {
@@ -51,7 +51,17 @@ impl Delivery {
 
     pub async fn conclude(mut self, record: &RunRecord) -> anyhow::Result<()> {
         let concluded = self.driver.conclude(&mut self.entry, &self.run, record).await;
-        concluded.map(drop).context("the run succeeded, but its object stays")
+        let outcome = concluded.context("the run succeeded, but its object stays")?;
+        if let Some(finalizer) = &self.driver.rules.finalizer {
+            let fate = match (self.driver.dry_run, self.run.event.kind, outcome) {
+                (true, ..) => "was left as it is; a real run with --finalizer adds and releases it",
+                (false, EventType::Finalize, Outcome::Done) => "was released",
+                _ if self.run.object.deleting && !self.driver.rules.holds(&self.run.object) => "is not on the object",
+                _ => "is on the object",
+            };
+            anstream::eprintln!("the finalizer {finalizer} {fate}");
+        }
+        Ok(())
     }
 }
 
@@ -83,7 +93,10 @@ async fn find(
     };
     let resource: ResourceName = resource.parse().map_err(Usage)?;
     if !spec.watches().any(|watch| watch.scope.resource.same_objects(&resource)) {
-        bail!(Usage(format!("`{}` has no watch trigger on {resource}", spec.name)));
+        bail!(Usage(format!(
+            "`{}` has no watch trigger on {resource}. To try another trigger, write a test",
+            spec.name
+        )));
     }
     let mut found = Vec::new();
     for trigger in &spec.triggers {

@@ -10,7 +10,9 @@ use tokio_util::sync::CancellationToken;
 use super::{Listener, WatchEvent};
 use crate::chore::WatchScope;
 use crate::chore::status::TriggerHealth;
+use crate::fault::Fault;
 use crate::kubernetes::Object;
+use crate::kubernetes::object::Unreadable;
 use crate::run::event::Observed;
 
 pub(super) type Objects = BTreeMap<Box<str>, Arc<Object>>;
@@ -29,6 +31,8 @@ pub struct Cache {
 #[derive(Default)]
 struct Contents {
     objects: Objects,
+    /// By key. `objects` keeps the last version of each that could be read, so that none passes for deleted.
+    unreadable: BTreeMap<Box<str>, Unreadable>,
     listeners: BTreeMap<u64, Listener>,
     listeners_added: u64,
     problem: Option<String>,
@@ -68,7 +72,15 @@ impl Cache {
 
     /// Whether the cache is complete and still following the server.
     pub fn is_current(&self) -> bool {
-        self.is_synced() && self.contents.lock().problem.is_none()
+        let contents = self.contents.lock();
+        self.is_synced() && contents.problem.is_none() && contents.unreadable.is_empty()
+    }
+
+    /// Why a cache that has been filled no longer shows what the server has.
+    pub fn staleness(&self) -> Option<String> {
+        let contents = self.contents.lock();
+        let unreadable = contents.unreadable.values().next().map(|item| Fault::from(item.clone()).message);
+        contents.problem.clone().or(unreadable).filter(|_| self.is_synced())
     }
 
     pub fn health(&self) -> TriggerHealth {
@@ -110,22 +122,43 @@ impl Cache {
 
     pub(super) fn put(&self, object: Object) {
         let (mut contents, object) = (self.contents.lock(), Arc::new(object));
-        let old = contents.objects.insert(key(object.namespace.as_deref(), &object.name), object.clone());
+        let key = key(object.namespace.as_deref(), &object.name);
+        contents.unreadable.remove(&key);
+        let old = contents.objects.insert(key, object.clone());
         let mut events = Vec::new();
         compare(old, object, false, &mut events);
         contents.announce(events, Observed::now(false));
     }
 
     pub(super) fn remove(&self, object: Object) {
-        let mut contents = self.contents.lock();
-        if contents.objects.remove(&key(object.namespace.as_deref(), &object.name)).is_some() {
+        let (mut contents, key) = (self.contents.lock(), key(object.namespace.as_deref(), &object.name));
+        contents.unreadable.remove(&key);
+        if contents.objects.remove(&key).is_some() {
             contents.announce(vec![WatchEvent::Gone(Arc::new(object))], Observed::now(false));
         }
     }
 
+    /// Takes note of an event whose object can't be read.
+    pub(super) fn pass_over(&self, item: Unreadable, is_gone: bool) {
+        let (mut contents, key) = (self.contents.lock(), key(item.namespace.as_deref(), &item.name));
+        if !is_gone {
+            contents.unreadable.insert(key, item);
+            return;
+        }
+        contents.unreadable.remove(&key);
+        if let Some(last) = contents.objects.remove(&key) {
+            contents.announce(vec![WatchEvent::Gone(last)], Observed::now(true));
+        }
+    }
+
     /// Swaps in a whole list, and reports only how it differs from what was known.
-    pub(super) fn replace(&self, listed: Objects) {
+    pub(super) fn replace(&self, mut listed: Objects, unreadable: Vec<Unreadable>) {
         let (mut contents, is_first) = (self.contents.lock(), !self.is_synced());
+        contents.unreadable =
+            unreadable.into_iter().map(|item| (key(item.namespace.as_deref(), &item.name), item)).collect();
+        for key in contents.unreadable.keys() {
+            listed.extend(contents.objects.get(key).map(|last| (key.clone(), last.clone())));
+        }
         let mut known = std::mem::replace(&mut contents.objects, listed);
         let mut events = Vec::new();
         for (key, object) in &contents.objects {

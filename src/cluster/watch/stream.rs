@@ -10,7 +10,7 @@ use crate::cluster::client::{silence, status_fault, transport_failure};
 use crate::cluster::{Cluster, list};
 use crate::duration::backoff;
 use crate::fault::{ErrorKind, Fault};
-use crate::kubernetes::object::{decode_fields, unexpected};
+use crate::kubernetes::object::{Unreadable, decode_fields, unexpected};
 use crate::kubernetes::{Api, ListOptions, Object, decode};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -120,16 +120,19 @@ impl Follower {
     }
 
     async fn relist(&mut self, api: &Api) -> Result<String, Fault> {
-        let mut listed = Objects::new();
-        let keep = |object: Object| {
-            // Sharing the unchanged objects keeps a relist from doubling the memory.
-            let known = self.cache.get(object.namespace.as_deref(), &object.name);
-            let same =
-                known.filter(|known| known.resource_version == object.resource_version && known.uid == object.uid);
-            listed.insert(key(object.namespace.as_deref(), &object.name), same.unwrap_or_else(|| Arc::new(object)));
+        let (mut listed, mut unreadable) = (Objects::new(), Vec::new());
+        let keep = |item: Result<Object, Unreadable>| match item {
+            Ok(object) => {
+                // Sharing the unchanged objects keeps a relist from doubling the memory.
+                let known = self.cache.get(object.namespace.as_deref(), &object.name);
+                let same =
+                    known.filter(|known| known.resource_version == object.resource_version && known.uid == object.uid);
+                listed.insert(key(object.namespace.as_deref(), &object.name), same.unwrap_or_else(|| Arc::new(object)));
+            }
+            Err(item) => unreadable.push(item),
         };
-        let version = self.cluster.list_each(api, self.cache.scope.namespace.as_deref(), &self.options, keep).await?;
-        self.cache.replace(listed);
+        let version = self.cluster.list_items(api, self.cache.scope.namespace.as_deref(), &self.options, keep).await?;
+        self.cache.replace(listed, unreadable);
         self.resume_from = Some(version.clone());
         Ok(version)
     }
@@ -167,7 +170,14 @@ impl Follower {
                 if kind == "ERROR" {
                     return Err(status_fault(0, item.as_bytes()));
                 }
-                (kind, read(item).inspect_err(|_| self.resume_from = None)?)
+                match Object::from_named_item(item, api, metadata_only).inspect_err(|_| self.resume_from = None)? {
+                    Ok(object) => (kind, object),
+                    Err(unreadable) => {
+                        self.resume_from.clone_from(&unreadable.resource_version);
+                        self.cache.pass_over(unreadable, kind == "DELETED");
+                        return Ok(());
+                    }
+                }
             }
         };
         self.resume_from = Some(object.resource_version.to_string());

@@ -10,6 +10,7 @@ use super::*;
 struct Item {
     numbers: Vec<usize>,
     apart: bool,
+    failed: bool,
 }
 
 impl Work for Item {
@@ -21,13 +22,17 @@ impl Work for Item {
         if newer.numbers[0].is_multiple_of(2) { Merge::Urgent } else { Merge::Quiet }
     }
 
+    fn is_retry(&self) -> bool {
+        self.failed
+    }
+
     fn run(self, _: bool) -> Option<(Self, Duration)> {
         None
     }
 }
 
 fn item(number: usize) -> Item {
-    Item { numbers: vec![number], apart: false }
+    Item { numbers: vec![number], apart: false, failed: false }
 }
 
 #[derive(Debug, Clone)]
@@ -54,7 +59,7 @@ proptest! {
 
     #[test]
     fn every_item_finishes_once_in_order_and_no_key_runs_twice_at_a_time(steps in prop::collection::vec(step(), 0..200)) {
-        let (mut queue, mut now, second) = (Queue::new(2), Instant::now(), Duration::from_secs(1));
+        let (mut queue, mut now, second) = (Queue::new(6, 2), Instant::now(), Duration::from_secs(1));
         let (mut pushed, mut finished) = (BTreeMap::<Place, Vec<usize>>::new(), BTreeMap::<Place, Vec<usize>>::new());
         let mut running: Vec<Taken<Item>> = Vec::new();
         let drain = [Step::Tick, Step::Take, Step::Finish { worker: 0, fails: false }].into_iter().cycle().take(3 * steps.len());
@@ -77,7 +82,7 @@ proptest! {
                     if !fails {
                         finished.entry(place.clone()).or_default().extend(&item.numbers);
                     }
-                    queue.finish(place, fails.then_some((item, now + 2 * second)));
+                    queue.finish(place, fails.then_some((Item { failed: item.apart, ..item }, now + 2 * second)));
                 }
                 Step::Tick => now += second,
                 Step::ResumeAll(chore) => queue.resume_all(&chore.to_string()),
@@ -88,13 +93,13 @@ proptest! {
             }
         }
         prop_assert_eq!(finished, pushed);
-        prop_assert!(queue.lanes.is_empty() && queue.rotation.is_empty() && queue.pauses.is_empty());
+        prop_assert!(queue.lanes.is_empty() && queue.rotation.is_empty() && queue.pauses.is_empty() && queue.retrying.is_empty());
     }
 }
 
 #[test]
 fn a_burst_in_one_chore_takes_turns_with_another_chore() {
-    let mut queue = Queue::new(100);
+    let mut queue = Queue::new(100, 100);
     (0..10_000).for_each(|number| queue.push("busy", number.to_string().into(), item(number)));
     queue.push("quiet", "a".into(), item(0));
     let served: Vec<_> = (0..3).map(|_| queue.take(Instant::now()).unwrap().place.0.to_string()).collect();
@@ -103,7 +108,7 @@ fn a_burst_in_one_chore_takes_turns_with_another_chore() {
 
 #[test]
 fn a_pause_ends_at_its_time_or_on_urgent_news() {
-    let (mut queue, now) = (Queue::new(1), Instant::now());
+    let (mut queue, now) = (Queue::new(1, 1), Instant::now());
     let later = now + Duration::from_secs(60);
     queue.push("chore", "a".into(), item(0));
     let taken = queue.take(now).unwrap();
@@ -115,4 +120,49 @@ fn a_pause_ends_at_its_time_or_on_urgent_news() {
     assert_eq!(taken.item.numbers, [0, 1, 2]);
     queue.finish(taken.place, Some((taken.item, later)));
     assert!(queue.take(now).is_none() && queue.take(later).is_some());
+}
+
+fn take_all(queue: &mut Queue<Item>, now: Instant) -> Vec<Taken<Item>> {
+    std::iter::from_fn(|| queue.take(now)).collect()
+}
+
+fn fill(queue: &mut Queue<Item>, chore: &str, count: usize) {
+    (0..count).for_each(|number| queue.push(chore, number.to_string().into(), item(number)));
+}
+
+#[test]
+fn a_chore_gets_its_share_beside_slow_runs_but_not_beside_quick_ones() {
+    let (mut queue, start) = (Queue::new(8, 6), Instant::now());
+    ["hung-1", "hung-2"].iter().for_each(|chore| fill(&mut queue, chore, 100));
+    assert_eq!(take_all(&mut queue, start).len(), 8);
+    fill(&mut queue, "healthy", 100);
+    assert!(queue.take(start).is_none());
+    let later = queue.next_wake().unwrap();
+    assert_eq!(later - start, Duration::from_millis(250));
+    for _ in 0..50 {
+        let taken = take_all(&mut queue, later);
+        assert_eq!(Vec::from_iter(taken.iter().map(|taken| &*taken.place.0)), ["healthy"; 2]);
+        taken.into_iter().for_each(|taken| queue.finish(taken.place, None));
+    }
+}
+
+#[test]
+fn the_retries_of_a_chore_that_fails_everywhere_slow_down_until_they_succeed() {
+    let (mut queue, start, second) = (Queue::new(usize::MAX, usize::MAX), Instant::now(), Duration::from_secs(1));
+    let round = |queue: &mut Queue<Item>, now: Instant, fails: bool| {
+        let taken = take_all(queue, now);
+        let count = taken.len();
+        for Taken { place, item, .. } in taken {
+            queue.finish(place, fails.then_some((Item { failed: true, ..item }, now + second)));
+        }
+        count
+    };
+    fill(&mut queue, "failing", 2000);
+    assert_eq!([0, 1, 2, 3].map(|seconds| round(&mut queue, start + seconds * second, true)), [2000, 101, 5, 5]);
+    assert_eq!(queue.load("failing", start + 3 * second).held_retries, 1995);
+
+    queue.push("failing", "new".into(), item(0));
+    assert_eq!(round(&mut queue, start + 3 * second, false), 1);
+    let recovery = [(); 9].map(|()| round(&mut queue, start + 4 * second, false));
+    assert_eq!(recovery, [5, 10, 20, 40, 80, 101, 101, 101, 101]);
 }

@@ -11,8 +11,11 @@ const MAX_VALUE_BYTES: usize = 64 << 10;
 pub fn check(call: &StateCall) -> Result<(), Fault> {
     match call {
         StateCall::Get { key } | StateCall::Lock { key } => check_key(key),
-        StateCall::Swap(swap) => check_key(&swap.key).and_then(|()| check_value(&swap.key, &swap.new)),
-        StateCall::List { .. } | StateCall::Unlock => Ok(()),
+        StateCall::Swap { .. } | StateCall::Put(_) => call.writes().iter().try_for_each(|change| {
+            check_key(&change.key)?;
+            check_value(&change.key, &change.new)
+        }),
+        StateCall::List(_) | StateCall::Unlock => Ok(()),
     }
 }
 

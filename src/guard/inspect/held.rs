@@ -4,20 +4,30 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 
-/// Enough for the pages of a long scan to be at hand when the script writes to their objects.
-const GENERATION_BYTES: usize = 8 << 20;
+/// Enough for a page of a long scan to be at hand when the script writes to its objects.
+const LARGEST_GENERATION: usize = 4 << 20;
 
-#[derive(Default)]
 pub struct Held {
     recent: HashMap<String, Bytes>,
     older: HashMap<String, Bytes>,
     recent_bytes: usize,
+    generation_bytes: usize,
 }
 
 impl Held {
+    /// It takes an eighth of the run's memory at most.
+    pub fn new(memory_limit: u64) -> Self {
+        let generation_bytes = LARGEST_GENERATION.min(memory_limit as usize / 16);
+        Self { recent: HashMap::new(), older: HashMap::new(), recent_bytes: 0, generation_bytes }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.recent_bytes.min(self.generation_bytes) + if self.older.is_empty() { 0 } else { self.generation_bytes }
+    }
+
     pub fn keep(&mut self, key: String, json: Bytes) {
         self.recent_bytes += json.len();
-        if self.recent_bytes > GENERATION_BYTES {
+        if self.recent_bytes > self.generation_bytes {
             self.older = std::mem::take(&mut self.recent);
             self.recent_bytes = json.len();
         }

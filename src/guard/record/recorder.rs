@@ -80,8 +80,13 @@ impl Recorder {
             (Effect::State(StateCall::Get { key } | StateCall::Lock { key }), Reply::State { value, .. }) => {
                 self.state(key, json_size(value), || value.clone());
             }
-            (_, Reply::StateEntries(entries)) => {
-                for (key, text) in entries {
+            (Effect::State(StateCall::Put(changes)), _) => {
+                for change in changes {
+                    self.state(&change.key, json_size(&change.old), || change.old.clone());
+                }
+            }
+            (_, Reply::StatePage(page)) => {
+                for (key, text) in &page.entries {
                     self.state(key, text.len(), || serde_json::from_str(text).unwrap_or_default());
                 }
             }

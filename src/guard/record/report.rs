@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use crate::chore::ChoreName;
+use crate::chore::{ChoreName, ChoreSpec, EventType};
 use crate::clock::Clock;
 use crate::effect::Note;
 use crate::masker::{MAX_MESSAGE_BYTES, Masker};
-use crate::run::{Change, LogLevel, LogLine, RunError, STATE_RESOURCE};
+use crate::run::{CHANGE_BYTES, Change, LogLevel, LogLine, RunError, STATE_RESOURCE};
 
 const MAX_LOG_LINES: usize = 1000;
 const MAX_LOG_BYTES: usize = 1 << 20;
-/// Past this, changes are listed without their diffs.
+/// Past this, or an eighth of the run's memory, changes are listed without their diffs.
 const MAX_DIFF_BYTES: usize = 4 << 20;
 /// `limits.writes` bounds the other changes.
 const MAX_STATE_CHANGES: usize = 1000;
@@ -25,6 +25,8 @@ const LONGEST_REQUEUE: Duration = Duration::from_secs(365 * 86_400);
 pub struct Report {
     pub logs: Vec<LogLine>,
     pub changes: Vec<Change>,
+    pub unchanged_writes: u64,
+    pub unchanged: Vec<(usize, Change)>,
     /// What the script gave to `fail`, all in one.
     pub failure: Option<RunError>,
     pub warnings: Vec<String>,
@@ -37,17 +39,41 @@ pub struct ReportBuilder {
     run_id: String,
     clock: Clock,
     is_admission: bool,
+    list_unchanged: bool,
     report: Report,
     log_bytes: usize,
     diff_bytes: usize,
+    most_diff_bytes: usize,
     state_changes: usize,
     failures: usize,
 }
 
 impl ReportBuilder {
-    pub fn new(chore: ChoreName, run_id: String, clock: Clock, is_admission: bool) -> Self {
-        let report = Report::default();
-        Self { chore, run_id, clock, is_admission, report, log_bytes: 0, diff_bytes: 0, state_changes: 0, failures: 0 }
+    pub fn new(spec: &ChoreSpec, run_id: String, clock: Clock, event: EventType, list_unchanged: bool) -> Self {
+        Self {
+            chore: spec.name.clone(),
+            run_id,
+            clock,
+            is_admission: event.is_admission(),
+            list_unchanged,
+            report: Report::default(),
+            log_bytes: 0,
+            diff_bytes: 0,
+            most_diff_bytes: MAX_DIFF_BYTES.min(spec.limits.memory as usize / 8),
+            state_changes: 0,
+            failures: 0,
+        }
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.log_bytes + self.diff_bytes.min(self.most_diff_bytes) + self.report.changes.len() * CHANGE_BYTES
+    }
+
+    pub fn add_unchanged(&mut self, write: Change) {
+        self.report.unchanged_writes += 1;
+        if self.list_unchanged {
+            self.report.unchanged.push((self.report.changes.len(), write));
+        }
     }
 
     pub fn add_note(&mut self, note: &Note) {
@@ -106,7 +132,7 @@ impl ReportBuilder {
             }
         }
         self.diff_bytes += change.detail_size();
-        if self.diff_bytes > MAX_DIFF_BYTES {
+        if self.diff_bytes > self.most_diff_bytes {
             change.drop_details();
             self.report.truncated = true;
         }

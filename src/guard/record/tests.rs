@@ -1,6 +1,9 @@
 use serde_json::json;
 
 use super::*;
+use crate::chore::{ChoreName, ChoreSpec};
+use crate::clock::Clock;
+use crate::effect::StateCall;
 use crate::fault::ErrorKind;
 use crate::guard::fixtures::*;
 use crate::masker::Masker;
@@ -8,7 +11,9 @@ use crate::run::recording::Recording;
 
 /// The record layer after each effect has got its reply.
 fn after(exchanges: impl IntoIterator<Item = (Effect, Result<Reply, Fault>)>) -> Record {
-    let mut record = Record::new(&ChoreName::adhoc(), "1".into(), Clock::system(), &manual(), false);
+    let spec = ChoreSpec::named(&ChoreName::adhoc());
+    let report = ReportBuilder::new(&spec, "1".into(), Clock::system(), manual().kind, false);
+    let mut record = Record::new(report, &manual(), false);
     for (mut effect, reply) in exchanges {
         let _ = record.handle(&mut effect, &mut |_: &mut Effect| reply.clone());
     }
@@ -43,7 +48,7 @@ fn each_kind_of_write_that_got_no_clear_answer_is_recorded_as_uncertain() {
 #[test]
 fn a_write_that_certainly_did_nothing_is_no_change() {
     let refused = each_kind_of_write().map(|effect| (effect, Err(Fault::new(ErrorKind::Forbidden, ""))));
-    let beaten = [(delete("pods", "a"), Ok(Reply::AlreadyGone)), (swap("key", json!(1)), Ok(Reply::Swapped(false)))];
+    let beaten = [(delete("pods", "a"), Ok(Reply::AlreadyGone)), (swap("key", json!(1)), Ok(Reply::Overtaken))];
     assert_eq!(changes(after(refused.into_iter().chain(beaten))), json!([]));
 }
 

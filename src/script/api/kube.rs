@@ -58,7 +58,9 @@ fn declare_reads(api: &mut Api) {
         .needs(Verb::Get, None)
         .example(r#"kube("pods", "team-a").get("web-9") == ()"#, "true")
         .bind(|target: &mut Target, name: &str| -> Throws<Dynamic> {
-            host(|host| host.get(target, name))?.as_ref().map_or(Ok(Dynamic::UNIT), |object| json::parse(&object.json))
+            host(|host| host.get(target, name))?
+                .as_ref()
+                .map_or(Ok(Dynamic::UNIT), |object| json::parse_object(&object.json))
         });
 
     api.declare(
@@ -76,7 +78,8 @@ fn declare_reads(api: &mut Api) {
 
     api.declare(
         "handle.scan(options?) -> Scan",
-        "As `list`, but for a `for` loop, which holds one object at a time. Use it for lists of any size.",
+        "As `list`, but for a `for` loop, which holds one object at a time. Use it for lists of any size. One that \
+         outlasts the server's snapshot, of about five minutes, goes on in a newer one.",
     )
     .needs(Verb::List, None)
     .example(
@@ -247,15 +250,15 @@ fn status_of(target: &Target) -> Target {
 }
 
 fn stored(call: impl FnOnce(&Host) -> Result<Bytes, Fault>) -> Throws<Dynamic> {
-    json::parse(&host(call)?)
+    json::parse_object(&host(call)?)
 }
 
 fn list(target: Target, options: Map) -> Throws<Array> {
-    Scan::new(target, options)?.objects().collect()
+    Scan::new(target, options)?.consistent().objects().collect()
 }
 
 fn count(target: Target, options: Map) -> Throws<i64> {
-    Scan::new(target, options)?.count()
+    Scan::new(target, options)?.consistent().count()
 }
 
 fn write_options(options: Map, known: &[&str]) -> Throws<WriteOptions> {
@@ -290,7 +293,7 @@ fn bind_update(declaration: Declaration<'_>, aim: fn(&Target) -> Target) {
         let options = write_options(options, &["fieldValidation"])?;
         let mut callback = Callback::new(&context, &change);
         let written = stored(|host| {
-            host.update(&aim(target), name, &options, &mut |object| callback.call(|| json::parse(object)))
+            host.update(&aim(target), name, &options, &mut |object| callback.call(|| json::parse_object(object)))
         });
         callback.outcome(written)
     };

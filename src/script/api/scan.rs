@@ -8,13 +8,14 @@ use crate::effect::{Effect, List, ListId, Page, Target};
 use crate::kubernetes::{ListOptions, Object};
 use crate::script::error::Throws;
 use crate::script::json;
-use crate::script::memory::{Uncounted, uncounted};
+use crate::script::memory::{Charge, Uncounted, uncounted};
 use crate::script::run::{self, host};
 
 #[derive(Clone)]
 pub struct Scan {
     target: Target,
     options: ListOptions,
+    may_resume: bool,
 }
 
 impl Scan {
@@ -26,7 +27,12 @@ impl Scan {
             field_selector: options.typed("fieldSelector", "text")?.unwrap_or_default(),
             metadata_only: options.typed("metadataOnly", "a bool")?.unwrap_or(false),
         };
-        Ok(Self { target, options })
+        Ok(Self { target, options, may_resume: true })
+    }
+
+    /// Makes it show one moment, or fail.
+    pub fn consistent(self) -> Self {
+        Self { may_resume: false, ..self }
     }
 
     /// Ends after its first error.
@@ -48,14 +54,17 @@ impl Scan {
     }
 
     fn page(&self, continues: Option<ListId>) -> Throws<Uncounted<Page>> {
-        host(|host| host.list(List { target: self.target.clone(), options: self.options.clone(), continues }))
+        let Self { target, options, may_resume } = self;
+        host(|host| {
+            host.list(List { target: target.clone(), options: options.clone(), continues, may_resume: *may_resume })
+        })
     }
 
     fn parse(&self, object: &Object) -> Throws<Dynamic> {
         if self.options.metadata_only {
-            json::parse(uncounted(|| object.metadata_only()).as_bytes())
+            json::parse_object(uncounted(|| object.metadata_only()).as_bytes())
         } else {
-            json::parse(&object.json)
+            json::parse_object(&object.json)
         }
     }
 }
@@ -67,7 +76,7 @@ struct Objects {
 
 enum Place {
     Start,
-    Within { page: Uncounted<Page>, index: usize },
+    Within { page: Uncounted<Page>, index: usize, _charge: Charge },
     End,
 }
 
@@ -78,7 +87,7 @@ impl Iterator for Objects {
         loop {
             let continues = match &mut self.place {
                 Place::Start => None,
-                Place::Within { page, index } if *index < page.items.len() => {
+                Place::Within { page, index, .. } if *index < page.items.len() => {
                     *index += 1;
                     return Some(self.scan.parse(&page.items[*index - 1]));
                 }
@@ -88,7 +97,7 @@ impl Iterator for Objects {
             // This frees one page before the next is read.
             self.place = Place::End;
             match self.scan.page(continues) {
-                Ok(page) => self.place = Place::Within { page, index: 0 },
+                Ok(page) => self.place = Place::Within { _charge: Charge::new(page.bytes), page, index: 0 },
                 Err(error) => return Some(Err(error)),
             }
         }

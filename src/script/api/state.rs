@@ -1,13 +1,21 @@
 //! The chore's durable store.
 
+use std::any::TypeId;
+use std::ops::Bound;
+
 use rhai::{Dynamic, FnPtr, Map, NativeCallContext};
 
-use super::Api;
+use super::{Api, map_of};
+use crate::effect::{StateList, StatePage};
 use crate::script::error::Throws;
 use crate::script::json;
+use crate::script::memory::{Charge, Uncounted};
 use crate::script::run::{Callback, host};
 
 pub fn declare(api: &mut Api) {
+    api.global.set_custom_type::<StateScan>("StateScan");
+    api.global.set_iter_result(TypeId::of::<StateScan>(), |scan| Box::new(scan.cast::<StateScan>().items()));
+
     api.declare("state::get(key)", "The value under a key of the chore's store, or `()`. It costs one API request.")
         .example(r#"state::get("lastSeen") ?? "never""#, r#""never""#)
         .bind(|key: &str| json::decode(&*host(|host| host.state_get(key))?));
@@ -23,6 +31,18 @@ time(state::get("lastSeen")) == now()"#,
         "true",
     )
     .bind(|key: &str, value: Dynamic| set(key, &value));
+
+    api.declare(
+        "state::set_all(entries)",
+        "As `set` for each key of a map, with one write for each shard, so 256 at most. It is no transaction: after an \
+         error, some keys may have been stored.",
+    )
+    .example(
+        r#"state::set_all(#{ a: 1, b: 2, old: () });
+state::entries()"#,
+        r#"{"a": 1, "b": 2}"#,
+    )
+    .bind(|entries: Map| host(|host| host.state_put(json::encode_map(&entries)?)).map(drop));
 
     api.declare(
         "state::update(key, change)",
@@ -54,17 +74,81 @@ state::entries("seen/")"#,
         )
         .bind(|| entries(""))
         .bind(entries);
+
+    api.declare(
+        "state::scan(prefix?) -> StateScan",
+        "As `entries`, but for a `for` loop, which holds one `#{key, value}` at a time, in no order. Use it for stores \
+         of any size.",
+    )
+    .example(
+        r#"state::set_all(#{ "seen/a": 1, "seen/b": 2, other: 4 });
+let sum = 0;
+for entry in state::scan("seen/") {
+    sum += entry.value;
+}
+sum"#,
+        "3",
+    )
+    .bind(|| StateScan { prefix: String::new() })
+    .bind(|prefix: &str| StateScan { prefix: prefix.into() });
 }
 
 fn set(key: &str, value: &Dynamic) -> Throws<()> {
-    let stored = host(|host| {
-        let value = json::encode(value)?;
-        host.state_update(key, &mut |_| Ok(value.clone()))
-    });
-    stored.map(drop)
+    host(|host| host.state_put([(key.into(), json::encode(value)?)])).map(drop)
 }
 
 fn entries(prefix: &str) -> Throws<Map> {
-    let entries = host(|host| host.state_entries(prefix))?;
-    entries.iter().map(|(key, value)| Ok((key.into(), json::parse(value.as_bytes())?))).collect()
+    Entries::new(prefix, false).map(|entry| entry.map(|(key, value)| (key.into(), value))).collect()
+}
+
+#[derive(Clone)]
+struct StateScan {
+    prefix: String,
+}
+
+impl StateScan {
+    fn items(self) -> impl Iterator<Item = Throws<Dynamic>> {
+        let item = |(key, value): (String, Dynamic)| map_of([("key", key.into()), ("value", value)]).into();
+        Entries::new(&self.prefix, true).map(move |entry| entry.map(item))
+    }
+}
+
+/// Goes through a store page by page, and ends after its first error.
+struct Entries {
+    /// `None` once the last page has been asked for.
+    next_page: Option<StateList>,
+    page: Option<(Uncounted<StatePage>, Charge)>,
+    /// The key that came last.
+    after: Bound<String>,
+}
+
+impl Entries {
+    fn new(prefix: &str, may_resume: bool) -> Self {
+        let next_page = Some(StateList { prefix: prefix.into(), continues: None, may_resume });
+        Self { next_page, page: None, after: Bound::Unbounded }
+    }
+}
+
+impl Iterator for Entries {
+    type Item = Throws<(String, Dynamic)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            if let Some((page, _)) = &self.page
+                && let Some((key, text)) = page.entries.range((self.after.clone(), Bound::Unbounded)).next()
+            {
+                self.after = Bound::Excluded(key.clone());
+                return Some(json::parse(text.as_bytes()).map(|value| (key.clone(), value)));
+            }
+            (self.page, self.after) = (None, Bound::Unbounded);
+            let list = self.next_page.take()?;
+            let page = match host(|host| host.state_page(list.clone())) {
+                Ok(page) => page,
+                Err(error) => return Some(Err(error)),
+            };
+            self.next_page = page.next.clone().map(|cursor| StateList { continues: Some(cursor), ..list });
+            let charge = Charge::new(page.entries.iter().map(|(key, text)| key.len() + text.len()).sum());
+            self.page = Some((page, charge));
+        }
+    }
 }

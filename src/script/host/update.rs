@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Host;
 use crate::duration::backoff;
-use crate::effect::{Effect, Get, Reply, StateCall, StateSwap, Target, WriteBody, WriteOptions, wrong_reply};
+use crate::effect::{Effect, Get, Reply, StateCall, StateChange, Target, WriteBody, WriteOptions, wrong_reply};
 use crate::fault::{ErrorKind, Fault};
 use crate::kubernetes::decode;
 
@@ -75,10 +75,10 @@ impl Host {
             if new == old {
                 return Ok(new);
             }
-            let swap = StateSwap { key: key.into(), old, new: new.clone(), version };
-            match self.send(Effect::State(StateCall::Swap(swap)))? {
-                Reply::Swapped(true) => return Ok(new),
-                Reply::Swapped(false) => self.step_aside(conflicts),
+            let change = StateChange { key: key.into(), old, new: new.clone() };
+            match self.send(Effect::State(StateCall::Swap { change, version }))? {
+                Reply::Stored { .. } => return Ok(new),
+                Reply::Overtaken => self.step_aside(conflicts),
                 _ => return Err(wrong_reply()),
             }
             conflicts += 1;
@@ -96,6 +96,6 @@ impl Host {
     /// Pauses after losing a race, so that the rivals don't meet again at once.
     fn step_aside(&self, conflicts: u32) {
         let pause = backoff(FIRST_PAUSE, LONGEST_PAUSE, conflicts).mul_f64(fastrand::f64());
-        std::thread::sleep(pause.min(self.deadline.at.saturating_duration_since(Instant::now())));
+        std::thread::sleep(pause.min(self.deadline.at().saturating_duration_since(Instant::now())));
     }
 }

@@ -42,7 +42,8 @@ pub fn first_step(rules: &Rules, entry: &Entry, present: Option<Arc<Object>>, or
     if entry.is_idle(rules, origin) {
         return Step::Done;
     }
-    if origin.is_some_and(|origin| origin.depth >= LONGEST_CHAIN) && entry.delay.is_none() {
+    let is_endless = |origin: &Origin| origin.depth >= LONGEST_CHAIN || origin.multipliers_with(&rules.chore).is_some();
+    if entry.delay.is_none() && origin.is_some_and(is_endless) {
         return Step::Delay(Delay::Slowed);
     }
     let owed = entry.owed(rules, origin).map(|reason| reason.event());
@@ -92,6 +93,8 @@ pub enum Outcome {
     /// The script asked to run again after this long.
     Requeue(Duration),
     Failed,
+    /// It reached a limit on what it may change, which a retry would get around.
+    Stopped,
     Delayed(Delay),
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::allowance::{self, Share};
 use super::decide::{self, LONGEST_CHAIN, Outcome};
@@ -10,15 +10,21 @@ use super::driver::Prepared;
 use super::merge::{Facts, Merged, merge};
 use super::pending::{Delay, Entry, Pending, Reason};
 use super::{Name, Source, Timer, strays};
-use crate::dispatch::{Job, Merge, Work};
+use crate::backend::provenance::Origin;
+use crate::chore::ChoreName;
+use crate::dispatch::{Ended, Merge, Work};
 use crate::duration::backoff;
 use crate::fault::Fault;
+use crate::run::{Deleted, RunStatus};
 use crate::status::Topic;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 const FIRST_CHAIN_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_CHAIN_PAUSE: Duration = Duration::from_secs(30);
+/// A trigger meets one of the objects that multiply this often, however many there are.
+const MULTIPLYING_EVERY: Duration = Duration::from_secs(10);
+const LAPSED_LEASE_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Delivery {
     pub source: Arc<Source>,
@@ -26,6 +32,18 @@ pub struct Delivery {
     pub entry: Entry,
     /// An object that has gone needs one, and so does a snapshot that waits behind another.
     pub share: Option<Share>,
+    /// Few entries ever come back, so this takes no room in the others.
+    pub past: Option<Box<Past>>,
+}
+
+/// What an entry's earlier turns have left for the next.
+#[derive(Default)]
+pub struct Past {
+    /// Of the chore, in the last attempt.
+    version: String,
+    deleted: Deleted,
+    /// Of an entry that is slowed for so long that its write would be forgotten.
+    origin: Option<Arc<Origin>>,
 }
 
 impl Work for Delivery {
@@ -34,11 +52,15 @@ impl Work for Delivery {
         self.entry.is_idle(&driver.rules, driver.origin(&self.entry.pending).as_deref())
     }
 
+    fn is_retry(&self) -> bool {
+        self.entry.failures > 0 && self.entry.delay.is_none()
+    }
+
     fn merge(&mut self, newer: Self) -> Merge<Self> {
         if !Arc::ptr_eq(&self.source, &newer.source) {
             return Merge::Unrelated(newer);
         }
-        let Self { source, name, entry, mut share } = newer;
+        let Self { source, name, entry, mut share, past } = newer;
         if let (None, Pending::Snapshot { object, .. }) = (&share, &entry.pending) {
             share = source.allowance.take(object);
         }
@@ -55,6 +77,10 @@ impl Work for Delivery {
         if !was_gone && self.entry.pending.is_gone() && self.share.is_none() {
             self.share = share.take();
         }
+        // A change from outside is a new event, with deletes of its own.
+        if matches!(merged, Merged::Urgent) {
+            self.past = None;
+        }
         match merged {
             Merged::Urgent => Merge::Urgent,
             Merged::Quiet => Merge::Quiet,
@@ -68,27 +94,43 @@ impl Work for Delivery {
                 });
                 Merge::Quiet
             }
-            Merged::After(entry) => Merge::After(Self { source, name, entry, share }),
+            Merged::After(entry) => Merge::After(Self { source, name, entry, share, past }),
         }
     }
 
     fn run(mut self, others_wait: bool) -> Option<(Self, Duration)> {
-        if self.is_moot() {
+        if self.is_moot() || !self.source.passes_stop(&self.name, &self.entry) {
             return None;
         }
+        if !self.source.trigger.fence.is_open() {
+            return Some((self, LAPSED_LEASE_PAUSE));
+        }
         let outcome = self.deliver().unwrap_or_else(|fault| {
-            let (chore, name) = (self.source.driver.rules.chore.as_str(), &*self.name.name);
-            tracing::warn!(chore, name, "can't handle a watch event yet: {fault}");
+            self.source.notify(Topic::Undelivered, |_| format!("it can't handle `{}` yet: {fault}", self.name));
             Outcome::Failed
         });
         let pause = match outcome {
-            Outcome::Done => return None,
+            Outcome::Done => {
+                if self.entry.failures > 0 || self.entry.pending.is_gone() {
+                    self.source.forget_failure(&self.name);
+                }
+                return None;
+            }
+            // Without room for its object, a delete can't wait for an edit that may never come.
+            Outcome::Stopped if self.entry.pending.is_gone() && self.share.is_none() => {
+                self.report_giving_up();
+                return None;
+            }
+            Outcome::Stopped => {
+                self.source.stop(self.name, self.entry, self.share, self.past.unwrap_or_default().version);
+                return None;
+            }
             Outcome::Requeue(after) => {
                 self.source.timers.set(Timer::Requeue(self.name), after);
                 return None;
             }
             Outcome::Delayed(Delay::CatchingUp) => Duration::ZERO,
-            Outcome::Delayed(Delay::Slowed) => self.report_chain(),
+            Outcome::Delayed(Delay::Slowed) => self.slow_down(),
             Outcome::Failed => {
                 self.entry.failures += 1;
                 if decide::gives_up(&self.source.driver.rules, &self.entry, others_wait) {
@@ -106,7 +148,7 @@ impl Delivery {
     /// A trigger that replaces this one meets the objects that exist, but never hears of those that are gone.
     fn is_moot(&self) -> bool {
         let trigger = &self.source.trigger;
-        let outlives_edit = self.entry.pending.is_gone() && trigger.fence.is_open() && trigger.is_wanted();
+        let outlives_edit = self.entry.pending.is_gone() && !trigger.fence.is_over() && trigger.is_wanted();
         trigger.stopped.is_cancelled() && !outlives_edit
     }
 
@@ -126,29 +168,56 @@ impl Delivery {
             Prepared::Run(run) => run,
             Prepared::Over(outcome) => return Ok(outcome),
         };
-        let job = Job { origin: run.origin.clone(), ..trigger.job(run.event.clone()) };
-        let record = trigger.dispatcher.run_here(&job).record;
+        let (mut job, past) = (trigger.job(run.event.clone()), self.past.take().unwrap_or_default());
+        job.origin = run.origin.clone().or(past.origin);
+        // An edit may have changed what the limit is, or what the script deletes.
+        if past.version == job.chore.version {
+            job.deleted = past.deleted;
+        }
+        let Ended { record, deleted, .. } = trigger.dispatcher.run_here(&job);
+        if record.status != RunStatus::Succeeded {
+            self.past = Some(Box::new(Past { version: record.version.clone(), deleted, origin: job.origin }));
+        }
         runtime.block_on(driver.conclude(&mut self.entry, &run, &record))
     }
 
     /// Returns the pause that the entry owes for being part of an endless chain.
-    fn report_chain(&self) -> Duration {
-        let Some(origin) = self.source.driver.origin(&self.entry.pending) else { return Duration::ZERO };
-        let chores: BTreeSet<&str> = origin.trail.iter().map(|chore| chore.as_str()).collect();
-        let names = Vec::from_iter(chores).join(", ");
-        self.source.trigger.dispatcher.count_loop(&self.source.driver.rules.chore);
-        self.source.notify(Topic::Loop, |_| {
+    fn slow_down(&mut self) -> Duration {
+        let (source, chore) = (&self.source, &self.source.driver.rules.chore);
+        let Some(origin) = source.driver.origin(&self.entry.pending) else { return Duration::ZERO };
+        self.past.get_or_insert_default().origin = Some(origin.clone());
+        source.trigger.dispatcher.count_loop(chore);
+        let names = |chores: BTreeSet<ChoreName>| Vec::from_iter(chores.iter().map(ChoreName::as_str)).join(", ");
+        let Some(multipliers) = origin.multipliers_with(chore) else {
+            source.notify(Topic::Loop, |_| {
+                format!(
+                    "these chores keep triggering each other and are being slowed: {}; write only when something has \
+                     to change",
+                    names(origin.trail.iter().cloned().collect())
+                )
+            });
+            return backoff(FIRST_CHAIN_PAUSE, LONGEST_CHAIN_PAUSE, origin.depth.saturating_sub(LONGEST_CHAIN));
+        };
+        source.notify(Topic::Loop, |_| {
             format!(
-                "these chores keep triggering each other and are being slowed: {names}; write only when something has \
-                 to change"
+                "these chores keep creating objects for each other's objects and are being slowed: {}; give their \
+                 watches a selector that leaves out what they create",
+                names(multipliers)
             )
         });
-        backoff(FIRST_CHAIN_PAUSE, LONGEST_CHAIN_PAUSE, origin.depth.saturating_sub(LONGEST_CHAIN))
+        let (mut pace, now) = (source.multiplying.lock(), Instant::now());
+        pace.charge(now, MULTIPLYING_EVERY);
+        pace.debt(now)
     }
 
     fn report_giving_up(&self) {
         let (chore, name, attempts) = (self.source.driver.rules.chore.as_str(), &self.name, self.entry.failures);
-        tracing::error!(chore, name = &*name.name, attempts, "giving up on a watch event that keeps failing");
+        if self.source.trigger.dispatcher.may_log_failure(&self.source.driver.rules.chore) {
+            tracing::error!(chore, name = &*name.name, attempts, "giving up on a watch event that keeps failing");
+        }
+        if self.entry.pending.is_gone() {
+            self.source.forget_failure(name);
+        }
         self.source.notify(Topic::GivenUp, |count| {
             format!("{count} events kept failing and were given up, the last for `{name}`; its runs say why")
         });

@@ -110,6 +110,7 @@ impl Driver {
             return Ok(Outcome::Failed);
         }
         let outcome = match record.requeue_after_ms {
+            _ if record.error.as_ref().is_some_and(|error| error.is_at_change_limit()) => Outcome::Stopped,
             _ if record.status != RunStatus::Succeeded => Outcome::Failed,
             Some(after) if !entry.pending.is_gone() => Outcome::Requeue(Duration::from_millis(after)),
             _ => Outcome::Done,
@@ -127,9 +128,8 @@ impl Driver {
     fn event(&self, entry: &Entry, kind: EventType, object: &Object) -> Event {
         let mut subject = Subject::watched(object, &self.rules.watch.scope);
         match entry.pending.reason() {
-            Some(Reason::Added { initial }) => subject.initial = *initial,
             Some(Reason::Modified { old }) if kind == EventType::Modified => subject.old = Some(old.json.clone()),
-            _ => {}
+            reason => subject.initial = reason.is_some_and(Reason::is_initial),
         }
         Event {
             trigger: self.trigger.clone(),

@@ -56,7 +56,7 @@ fn merge_keys(rules: &Rules, older: &mut Entry, newer: Entry, facts: &Facts<'_>)
     let reason = match older.owed(rules, facts.older_origin) {
         None if awaits_finalize && matches!(older.pending, Pending::Release { .. }) => return Merged::Quiet,
         None => return replace(older, newer),
-        Some(Reason::Finalize) if !awaits_finalize => return replace(older, newer),
+        Some(Reason::Finalize { .. }) if !awaits_finalize => return replace(older, newer),
         Some(Reason::Resync) => newer.owed(rules, facts.newer_origin).unwrap_or(Reason::Resync),
         Some(reason) => reason,
     };
@@ -100,8 +100,9 @@ fn merge_gone(rules: &Rules, older: &mut Entry, newer: Entry, facts: &Facts<'_>)
     let awaits_finalize = older.pending.finalizer_work(rules) == FinalizerWork::Finalize;
     let reason = match older.owed(rules, facts.older_origin) {
         // It may only have left the selector in the course of its deletion, and then the finalizer still holds it.
-        Some(_) if awaits_finalize && rules.watch.scope.has_selector() => {
-            older.pending = Pending::Snapshot { reason: Reason::Finalize, object: last.clone() };
+        Some(owed) if awaits_finalize && rules.watch.scope.has_selector() => {
+            older.pending =
+                Pending::Snapshot { reason: Reason::Finalize { initial: owed.is_initial() }, object: last.clone() };
             return Merged::After(newer);
         }
         // Any run after that would undo the work of `finalize`.

@@ -60,7 +60,9 @@ pub enum Reason {
     },
     Resync,
     /// The object waits for its `finalize` run, and the trigger doesn't listen for the change that began that.
-    Finalize,
+    Finalize {
+        initial: bool,
+    },
 }
 
 /// The newest version that an entry has been told of.
@@ -114,12 +116,17 @@ impl Rules {
 }
 
 impl Reason {
+    /// Whether the object was there when the watch began.
+    pub fn is_initial(&self) -> bool {
+        matches!(self, Self::Added { initial: true } | Self::Finalize { initial: true })
+    }
+
     pub fn event(&self) -> EventType {
         match self {
             Self::Added { .. } => EventType::Added,
             Self::Modified { .. } => EventType::Modified,
             Self::Resync => EventType::Resync,
-            Self::Finalize => EventType::Finalize,
+            Self::Finalize { .. } => EventType::Finalize,
         }
     }
 }
@@ -181,7 +188,7 @@ impl Entry {
         // A finalize run's own write is no reason for another.
         let is_finalize_echo = is_own && matches!(reason, Reason::Modified { old } if old.deleting);
         if self.pending.finalizer_work(rules) == FinalizerWork::Finalize && !is_finalize_echo {
-            return Some(Reason::Finalize);
+            return Some(Reason::Finalize { initial: reason.is_initial() });
         }
         None
     }

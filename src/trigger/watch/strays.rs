@@ -66,7 +66,7 @@ async fn report_stranded(source: &Source) {
     }
     let is_stranded = |object: &&Arc<Object>| standing(source, object.namespace.as_deref()) == Standing::Stranded;
     let objects = match holders(source, None).await.map(|holders| holders.iter().filter(is_stranded).count()) {
-        Ok(0) => return source.status.withdraw(chore, Topic::StaleFinalizer),
+        Ok(0) => return source.trigger.status.withdraw(chore, Topic::StaleFinalizer),
         Ok(count) => format!("{count} {} keep", scope.resource),
         Err(_) => format!("some {} may keep", scope.resource),
     };
@@ -104,7 +104,7 @@ async fn sweep(source: Arc<Source>, only: Option<Name>) {
         failures += 1;
     }
     if failures > 0 {
-        source.status.withdraw(chore, Topic::StaleFinalizer);
+        source.trigger.status.withdraw(chore, Topic::StaleFinalizer);
     }
 }
 
@@ -176,7 +176,7 @@ fn standing(source: &Source, namespace: Option<&str>) -> Standing {
             && scope.resource.same_objects(&former.resource)
             && (scope.namespace.is_none() || scope.namespace.as_deref() == namespace)
     };
-    let is_live = trigger.fence.is_open() && !spec.suspend && !trigger.dispatcher.is_dry_run(spec);
+    let is_live = !trigger.fence.is_over() && !spec.suspend && !trigger.dispatcher.is_dry_run(spec);
     if !is_live || spec.watches().any(|watch| watch.finalizer && covers(watch)) {
         Standing::Kept
     } else if spec.watches().any(covers) || spec.watches().all(|watch| !watch.finalizer) {

@@ -48,7 +48,8 @@ fn event(rules: &Rules, words: &str) -> (Entry, Option<Origin>) {
         "release" => Pending::Release { after: EventType::Finalize, object: now },
         other => panic!("{other}"),
     };
-    let origin = |chore: &str, depth, claim| Some(Origin { depth, trail: vec![chore.parse().unwrap()], claim });
+    let origin =
+        |chore: &str, depth, claim| Some(Origin { depth, trail: vec![chore.parse().unwrap()], claim, descent: None });
     let origin = match () {
         () if has("own") => origin("job", 1, Claim::Certain),
         () if has("maybe-own") => origin("job", 1, Claim::Possible),

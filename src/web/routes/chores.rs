@@ -41,6 +41,7 @@ pub async fn status(
         problems: daemon.library.borrow().problems.clone(),
         caller: caller.name().into(),
         may_eval,
+        dropped_log_lines: crate::log_queue::dropped_lines(),
     }))
 }
 

@@ -178,15 +178,25 @@ fn a_mistake_in_the_values_is_refused_rather_than_widening_a_right() {
 }
 
 #[test]
-fn the_memory_limit_follows_the_workers_and_their_limits() {
-    let watcher = json!({"source": "1", "triggers": [{"watch": "pods"}], "limits": {"memory": "100Mi"}});
-    let Some(mut release) = offline(json!({"workers": 2, "chores": {"mine": watcher}})) else { return };
-    let limit = |release: &Release| {
-        let objects = release.render();
-        find(&objects, "Deployment", "kubechore")["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]
-            .clone()
+fn the_memory_limit_is_1gi_with_every_bundled_chore_and_grows_with_the_ceiling() {
+    let on = |entry: std::fs::DirEntry| {
+        let name = entry.file_name().to_str()?.strip_suffix(".yaml")?.to_owned();
+        (!name.contains('.')).then(|| (name, json!({"enabled": true})))
     };
-    // The base, and twice: a spare run at the ceiling, the heartbeat, an explicit run, two watch workers and four plans.
-    assert_eq!(limit(&release)["memory"], format!("{}Mi", 128 + 2 * (256 + 16 + 100 + 2 * 100 + 4 * 100)));
-    assert_eq!(limit(release.set(json!({"resources": {"limits": {"memory": "1Gi"}}})))["memory"], "1Gi");
+    let chores: Value =
+        std::fs::read_dir(crate::support::repo_path("schedules")).unwrap().flatten().filter_map(on).collect();
+    for (mut values, runs, limit) in [
+        (json!({"workers": 100}), 384, "1024Mi"),
+        (json!({"config": {"maxLimits": {"memory": "1Gi"}}}), 1536, "3328Mi"),
+        (json!({"runMemory": "200Mi"}), 200, "656Mi"),
+        (json!({"resources": {"limits": {"memory": "300Mi"}}}), 300, "300Mi"),
+        (json!({"resources": {"limits": {"memory": "4Gi"}}}), 1920, "4Gi"),
+    ] {
+        values["chores"] = chores.clone();
+        let Some(release) = offline(values) else { return };
+        let objects = release.render();
+        let container = &find(&objects, "Deployment", "kubechore")["spec"]["template"]["spec"]["containers"][0];
+        assert_eq!(container["resources"]["limits"]["memory"], limit);
+        assert!(container["args"].to_string().contains(&format!("--run-memory={runs}Mi")), "{}", container["args"]);
+    }
 }

@@ -149,3 +149,11 @@ fn a_run_on_one_object_leaves_the_finalizer_alone_unless_asked() {
     assert_eq!(finalizers_after(&["--finalizer"]), json!(["finalize", null]));
     assert_eq!(maps.get("a"), None);
 }
+
+#[test]
+fn a_recording_replaces_no_file_but_a_test() {
+    let project = Project::offline();
+    project.chore("job", "description: mine", "1");
+    project.cli(&["run", "job", "--record", "schedules/job.yaml"]).exits(2).says("which is no test");
+    assert_eq!(project.read("schedules/job.yaml"), "description: mine");
+}

@@ -188,3 +188,15 @@ fn an_object_that_leaves_the_selector_during_its_deletion_still_gets_its_finaliz
     await_results(&daemon, "keeper", &["finalize a 1"]);
     eventually("the object to go", || maps.get("a").is_none());
 }
+
+#[test]
+fn an_object_that_awaits_its_finalize_run_at_the_start_is_initial_whatever_the_events() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(named("a"));
+    maps.patch("a", json!({"metadata": {"finalizers": [OURS]}}));
+    maps.delete("a");
+    project.chore("keeper", &watching("finalizer: true, events: []"), "`${event.type} ${event.initial}`");
+    await_results(&project.serve(&[]), "keeper", &["finalize true"]);
+}

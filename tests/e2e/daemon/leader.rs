@@ -88,3 +88,39 @@ fn a_chore_that_keeps_failing_makes_one_event_a_minute() {
     assert!(events[0]["message"].as_str().unwrap().contains("job.rhai:1: Script: broken"), "{events:?}");
     assert!(events.len() as u64 <= 1 + started.elapsed().as_secs() / 60);
 }
+
+#[test]
+fn a_process_that_regains_the_lease_with_no_leader_between_replays_nothing_and_misses_nothing() {
+    let Some(kube) = control_plane() else { return };
+    let proxy = Proxy::start(kube);
+    let project = Project::on(kube).through(&proxy.kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(named("old"));
+    project.chore("seen", &watching(""), DESCRIBE).chore("boot", "triggers: [{startup: true}]", "1");
+    let daemon = project.chore("tick", "triggers: [{cron: '@every 1s'}]", "1").serve(&["--leader-elect"]);
+    await_results(&daemon, "seen", &["added old 0"]);
+    proxy.inject(crate::support::Mishap::Status(500), usize::MAX, |request| request.path.contains("/leases"));
+    daemon.await_log("no longer leading");
+    maps.create(named("meanwhile"));
+    let ticks = run_count(&daemon, "tick", "succeeded");
+    proxy.heal();
+    eventually("cron to go on", || run_count(&daemon, "tick", "succeeded") >= ticks + 2);
+    await_results(&daemon, "seen", &["added old 0", "added meanwhile 0"]);
+    assert_eq!((daemon.runs("seen").len(), daemon.runs("boot").len()), (2, 1));
+}
+
+#[test]
+fn a_process_that_regains_the_lease_after_another_has_led_meets_every_object_again() {
+    let Some(kube) = control_plane() else { return };
+    let (project, proxy) = (Project::on(kube), Proxy::start(kube));
+    kube.api("configmaps", &project.namespace).create(named("old"));
+    let first = project.chore("seen", &watching(""), DESCRIBE).through(&proxy.kube).serve(&["--leader-elect"]);
+    await_results(&first, "seen", &["added old 0"]);
+    proxy.inject(crate::support::Mishap::Status(500), usize::MAX, |request| request.path.contains("/leases"));
+    let second = project.serve(&["--leader-elect"]);
+    eventually("the takeover", || leads(&second));
+    second.signal("TERM");
+    second.wait();
+    proxy.heal();
+    eventually_eq("the runs", 2, || run_count(&first, "seen", "succeeded"));
+}

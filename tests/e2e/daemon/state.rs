@@ -90,3 +90,67 @@ fn a_write_that_gets_no_clear_answer_is_in_the_record_as_uncertain() {
     proxy.inject(Mishap::Status(403), 1, |request| request.method != "GET");
     assert_eq!(run(&project, "{}", r#"state::set("a", 1)"#, &[])["changes"], json!([]));
 }
+
+#[test]
+fn a_run_that_writes_one_key_again_and_again_ends_at_its_limit_and_is_not_retried() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let yaml = "triggers: [{startup: true, retries: 3}]\nlimits: {stateBytes: 1Mi}";
+    let script = text_of(60_000) + r#"for n in 0..1000 { state::set("k", text + n); }"#;
+    let daemon = project.chore("job", yaml, &script).serve(&[]);
+    await_impaired(&daemon, "job", "stopped", "raise `limits.stateBytes`");
+    // Three writes are free, and 18 of 60 KB come to 1 MiB.
+    assert_eq!(daemon.runs("job")[0]["changes"].as_array().unwrap().len(), 3 + 18);
+}
+
+#[test]
+fn the_rate_slows_state_writes_and_its_pauses_are_not_part_of_the_runs_time() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    // At two thirds of the rate, each write costs 11 s. So the last waits for 14 s, past a burst of 30 s.
+    let script = text_of(60_000) + r#"for n in 0..5 { state::set(`key-${n}`, text); }"#;
+    let daemon = project.chore("job", "limits: {timeout: 10s}", &script).serve(&["--state-rate", "8Ki"]);
+    let record = daemon.run("job", "").json();
+    assert!(record["durationMs"].as_u64() > Some(10_000) && record["status"] == "succeeded", "{}", record["error"]);
+    await_impaired(&daemon, "job", "slowed", "state writes are slowed");
+}
+
+#[test]
+fn many_keys_take_one_write_for_each_shard_and_a_store_larger_than_the_runs_memory_can_be_gone_through() {
+    let Some(kube) = control_plane() else { return };
+    let proxy = Proxy::start(kube);
+    let project = Project::on(kube).through(&proxy.kube);
+    let fill = text_of(3000)
+        + r#"let all = #{ "one/a": 1 }; for n in 0..2000 { all[`many/${n}`] = text; } state::set_all(all)"#;
+    result(run(&project, "limits: {timeout: 5m}", &fill, &[]));
+    assert!(proxy.count(|request| request.method != "GET") <= 256);
+
+    let small = "limits: {timeout: 5m, memory: 2Mi}";
+    let read = r#"let bytes = 0; for entry in state::scan("many/") { bytes += entry.value.len(); } [bytes, state::entries("one/")]"#;
+    assert_eq!(result(run(&project, small, read, &[])), json!([6_000_000, {"one/a": 1}]));
+    let planned = r#"state::set_all(#{ "one/a": (), "one/b": 2, "many/7": "" }); "#.to_owned() + read;
+    assert_eq!(result(run(&project, small, &planned, &["--dry-run"])), json!([5_997_000, {"one/b": 2}]));
+    assert_eq!(run(&project, small, "state::entries()", &[])["error"]["kind"], "MemoryLimit");
+    kube.client.send("DELETE", &kube.api("configmaps", &project.namespace).path, &[], "").ok();
+}
+
+#[test]
+fn a_damaged_entry_harms_no_other_and_set_or_remove_mends_it() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    for mut shard in shards("job", ["a", "b", "c"].map(|key| (key.into(), json!(1))).into_iter()) {
+        for field in ["a", "b"].map(stored_field) {
+            shard["data"].get_mut(field).into_iter().for_each(|text| *text = json!("{\"key\":"));
+        }
+        maps.create(shard);
+    }
+    let listed = run(&project, "{}", "state::entries()", &[]);
+    assert_eq!(listed["logs"].to_string().matches("is damaged").count(), 2);
+    assert_eq!(result(listed), json!({"c": 1}));
+    let calls =
+        [r#"state::get("a")"#, r#"state::update("a", |old| 2)"#, r#"state::set("a", 2)"#, r#"state::remove("b")"#];
+    assert_eq!(result(run(&project, "{}", &kinds_of(&calls), &[])), json!(["Invalid", "Invalid", "ok", "ok"]));
+    let listed = run(&project, "{}", "state::entries()", &[]);
+    assert_eq!(json!([listed["result"], listed["logs"]]), json!([{"a": 2, "c": 1}, []]));
+}

@@ -67,7 +67,7 @@ impl Stage {
     pub fn start(&self, replica: usize) {
         let listen = format!("--webhook-listen=127.0.0.1:{}", self.webhook_ports[replica]);
         let url = format!("--webhook-url={}", self.webhook_url);
-        let flags = ["--leader-elect", "--watch-timeout=10s", "--grace-period=2s", &url, &listen];
+        let flags = ["--leader-elect", "--watch-timeout=10s", "--grace-period=2s", "--run-memory=128Mi", &url, &listen];
         let daemon = self.project.through(&self.wires[replica].proxy.kube).serve(&flags);
         *self.replicas[replica].lock() = Some(Replica { daemon: Arc::new(daemon), read: 0 });
     }

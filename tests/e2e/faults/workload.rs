@@ -5,6 +5,7 @@ mod cleanup;
 mod fence;
 mod items;
 mod migration;
+mod neighbours;
 mod quota;
 mod slots;
 
@@ -55,11 +56,20 @@ pub enum Subject {
     Cleanup,
     Migration,
     Quota,
+    Neighbours,
 }
 
 impl Subject {
-    pub const ALL: [Self; 7] =
-        [Self::Items, Self::Slots, Self::Fence, Self::Billing, Self::Cleanup, Self::Migration, Self::Quota];
+    pub const ALL: [Self; 8] = [
+        Self::Items,
+        Self::Slots,
+        Self::Fence,
+        Self::Billing,
+        Self::Cleanup,
+        Self::Migration,
+        Self::Quota,
+        Self::Neighbours,
+    ];
 
     /// Installs its chores.
     pub fn workload(self, stage: &Stage) -> Box<dyn Workload> {
@@ -71,6 +81,7 @@ impl Subject {
             Self::Cleanup => Box::new(cleanup::Cleanup::new(stage)),
             Self::Migration => Box::new(migration::Migration::new(stage)),
             Self::Quota => Box::new(quota::Quota::new(stage)),
+            Self::Neighbours => Box::new(neighbours::Neighbours::new(stage)),
         }
     }
 }

@@ -82,6 +82,11 @@ impl Mock {
         })
     }
 
+    /// Takes requests and never answers.
+    pub fn silent() -> Self {
+        Self::start_async(|_| std::future::pending())
+    }
+
     /// An error from `answer` closes the connection.
     pub(super) fn start_async<F>(answer: impl Fn(Request) -> F + Clone + Send + Sync + 'static) -> Self
     where

@@ -45,12 +45,16 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
-        let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        Self::spawn_with_stderr(command, Stdio::piped())
+    }
+
+    pub fn spawn_with_stderr(command: &mut Command, stderr: Stdio) -> Self {
+        let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(stderr).spawn();
         let mut child = child.unwrap_or_else(|error| panic!("{command:?} did not start: {error}"));
         let janitor = Janitor::new("kill -KILL \"$1\"", child.id().to_string());
         let output = Arc::default();
-        let readers =
-            vec![capture(child.stdout.take().unwrap(), &output), capture(child.stderr.take().unwrap(), &output)];
+        let mut readers = vec![capture(child.stdout.take().unwrap(), &output)];
+        readers.extend(child.stderr.take().map(|stderr| capture(stderr, &output)));
         Self { id: child.id(), running: Mutex::new((child, Some(janitor))), readers: Mutex::new(readers), output }
     }
 

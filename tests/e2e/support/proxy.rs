@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures::StreamExt;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -17,6 +18,8 @@ use super::{Client, Kube, Mock, Reply, Request};
 pub enum Mishap {
     /// Answers with a `Status` of this code, and passes nothing on.
     Status(u16),
+    /// Answers a further page of a list as a server does whose snapshot of it has been compacted.
+    Expired,
     /// Closes the connection, and passes nothing on.
     Cut,
     /// Never answers.
@@ -111,6 +114,7 @@ impl Shared {
         self.flowing().await;
         match mishap {
             Some(Mishap::Status(code)) => return Ok(status(code)),
+            Some(Mishap::Expired) => return Ok(expired(&request)),
             Some(Mishap::Cut) => return Err(io::Error::other("cut")),
             Some(Mishap::Hang) => std::future::pending().await,
             Some(Mishap::Delay(delay)) => tokio::time::sleep(delay).await,
@@ -145,6 +149,18 @@ impl Shared {
     async fn flowing(&self) {
         let _ = self.stalled.subscribe().wait_for(|stalled| !stalled).await;
     }
+}
+
+/// The new token names the same key and the latest version, as the server's own does.
+fn expired(request: &Request) -> Reply {
+    let token = BASE64_URL_SAFE_NO_PAD.decode(request.param("continue").unwrap()).unwrap();
+    let mut token: serde_json::Value = serde_json::from_slice(&token).unwrap();
+    token["rv"] = json!(-1);
+    let metadata = json!({"continue": BASE64_URL_SAFE_NO_PAD.encode(token.to_string())});
+    Reply::json(
+        410,
+        json!({"kind": "Status", "code": 410, "reason": "Expired", "message": "too old", "metadata": metadata}),
+    )
 }
 
 fn status(code: u16) -> Reply {

@@ -42,7 +42,7 @@ struct Item {
 /// The chore's own writes are those with an odd version.
 fn origin(item: &Item) -> Option<Origin> {
     let is_own = !item.entry.pending.is_gone() && item.entry.pending.newest().1.parse::<u32>().unwrap() % 2 == 1;
-    is_own.then(|| Origin { depth: 1, trail: vec![item.rules.chore.clone()], claim: Claim::Certain })
+    is_own.then(|| Origin { depth: 1, trail: vec![item.rules.chore.clone()], claim: Claim::Certain, descent: None })
 }
 
 impl Work for Item {
@@ -164,7 +164,7 @@ fn action() -> impl Strategy<Value = Action> {
 fn play(options: &str, actions: Vec<Action>) -> World {
     let mut world = World {
         rules: Arc::new(rules(options)),
-        queue: Queue::new(1),
+        queue: Queue::new(1, 1),
         now: Instant::now(),
         cache: None,
         life: 0,

@@ -1,0 +1,53 @@
+//! Holds a run to `limits.stateBytes`.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+
+use super::reached;
+use crate::effect::{Effect, Handler, Reply};
+use crate::fault::Fault;
+use crate::guard::Layer;
+use crate::kubernetes::quantity::format_bytes;
+
+/// A run may fill a store of any size, and take each entry through a few steps.
+const FREE_WRITES_PER_KEY: u8 = 3;
+
+pub struct Rewrites {
+    limit: u64,
+    spent: u64,
+    /// By the hash of the key.
+    writes: HashMap<u64, u8>,
+    hasher: RandomState,
+}
+
+impl Rewrites {
+    pub fn new(limit: u64) -> Self {
+        Self { limit, spent: 0, writes: HashMap::new(), hasher: RandomState::new() }
+    }
+
+    fn is_rewrite(&self, key: &str) -> bool {
+        self.writes.get(&self.hasher.hash_one(key)) >= Some(&FREE_WRITES_PER_KEY)
+    }
+}
+
+impl Layer for Rewrites {
+    fn handle(&mut self, effect: &mut Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
+        let Effect::State(call) = &*effect else { return next.handle(effect) };
+        if self.spent >= self.limit && call.writes().iter().any(|change| self.is_rewrite(&change.key)) {
+            let cost = format_bytes(self.limit);
+            let deed = format!("cost etcd {cost} by writing the same state keys again and again, each with its shard");
+            return Err(reached(deed, "stateBytes"));
+        }
+        let reply = next.handle(effect)?;
+        if let (Effect::State(call), Reply::Stored { bytes }) = (&*effect, &reply) {
+            if call.changes().any(|change| self.is_rewrite(&change.key)) {
+                self.spent += bytes;
+            }
+            for change in call.changes() {
+                let writes = self.writes.entry(self.hasher.hash_one(&change.key)).or_default();
+                *writes = writes.saturating_add(1);
+            }
+        }
+        Ok(reply)
+    }
+}
