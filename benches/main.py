@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import aiohttp
 
+import containment
 import flood
 import peers
 import response
@@ -22,6 +23,7 @@ ALL: list[Callable[[Bench], peers.Results]] = [
     *(scale.objects, scale.chores, scale.billing, scale.cleanup),
     *(response.reload, response.cron, response.admission, response.slow_api, response.endurance, response.takeover),
     flood.flood,
+    *(containment.shares, containment.large_objects, containment.hungry, containment.state, containment.failing),
 ]
 WORKLOADS = {workload.__name__: workload for workload in ALL}
 LONGEST_WORKLOAD_SECONDS = 1200

@@ -242,21 +242,24 @@ impl Dispatcher {
         }
         let deadline = job.start_deadline();
         self.0.history.begin(self.0.runner.blank_record(job), Some(deadline.clone()));
-        self.keep(self.0.runner.run(job, deadline))
+        self.keep(job, self.0.runner.run(job, deadline))
     }
 
     /// Records that a run did not happen.
     pub fn skip(&self, job: &Job, reason: &str) -> Ended {
         let record =
             RunRecord { status: RunStatus::Skipped, reason: Some(reason.into()), ..self.0.runner.blank_record(job) };
-        self.keep(Finished::unrun(job, record))
+        self.keep(job, Finished::unrun(job, record))
     }
 
-    fn keep(&self, Finished { record, value, recording, deleted }: Finished) -> Ended {
+    fn keep(&self, job: &Job, Finished { record, value, recording, deleted }: Finished) -> Ended {
         let record = Arc::new(RunRecord { has_recording: recording.is_some(), ..record });
         stats::log(&record, &self.0.stats);
-        self.0.status.observe(&record);
         self.0.stats.count(&record);
+        // After a takeover, the chore's health is the new leader's to tell.
+        if !job.fence.is_over() {
+            self.0.status.observe(&record);
+        }
         self.0.history.finish(&record, recording);
         Ended { record, value, deleted }
     }

@@ -1,6 +1,6 @@
 //! What a run is: the event that starts it, its record, and the recording that replays it.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 mod deadline;
 pub mod diff;
@@ -16,5 +16,5 @@ pub use record::{
     STATE_RESOURCE, Verdict,
 };
 
-/// What the attempts at one event or slot have deleted, or may have. They share one `limits.deletes`.
-pub type Deleted = BTreeSet<String>;
+/// What the attempts at one event or slot have deleted, or may have, and how often. They share one `limits.deletes`.
+pub type Deleted = BTreeMap<String, u64>;

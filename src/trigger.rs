@@ -161,7 +161,8 @@ impl Term<'_> {
             active.triggers.push(running);
         }
         for stopped in old {
-            if stopped.source.is_some() {
+            if let Some(source) = &stopped.source {
+                source.resume_stopped();
                 self.triggers.status.forget_trigger(&spec.name, &stopped.trigger.name);
             }
             if spec.triggers.iter().all(|trigger| trigger.name != stopped.trigger.name) {

@@ -7,6 +7,7 @@ use super::Layer;
 use crate::chore::Limits;
 use crate::cluster::lease::Fence;
 use crate::effect::{Effect, Handler, Reply, StateCall, Write};
+use crate::encoding::sha256_hex;
 use crate::fault::{Cause, ErrorKind, Fault};
 use crate::kubernetes::lean::decode_lean;
 use crate::run::{Deadline, Deleted};
@@ -21,7 +22,7 @@ pub struct Limit {
     fence: Fence,
     writes: u64,
     deletes: u64,
-    /// By earlier attempts. To delete one of those again costs nothing, since a retry has to be able to repeat itself.
+    /// By earlier attempts. To repeat one of those costs nothing, since a retry has to be able to.
     deleted_before: Deleted,
     deleted: Deleted,
     rewrites: Rewrites,
@@ -51,7 +52,7 @@ impl Limit {
             deadline,
             fence,
             writes: 0,
-            deletes: deleted_before.len() as u64,
+            deletes: deleted_before.values().sum(),
             deleted_before,
             deleted: Deleted::new(),
             rewrites: Rewrites::new(limits.state_bytes),
@@ -61,7 +62,11 @@ impl Limit {
 
     /// By this attempt and the earlier ones.
     pub fn deleted(&self) -> Deleted {
-        &self.deleted_before | &self.deleted
+        let mut all = self.deleted_before.clone();
+        for (target, count) in &self.deleted {
+            all.insert(target.clone(), all.get(target).map_or(*count, |before| *before.max(count)));
+        }
+        all
     }
 
     fn within_limits(&mut self, effect: &mut Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
@@ -87,7 +92,10 @@ impl Limit {
                 let uid = delete.before.value()["metadata"]["uid"].as_str().unwrap_or_default();
                 self.delete(format!("{} {uid}", delete.target.key(&delete.object.name)), effect, next)
             }
-            Effect::Http(call) if call.method == "DELETE" => self.delete(call.url.to_string(), effect, next),
+            Effect::Http(call) if call.method == "DELETE" => {
+                let body = call.body.as_ref().map(|body| sha256_hex(&body.bytes())).unwrap_or_default();
+                self.delete(format!("{} {body}", call.url), effect, next)
+            }
             Effect::Http(call) if !call.is_read() => {
                 self.spend_write()?;
                 next.handle(effect)
@@ -113,9 +121,9 @@ impl Limit {
     }
 
     fn delete(&mut self, target: String, effect: &mut Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
-        let is_new = !self.deleted_before.contains(&target);
+        let is_new = self.deleted.get(&target) >= self.deleted_before.get(&target);
         if is_new && self.deletes >= self.limits.deletes {
-            let counting = match self.deleted_before.len() {
+            let counting = match self.deleted_before.values().sum::<u64>() {
                 0 => String::new(),
                 count => format!(", counting the {count} of its earlier attempts"),
             };
@@ -129,7 +137,7 @@ impl Limit {
             Err(fault) => fault.cause == Some(Cause::MayHaveApplied) || matches!(effect, Effect::Http(_)),
         };
         if may_have_deleted {
-            self.deleted.insert(target);
+            *self.deleted.entry(target).or_default() += 1;
         }
         reply
     }

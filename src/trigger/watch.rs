@@ -14,7 +14,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use self::allowance::Share;
-use self::delivery::Delivery;
+use self::delivery::{Delivery, Past};
 use self::stopped::Stopped;
 use super::LiveTrigger;
 use crate::backend::provenance::Provenance;
@@ -206,19 +206,15 @@ impl Source {
 
     fn queue(self: &Arc<Self>, name: Name, entry: Entry, share: Option<Share>) {
         if self.passes_stop(&name, &entry) {
-            self.push(name, entry, share);
+            self.push(name, entry, share, None);
         }
     }
 
-    fn push(self: &Arc<Self>, name: Name, entry: Entry, share: Option<Share>) {
+    fn push(self: &Arc<Self>, name: Name, entry: Entry, share: Option<Share>, past: Option<Box<Past>>) {
         let Rules { chore, watch, .. } = &self.driver.rules;
         // The trigger is no part of the key: a chore's runs for one object are serial, whichever watch saw it.
         let key = watch.scope.resource.object_key(&watch.scope.cluster, name.namespace(), &name.name);
-        self.workers.push(
-            chore.as_str(),
-            key.into(),
-            Delivery { source: self.clone(), name, entry, share, past: None },
-        );
+        self.workers.push(chore.as_str(), key.into(), Delivery { source: self.clone(), name, entry, share, past });
     }
 
     /// The object as the cache has it now.

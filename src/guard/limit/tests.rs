@@ -103,3 +103,10 @@ fn only_a_key_that_is_written_again_and_again_is_charged_its_shard() {
     assert_eq!(writes_until_the_limit(|n| format!("key-{}", n % 2)), 6 + 32);
     assert_eq!(writes_until_the_limit(|n| format!("key-{}", n / 3)), 1000);
 }
+
+#[test]
+fn a_retry_repeats_a_delete_for_free_only_as_often_as_it_was_made() {
+    let (mut first, oldest) = (limit(9, 2), http("DELETE", "https://a.example/oldest"));
+    first.handle(&mut oldest.clone(), &mut Next::replying(Reply::Done)).unwrap();
+    assert_eq!(kinds(retry(9, 2, first.deleted()), [(); 3].map(|()| oldest.clone())), ["ok", "ok", "LimitExceeded"]);
+}

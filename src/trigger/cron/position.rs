@@ -8,8 +8,8 @@ use crate::clock::is_ahead;
 pub struct Position {
     /// No slot up to this time is to come.
     passed: Timestamp,
-    /// The latest time that `passed` has had.
-    furthest: Timestamp,
+    /// What `passed` was when the clock last went back.
+    left_at: Option<Timestamp>,
     last_run: Option<Timestamp>,
 }
 
@@ -27,7 +27,7 @@ pub enum Step {
 
 impl Position {
     pub fn new(passed: Timestamp, last_run: Option<Timestamp>) -> Self {
-        Self { passed, furthest: passed, last_run }
+        Self { passed, left_at: None, last_run }
     }
 
     /// Notes that a slot which was due gets a run.
@@ -37,6 +37,7 @@ impl Position {
 
     pub fn step(&mut self, schedule: &Schedule, now: Timestamp) -> Step {
         if is_ahead(self.passed, now) {
+            self.left_at = Some(self.passed);
             return Step::SetBack(std::mem::replace(&mut self.passed, now));
         }
         loop {
@@ -45,9 +46,9 @@ impl Position {
                 return Step::Wait(next);
             }
             self.passed = schedule.latest_between(next, now).unwrap_or(next);
-            // A clock that was wrong for a moment jumps back into time that has had its runs.
-            let is_return = is_ahead(now, next) && self.passed <= self.furthest;
-            self.furthest = self.furthest.max(self.passed);
+            // A clock that was wrong for a moment jumps back to the slot that it left.
+            let is_slot_of = |time: Timestamp| self.passed <= time && schedule.next_after(self.passed) > Some(time);
+            let is_return = is_ahead(now, next) && self.left_at.is_some_and(is_slot_of);
             if !is_return && self.last_run != Some(self.passed) {
                 return Step::Due(self.passed);
             }
@@ -85,6 +86,7 @@ mod tests {
     #[test]
     fn slots_go_on_after_the_clock_was_ahead_for_a_moment() {
         assert_eq!(slots("* * * * *", &[60, DAY + 61, 64, 120, 180]), [60, DAY + 60, 120, 180]);
+        assert_eq!(slots("0 * * * *", &[DAY + 60, 3, HOUR + 100]), [DAY, HOUR]);
     }
 
     #[test]

@@ -40,7 +40,7 @@ pub struct Delivery {
 #[derive(Default)]
 pub struct Past {
     /// Of the chore, in the last attempt.
-    version: String,
+    pub version: String,
     deleted: Deleted,
     /// Of an entry that is slowed for so long that its write would be forgotten.
     origin: Option<Arc<Origin>>,
@@ -109,6 +109,10 @@ impl Work for Delivery {
             self.source.notify(Topic::Undelivered, |_| format!("it can't handle `{}` yet: {fault}", self.name));
             Outcome::Failed
         });
+        // The edit that stopped the trigger has cleared its failures, and this run must not leave one behind.
+        if self.is_moot() {
+            self.source.forget_failure(&self.name);
+        }
         let pause = match outcome {
             Outcome::Done => {
                 if self.entry.failures > 0 || self.entry.pending.is_gone() {
@@ -122,7 +126,7 @@ impl Work for Delivery {
                 return None;
             }
             Outcome::Stopped => {
-                self.source.stop(self.name, self.entry, self.share, self.past.unwrap_or_default().version);
+                self.source.clone().stop(self);
                 return None;
             }
             Outcome::Requeue(after) => {
@@ -218,8 +222,10 @@ impl Delivery {
         if self.entry.pending.is_gone() {
             self.source.forget_failure(name);
         }
-        self.source.notify(Topic::GivenUp, |count| {
-            format!("{count} events kept failing and were given up, the last for `{name}`; its runs say why")
-        });
+        self.source.notify(Topic::GivenUp, |count| given_up(count, name));
     }
+}
+
+pub fn given_up(count: u64, last: &Name) -> String {
+    format!("{count} events kept failing and were given up, the last for `{last}`; its runs say why")
 }

@@ -14,9 +14,7 @@ fn a_run_that_ends_at_a_limit_is_not_retried_until_its_object_or_its_chore_chang
     let (maps, secrets) = (kube.api("configmaps", &project.namespace), kube.api("secrets", &project.namespace));
     with_secrets(&secrets, 25);
     ["purge", "bystander"].iter().for_each(|name| drop(maps.create(named(name))));
-    let yaml = |deletes| {
-        format!("{}{}limits: {{deletes: {deletes}}}", watching("events: [added], resync: 1s"), granting(&["secrets"]))
-    };
+    let yaml = |deletes| format!("{}{}limits: {{deletes: {deletes}}}", watching("resync: 1s"), granting(&["secrets"]));
     let script = r#"let secrets = kube("secrets", "$NS");
         if event.name == "purge" { for secret in secrets.list() { secrets.delete(secret); } }"#;
     let daemon = project.chore("job", &yaml(5), script).serve(&[]);
@@ -206,4 +204,44 @@ fn hundreds_of_objects_from_one_event_are_not_slowed() {
     ["first", "second"]
         .iter()
         .for_each(|chore| assert!(!daemon.chore(chore)["notices"].to_string().contains("slowed")));
+}
+
+#[test]
+fn a_change_that_the_trigger_does_not_listen_for_brings_no_new_deletes_and_loses_no_event() {
+    let Some(kube) = control_plane() else { return };
+    let script = r#"let secrets = kube("secrets", "$NS");
+        if event.name == "purge" { for secret in secrets.list() { secrets.delete(secret); } }"#;
+    for (options, failed) in [("", 2), (", coalesce: false", 1)] {
+        let project = Project::on(kube);
+        let (maps, secrets) = (kube.api("configmaps", &project.namespace), kube.api("secrets", &project.namespace));
+        with_secrets(&secrets, 6);
+        maps.create(named("purge"));
+        let yaml = watching(&format!("events: [added]{options}")) + granting(&["secrets"]).as_str();
+        let daemon = project.chore("job", &(yaml.clone() + "limits: {deletes: 2}"), script).serve(&[]);
+        await_impaired(&daemon, "job", "stopped", "limits.deletes");
+        maps.patch("purge", set_n(1));
+        maps.create(named("later"));
+        daemon.await_run("job", |run| run["status"] == "succeeded");
+        eventually_eq("the failed runs", failed, || run_count(&daemon, "job", "failed"));
+        assert_eq!((secrets.names().len(), &daemon.chore("job")["health"]), (4, &json!("failing")));
+        project.write("schedules/job.yaml", &yaml);
+        eventually("the rest to go", || secrets.names().is_empty());
+    }
+}
+
+#[test]
+fn a_deletion_during_a_run_that_ends_at_a_limit_still_gets_its_finalize_run() {
+    let Some(kube) = control_plane() else { return };
+    let (project, gate) = (Project::on(kube), Gate::new());
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(named("a"));
+    let grants = format!("permissions: [{}, {{resource: configmaps, verbs: [patch]}}]\n", gate.grant());
+    let yaml = watching("finalizer: true") + grants.as_str() + "limits: {writes: 1, timeout: 5m}";
+    let writes = r#"for n in 1..3 { kube("configmaps", "$NS").patch("a", #{data: #{n: `${n}`}}); }"#;
+    let _daemon =
+        project.chore("job", &yaml, &format!(r#"if event.type == "added" {{ {} {writes} }}"#, gate.wait())).serve(&[]);
+    gate.await_arrivals(1);
+    maps.delete("a");
+    gate.open();
+    eventually("the object to go", || maps.get("a").is_none());
 }

@@ -99,8 +99,8 @@ fn a_run_that_writes_one_key_again_and_again_ends_at_its_limit_and_is_not_retrie
     let script = text_of(60_000) + r#"for n in 0..1000 { state::set("k", text + n); }"#;
     let daemon = project.chore("job", yaml, &script).serve(&[]);
     await_impaired(&daemon, "job", "stopped", "raise `limits.stateBytes`");
-    // Three writes are free, and 18 of 60 KB come to 1 MiB.
-    assert_eq!(daemon.runs("job")[0]["changes"].as_array().unwrap().len(), 3 + 18);
+    // The first write is free, and 18 of 60 KB come to 1 MiB.
+    assert_eq!(daemon.await_run("job", |_| true)["changes"].as_array().unwrap().len(), 1 + 18);
 }
 
 #[test]

@@ -95,20 +95,22 @@ fn an_object_that_is_nested_too_deeply_is_named_fails_alone_and_can_be_deleted()
 }
 
 #[test]
-fn a_malformed_object_stops_no_watch_and_the_cache_counts_as_stale_until_it_has_gone() {
+fn a_malformed_object_stops_no_watch_and_the_cache_counts_as_stale_until_it_is_mended() {
     let Some(kube) = control_plane() else { return };
     let proxy = Proxy::start(kube);
     let project = Project::on(kube).through(&proxy.kube);
     let maps = kube.api("configmaps", &project.namespace);
-    let malformed = Mishap::Rewrite(r#""name":"odd""#, r#""name":"odd","finalizers":7"#);
+    let malformed = Mishap::Rewrite(r#"["example.com/odd"]"#, "[12345678901234567]");
     proxy.inject(malformed, usize::MAX, |request| request.param("labelSelector").is_some());
     maps.create(named("odd"));
+    maps.patch("odd", json!({"metadata": {"finalizers": ["example.com/odd"]}}));
     let daemon = project.chore("job", &watching(""), DESCRIBE).serve(&[]);
     await_impaired(&daemon, "job", "stale", "/odd` can't be read");
     maps.patch("odd", set_n(1));
     maps.create(named("plain"));
     await_results(&daemon, "job", &["added plain 0"]);
-    maps.delete("odd");
+    maps.patch("odd", json!({"metadata": {"finalizers": null}}));
+    await_results(&daemon, "job", &["added plain 0", "added odd 1"]);
     eventually_eq("the notices", json!([]), || daemon.chore("job")["notices"].clone());
 }
 
