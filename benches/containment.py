@@ -75,11 +75,11 @@ async def shares(bench: Bench) -> Results:
             await until(is_registered)
             loops = [asyncio.create_task(keep_looping()) for _ in range(4)]
             await asyncio.sleep(2)
-            async with bench.cluster.changes(stamp.collection(namespace)) as changes:
-                started = time.perf_counter()
-                daemon.chore("stamp", stamp.CHORE, stamp.SCRIPT.replace("HELD", ""))
-                await stamp.await_stamps(changes, 100)
-                yield "a watch chore's 100 objects", {"wall_s": time.perf_counter() - started}
+            started = time.perf_counter()
+            daemon.chore("stamp", stamp.CHORE, stamp.SCRIPT.replace("HELD", ""))
+            while (await ended(daemon, "stamp"))["succeeded"] < 100:
+                await asyncio.sleep(0.05)
+            yield "a watch chore's 100 objects", {"wall_s": time.perf_counter() - started}
             times = []
             for _ in range(100):
                 times.append(await review({}))
