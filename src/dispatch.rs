@@ -74,7 +74,7 @@ pub struct Conditions {
 
 impl Conditions {
     pub fn of(&self, chore: &Chore) -> Condition {
-        self.status.condition(&chore.spec, &chore.version, self.backlog.of(&chore.spec.name))
+        self.status.condition(&chore.spec, &chore.behaviour, self.backlog.of(&chore.spec.name))
     }
 }
 
@@ -258,7 +258,7 @@ impl Dispatcher {
         self.0.stats.count(&record);
         // After a takeover, the chore's health is the new leader's to tell.
         if !job.fence.is_over() {
-            self.0.status.observe(&record);
+            self.0.status.observe(&record, &job.chore.behaviour);
         }
         self.0.history.finish(&record, recording);
         Ended { record, value, deleted }

@@ -43,7 +43,8 @@ secrets: []
 dryRun: false
 # Watch runs at a time.
 workers: 8
-# The memory that all runs together may hold. Empty: one and a half times `config.maxLimits.memory`, so 384Mi.
+# The memory that all runs together may hold. Empty: one and a half times `config.maxLimits.memory`, so 384Mi,
+# adjusted to `resources.limits.memory` if you set that.
 runMemory: ""
 # text or json.
 logFormat: json

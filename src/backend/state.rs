@@ -113,7 +113,7 @@ pub fn fill_in_old_values(calls: &Calls, changes: &mut [StateChange]) -> Result<
     let readings = calls.state(keys.first().unwrap_or(&""), calls.store.read_all(&keys))?;
     let mut shard = (None, 0);
     for (change, Reading { value, damage, shard_version, shard_bytes }) in changes.iter_mut().zip(readings) {
-        change.old = damage.map(|damage| damage.message.into()).or(value).unwrap_or_default();
+        change.old = damage.map(|_| "(damaged)".into()).or(value).unwrap_or_default();
         shard = (shard_version, shard_bytes);
     }
     Ok(shard)

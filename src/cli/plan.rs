@@ -47,7 +47,7 @@ impl fmt::Display for Plan<'_> {
                 Change::Http(request) => write_request(f, request)?,
             }
         }
-        if record.dry_run || !totals.is_empty() {
+        if record.dry_run || !totals.is_empty() || record.unchanged_writes > 0 {
             let counted: Vec<String> =
                 totals.iter().map(|(effect, count)| format!("{count} {}", effect.words(record.dry_run))).collect();
             let summary = if counted.is_empty() { "no changes".into() } else { counted.join(", ") };
@@ -56,11 +56,7 @@ impl fmt::Display for Plan<'_> {
             writeln!(f, "{}{BOLD}{label}: {summary}.{BOLD:#}{note}", if totals.is_empty() { "" } else { "\n" })?;
         }
         if record.unchanged_writes > 0 {
-            writeln!(
-                f,
-                "{DIM}Writes that found their object as they would have it: {}.{DIM:#}",
-                record.unchanged_writes
-            )?;
+            writeln!(f, "{DIM}Writes with nothing to change: {}.{DIM:#}", record.unchanged_writes)?;
         }
         if record.truncated {
             writeln!(f, "{DIM}This record was cut to size, so some details are missing.{DIM:#}")?;

@@ -96,7 +96,7 @@ impl<'a> Shard<'a> {
     fn entry(&self, field: &str, text: &str) -> Result<Entry, Fault> {
         serde_json::from_str::<String>(text).and_then(|text| serde_json::from_str(&text)).map_err(|_| {
             Fault::invalid(format!(
-                "the entry `{field}` of the ConfigMap `{}` is damaged: `state::set` or `state::remove` on its key mends it",
+                "the entry `{field}` of the ConfigMap `{}` is damaged: have the chore `state::set` or `state::remove` its key, or take that field out with kubectl",
                 self.metadata.name
             ))
         })

@@ -25,10 +25,10 @@ pub struct Options {
     /// How many watch runs may go at once, and again how many cron and HTTP runs; slow chores can't keep others out
     #[arg(long, env = "KUBECHORE_WORKERS", default_value_t = 25, value_name = "N", value_parser = clap::value_parser!(u16).range(2..=512))]
     pub workers: u16,
-    /// The memory that all runs together may hold, such as 256Mi [default: no bound]
+    /// The memory that all runs together may hold, such as 256Mi; at least 8Mi [default: no bound]
     #[arg(long, env = "KUBECHORE_RUN_MEMORY", value_name = "BYTES", value_parser = |text: &str| at_least(8 << 20, text))]
     pub run_memory: Option<u64>,
-    /// How much the state writes of all chores may add to etcd in a second; one chore may use two thirds
+    /// How much the state writes of all chores may add to etcd in a second, at least 1Ki; one chore may use two thirds
     #[arg(long, env = "KUBECHORE_STATE_RATE", default_value = "3Mi", value_name = "BYTES", value_parser = |text: &str| at_least(1 << 10, text))]
     pub state_rate: u64,
     /// How long running scripts may go on after SIGTERM
@@ -76,7 +76,9 @@ fn selector(text: &str) -> Result<Selector, String> {
 
 fn at_least(least: u64, text: &str) -> Result<u64, String> {
     let bytes = parse_bytes(text).filter(|bytes| *bytes >= least);
-    bytes.ok_or_else(|| format!("give a quantity such as 64Mi, of {} or more", format_bytes(least)))
+    bytes.ok_or_else(|| {
+        format!("give a number of bytes with a unit such as Ki or Mi, of {} or more", format_bytes(least))
+    })
 }
 
 fn up_to_a_day(text: &str) -> Result<Duration, String> {

@@ -95,7 +95,11 @@ impl Archive {
     fn restore_failures(&self, chore: &ChoreName) {
         let runs = self.dispatcher.history().list(Some(chore.as_str()), None, usize::MAX);
         let status = self.dispatcher.conditions().status;
-        runs.iter().rev().filter(|run| run.event == EventType::Cron).for_each(|run| status.observe(run));
+        let loaded = self.dispatcher.loaded(chore);
+        for run in runs.iter().rev().filter(|run| run.event == EventType::Cron) {
+            let unedited = loaded.as_ref().filter(|chore| chore.version == run.version);
+            status.observe(run, unedited.map_or("", |chore| &chore.behaviour));
+        }
     }
 
     fn reviews(&self, chore: &ChoreName) -> bool {

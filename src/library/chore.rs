@@ -17,6 +17,9 @@ pub struct Chore {
     pub spec: ChoreSpec,
     /// A hash of what it is made of, so every replica gives the same chore the same version.
     pub version: String,
+    /// A hash of what decides how a run goes: the scripts, params, permissions and limits. A comment in the chore file is
+    /// no part of it.
+    pub behaviour: String,
     pub program: Program,
     /// The chore file, the script and its imports.
     pub files: BTreeMap<String, String>,
@@ -41,11 +44,16 @@ impl Chore {
         mut files: BTreeMap<String, String>,
     ) -> Result<Self, Vec<Diagnostic>> {
         let program = script::compile(&spec, scripts)?;
-        files.extend(
-            program.files().into_iter().filter_map(|file| scripts.get(&file).cloned().map(|text| (file, text))),
-        );
+        let used: BTreeMap<String, String> = program
+            .files()
+            .into_iter()
+            .filter_map(|file| scripts.get(&file).cloned().map(|text| (file, text)))
+            .collect();
+        let behaviour = serde_json::json!([used, spec.params, spec.permissions, format!("{:?}", spec.limits)]);
+        let behaviour = sha256_hex(behaviour.to_string().as_bytes());
+        files.extend(used);
         let identity = serde_json::json!([files, spec.params, spec.suspend, spec.dry_run]).to_string();
-        Ok(Self { version: sha256_hex(identity.as_bytes())[..12].into(), spec, program, files })
+        Ok(Self { version: sha256_hex(identity.as_bytes())[..12].into(), behaviour, spec, program, files })
     }
 }
 

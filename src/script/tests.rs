@@ -155,7 +155,13 @@ impl World {
     #[track_caller]
     fn inspect<T: Send>(&self, script: &str, look: impl FnOnce(Result<Outcome, RunError>, Report) -> T + Send) -> T {
         let program = self.compile(script).unwrap_or_else(|problems| panic!("{script}: {problems:#?}"));
-        let chore = Chore { spec: self.spec.clone(), version: String::new(), program, files: BTreeMap::new() };
+        let chore = Chore {
+            spec: self.spec.clone(),
+            version: String::new(),
+            behaviour: String::new(),
+            program,
+            files: BTreeMap::new(),
+        };
         let job = Job::new(Arc::new(chore), self.event.clone());
         let runner = Runner::new(self.backend.clone(), Policy::new(OwnObjects::new("kubechore"), &Default::default()));
         std::thread::scope(|scope| {

@@ -26,6 +26,8 @@ pub struct Failure {
     pub run: String,
     pub kind: ErrorKind,
     pub message: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
     /// It ended at a limit on what it may change, and is not retried.
     pub stopped: bool,
 }
@@ -33,8 +35,8 @@ pub struct Failure {
 struct Noted {
     failure: Failure,
     event: EventType,
-    /// Of the chore.
-    version: String,
+    /// The chore's, in that run.
+    behaviour: String,
 }
 
 /// A trigger's name, and for a watch an object's namespace and name.
@@ -45,7 +47,7 @@ pub struct Failures(HashMap<Key, Noted>);
 
 impl Failures {
     /// Plans, runs that did not end, and a caller's bad request change nothing.
-    pub fn observe(&mut self, run: &RunRecord) {
+    pub fn observe(&mut self, run: &RunRecord, behaviour: &str) {
         if run.dry_run || run.status == RunStatus::Succeeded && self.0.is_empty() {
             return;
         }
@@ -56,19 +58,18 @@ impl Failures {
             (RunStatus::Succeeded, _) => _ = self.0.remove(&key),
             (_, Some(error)) if run.event == EventType::Http && error.kind == ErrorKind::Invalid => {}
             (RunStatus::Failed, Some(error)) => {
-                let mut message = error.to_string();
-                message.truncate(message.floor_char_boundary(MESSAGE_BYTES));
-                message.shrink_to_fit();
                 let failure = Failure {
                     trigger: run.trigger.clone(),
                     object: object.cloned(),
                     since: self.0.get(&key).map_or(run.started_at, |earlier| earlier.failure.since),
                     run: run.id.clone(),
                     kind: error.kind,
-                    message,
+                    message: error.message[..error.message.floor_char_boundary(MESSAGE_BYTES)].into(),
+                    file: error.file.clone(),
+                    line: error.line,
                     stopped: error.is_at_change_limit(),
                 };
-                self.0.insert(key, Noted { failure, event: run.event, version: run.version.clone() });
+                self.0.insert(key, Noted { failure, event: run.event, behaviour: behaviour.into() });
             }
             _ => {}
         }
@@ -85,14 +86,14 @@ impl Failures {
     }
 
     /// Those that still say something about the chore as it is loaded now.
-    pub fn current<'a>(&'a self, spec: &'a ChoreSpec, version: &'a str) -> impl Iterator<Item = &'a Failure> {
+    pub fn current<'a>(&'a self, spec: &'a ChoreSpec, behaviour: &'a str) -> impl Iterator<Item = &'a Failure> {
         let still_holds = move |noted: &&Noted| {
             let is_on = !spec.suspend && spec.triggers.iter().any(|trigger| trigger.name == noted.failure.trigger);
             match noted.event {
                 // Nothing may ever run it again, so an edit has to count as the fix.
-                EventType::Http => noted.version == version,
-                EventType::Startup => is_on && noted.version == version,
-                _ => is_on && (!noted.failure.stopped || noted.version == version),
+                EventType::Http => noted.behaviour == behaviour,
+                EventType::Startup => is_on && noted.behaviour == behaviour,
+                _ => is_on && (!noted.failure.stopped || noted.behaviour == behaviour),
             }
         };
         self.0.values().filter(still_holds).map(|noted| &noted.failure)

@@ -18,10 +18,25 @@ use crate::duration::backoff;
 use crate::fault::Fault;
 
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Progress {
     /// No slot up to this time is to run.
     finished: Timestamp,
     schedule: String,
+    /// What `finished` was before the clock went back. It holds again if the clock returns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    set_back_from: Option<Timestamp>,
+}
+
+impl Progress {
+    fn times(&self) -> impl Iterator<Item = Timestamp> {
+        self.set_back_from.into_iter().chain([self.finished])
+    }
+
+    /// A time that has not come yet is no progress.
+    fn finished_by(&self, now: Timestamp) -> Option<Timestamp> {
+        self.times().filter(|time| !is_ahead(*time, now)).max()
+    }
 }
 
 /// The slots of all cron triggers.
@@ -75,19 +90,23 @@ impl Slots {
     /// `None` for a trigger that is new, or whose schedule is, and for a time that has not come yet.
     pub async fn finished(&self) -> Result<Option<Timestamp>, Fault> {
         let Some(store) = &self.store else { return Ok(None) };
-        Ok(self.progress(store.read(&self.trigger).await?.value))
+        let stored = self.progress(store.read(&self.trigger).await?.value);
+        Ok(stored.and_then(|stored| stored.finished_by(Timestamp::now())))
     }
 
     /// Moves back only from a time that a wrong clock gave, so even a deposed leader may do it, and spare its successor a repeat.
     pub async fn finish(&self, time: Timestamp) -> Result<(), Fault> {
         let Some(store) = &self.store else { return Ok(()) };
         let _turn = store.turn(&self.trigger).await;
-        let progress = json!(Progress { finished: time, schedule: self.schedule.clone() });
         loop {
             let reading = store.read(&self.trigger).await?;
-            if self.progress(reading.value.clone()) >= Some(time)
-                || store.swap(&self.trigger, reading.shard_version.as_deref(), Some(&progress), &Fence::open()).await?
-            {
+            let (stored, now) = (self.progress(reading.value), Timestamp::now());
+            if stored.as_ref().and_then(|stored| stored.finished_by(now)) >= Some(time) {
+                return Ok(());
+            }
+            let set_back_from = stored.and_then(|stored| stored.times().filter(|time| is_ahead(*time, now)).min());
+            let progress = json!(Progress { finished: time, schedule: self.schedule.clone(), set_back_from });
+            if store.swap(&self.trigger, reading.shard_version.as_deref(), Some(&progress), &Fence::open()).await? {
                 return Ok(());
             }
         }
@@ -106,9 +125,19 @@ impl Slots {
         }
     }
 
-    fn progress(&self, stored: Option<serde_json::Value>) -> Option<Timestamp> {
-        let progress: Progress = serde_json::from_value(stored?).ok()?;
-        (progress.schedule == self.schedule && !is_ahead(progress.finished, Timestamp::now()))
-            .then_some(progress.finished)
+    fn progress(&self, stored: Option<serde_json::Value>) -> Option<Progress> {
+        serde_json::from_value(stored?).ok().filter(|progress: &Progress| progress.schedule == self.schedule)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn progress_from_before_the_clock_went_back_holds_again_when_it_returns() {
+        let [yesterday, today] = ["2026-03-01T03:00:05Z", "2026-03-02T03:00:00Z"].map(|time| time.parse().unwrap());
+        let progress = Progress { finished: yesterday, schedule: String::new(), set_back_from: Some(today) };
+        assert_eq!([yesterday, today].map(|now| progress.finished_by(now)), [Some(yesterday), Some(today)]);
     }
 }

@@ -113,11 +113,15 @@ The MiB that all runs may hold together. One run can have three quarters of it, 
 {{- $ceiling := include "kubechore.mebibytes" (dig "maxLimits" "memory" "256Mi" .Values.config) | int }}
 {{- $runs := max 128 (div (mul 3 $ceiling) 2) }}
 {{- $limit := include "kubechore.text" (dig "limits" "memory" "" .Values.resources) }}
+{{- $given := 0 }}
+{{- if regexMatch `^[0-9.]+(|k|M|G|Ki|Mi|Gi)$` $limit }}{{ $given = include "kubechore.mebibytes" $limit | int }}{{ end }}
 {{- if .Values.runMemory }}
-  {{- $runs = include "kubechore.mebibytes" .Values.runMemory }}
-{{- else if regexMatch `^[0-9.]+(|k|M|G|Ki|Mi|Gi)$` $limit }}
-  {{- $given := include "kubechore.mebibytes" $limit | int }}
-  {{- $runs = max 8 (min $given (max $runs (div (sub $given 256) 2))) }}
+  {{- $runs = include "kubechore.mebibytes" .Values.runMemory | int }}
+  {{- if and $given (ge $runs $given) }}
+    {{- fail (printf "runMemory must be below resources.limits.memory, which is %s: lower the one or raise the other" $limit) }}
+  {{- end }}
+{{- else if $given }}
+  {{- $runs = max 8 (min (div (mul 3 $given) 4) (max $runs (div (sub $given 256) 2))) }}
 {{- end }}
 {{- $runs }}
 {{- end }}

@@ -138,15 +138,26 @@ fn findings(chore: &ChoreStatus, daemon: &DaemonStatus, runs: &[RunSummary]) -> 
         found.push(format!("{cause}, so its runs only plan"));
     }
     found.extend(history_findings(runs, daemon.time));
-    found.extend(chore.failing.iter().take(SHOWN_FAILURES).map(|Failure { object, since, run, message, .. }| {
-        let about = object.as_ref().map(|object| format!(" for `{}`", object.name)).unwrap_or_default();
-        let since = relative(*since, daemon.time);
-        format!("Its last run{about} failed, first {since}: {message}. See `kubechore runs {run}`")
-    }));
+    found.extend(chore.failing.iter().take(SHOWN_FAILURES).map(|failure| describe_failure(failure, daemon.time)));
     if chore.failing_count > SHOWN_FAILURES {
         found.push(format!("It is failing for {} more", chore.failing_count - SHOWN_FAILURES));
     }
     found
+}
+
+fn describe_failure(failure: &Failure, now: Timestamp) -> String {
+    let Failure { object, since, run, kind, message, file, line, stopped, .. } = failure;
+    let about = object.as_ref().map(|object| format!(" for `{}`", object.name)).unwrap_or_default();
+    let place = file.as_ref().zip(*line).map(|(file, line)| format!("{file}:{line}: ")).unwrap_or_default();
+    let why = match (stopped, object) {
+        (true, Some(_)) => "it reached a limit, and runs again when the object, the script or the limit changes".into(),
+        (true, None) => "it reached a limit, and was not retried".into(),
+        (false, _) => format!("{kind}: {message}"),
+    };
+    format!(
+        "Its last run{about} failed, first {}: {place}{why}. See `kubechore runs {run}` for what it did",
+        relative(*since, now)
+    )
 }
 
 fn history_findings(runs: &[RunSummary], now: Timestamp) -> Vec<String> {

@@ -60,7 +60,7 @@ pub(super) async fn maintain(cluster: Cluster, cache: Arc<Cache>, timeout: Durat
         retry_after: Duration::ZERO,
     };
     loop {
-        let mut longest = LONGEST_PAUSE;
+        let (mut longest, was_resuming) = (LONGEST_PAUSE, follower.resume_from.is_some());
         if let Err(fault) = follower.follow().await {
             // 504 is how a server says that the resourceVersion is ahead of it, as after a restore.
             if matches!(fault.code, Some(410 | 504)) || fault.is_missing_resource() {
@@ -75,6 +75,10 @@ pub(super) async fn maintain(cluster: Cluster, cache: Arc<Cache>, timeout: Durat
             };
             if cache.set_problem(Some(problem.clone())) && fault.code != Some(410) {
                 tracing::warn!("{problem}");
+            }
+            // The server is back and has answered, so the pause that its absence ran up is not needed for the list.
+            if was_resuming && fault.code == Some(410) {
+                continue;
             }
         } else if follower.failures == 0 {
             follower.failures = 1;

@@ -37,8 +37,8 @@ impl Layer for Rewrites {
     fn handle(&mut self, effect: &mut Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
         let Effect::State(call) = &*effect else { return next.handle(effect) };
         if self.spent >= self.limit && call.writes().iter().any(|change| self.is_rewrite(change)) {
-            let cost = format_bytes(self.limit);
-            let deed = format!("cost etcd {cost} by writing the same state keys again and again, each with its shard");
+            let limit = format_bytes(self.limit);
+            let deed = format!("tried to cost etcd over {limit} by writing the same state keys again");
             return Err(reached(deed, "stateBytes"));
         }
         let reply = next.handle(effect)?;

@@ -39,8 +39,8 @@ pub struct Delivery {
 /// What an entry's earlier turns have left for the next.
 #[derive(Default)]
 pub struct Past {
-    /// Of the chore, in the last attempt.
-    pub version: String,
+    /// The chore's, in the last attempt.
+    pub behaviour: String,
     deleted: Deleted,
     /// Of an entry that is slowed for so long that its write would be forgotten.
     origin: Option<Arc<Origin>>,
@@ -175,12 +175,12 @@ impl Delivery {
         let (mut job, past) = (trigger.job(run.event.clone()), self.past.take().unwrap_or_default());
         job.origin = run.origin.clone().or(past.origin);
         // An edit may have changed what the limit is, or what the script deletes.
-        if past.version == job.chore.version {
+        if past.behaviour == job.chore.behaviour {
             job.deleted = past.deleted;
         }
         let Ended { record, deleted, .. } = trigger.dispatcher.run_here(&job);
         if record.status != RunStatus::Succeeded {
-            self.past = Some(Box::new(Past { version: record.version.clone(), deleted, origin: job.origin }));
+            self.past = Some(Box::new(Past { behaviour: job.chore.behaviour.clone(), deleted, origin: job.origin }));
         }
         runtime.block_on(driver.conclude(&mut self.entry, &run, &record))
     }

@@ -40,11 +40,11 @@ impl Source {
         self.resume_stopped();
     }
 
-    /// Queues the events that another version of the chore stopped at.
+    /// Queues the events that were stopped before an edit of how the chore behaves.
     pub(in crate::trigger) fn resume_stopped(self: &Arc<Self>) {
-        let current = self.trigger.chore.read().version.clone();
+        let current = self.trigger.chore.read().behaviour.clone();
         let outdated: Vec<_> =
-            self.stopped.0.lock().extract_if(.., |_, parked| parked.past.version != current).collect();
+            self.stopped.0.lock().extract_if(.., |_, parked| parked.past.behaviour != current).collect();
         for (name, Parked { entry, share, .. }) in outdated {
             self.push(name, entry, share, None);
         }

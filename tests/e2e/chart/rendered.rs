@@ -168,6 +168,8 @@ fn a_mistake_in_the_values_is_refused_rather_than_widening_a_right() {
         (json!({"chores": {"migrate": {"enabled": true, "params": {"deleteCrd": "false"}}}}), "must be true or false"),
         (json!({"chores": {"clenup": {"enabled": true}}}), "isn't a bundled chore"),
         (json!({"chores": {"cleanup": {"dryrun": true}}}), "dryrun"),
+        (json!({"runMemory": "lots"}), "runMemory"),
+        (json!({"runMemory": "2Gi", "resources": {"limits": {"memory": "1Gi"}}}), "runMemory must be below"),
         (own(json!({"resource": "secrets", "verbs": ["get"], "namespace": "a"})), "unknown key `namespace`"),
         (own(json!({"resource": "*", "verbs": ["get"]})), "is not a resource"),
         (own(json!({"resource": "pods", "verbs": ["*"]})), "is not a verb"),
@@ -189,7 +191,7 @@ fn the_memory_limit_is_1gi_with_every_bundled_chore_and_grows_with_the_ceiling()
         (json!({"workers": 100}), 384, "1024Mi"),
         (json!({"config": {"maxLimits": {"memory": "1Gi"}}}), 1536, "3328Mi"),
         (json!({"runMemory": "200Mi"}), 200, "656Mi"),
-        (json!({"resources": {"limits": {"memory": "300Mi"}}}), 300, "300Mi"),
+        (json!({"resources": {"limits": {"memory": "300Mi"}}}), 225, "300Mi"),
         (json!({"resources": {"limits": {"memory": "4Gi"}}}), 1920, "4Gi"),
     ] {
         values["chores"] = chores.clone();

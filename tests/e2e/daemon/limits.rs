@@ -19,6 +19,9 @@ fn a_run_that_ends_at_a_limit_is_not_retried_until_its_object_or_its_chore_chang
         if event.name == "purge" { for secret in secrets.list() { secrets.delete(secret); } }"#;
     let daemon = project.chore("job", &yaml(5), script).serve(&[]);
     await_impaired(&daemon, "job", "stopped", "raise `limits.deletes`");
+    let version = daemon.chore("job")["version"].clone();
+    project.write("schedules/job.yaml", &(yaml(5) + " # A comment changes nothing."));
+    eventually("the edit", || daemon.chore("job")["version"] != version);
     let resyncs = run_count(&daemon, "job", "succeeded");
     eventually("three resyncs", || run_count(&daemon, "job", "succeeded") >= resyncs + 3);
     assert_eq!((secrets.names().len(), run_count(&daemon, "job", "failed")), (20, 1));

@@ -43,7 +43,12 @@ fn a_slot_and_a_run_that_a_wrong_clock_dated_tomorrow_hold_up_nothing() {
     eventually("the stored runs", || daemon.runs("tick").iter().any(is_ahead));
     eventually("a slot", || run_count(&daemon, "tick", "succeeded") > 0);
     assert!(!is_ahead(&daemon.chore("tick")["lastRun"]));
-    eventually("the right slot to be stored", || !is_ahead(&maps.get("kubechore-slots-tick").unwrap()["data"]));
+    let progress = eventually("the right slot to be stored", || {
+        let entry = &maps.get("kubechore-slots-tick").unwrap()["data"][stored_field("cron")];
+        let progress = serde_json::from_str::<Value>(entry.as_str().unwrap()).unwrap()["value"].take();
+        (!is_ahead(&progress["finished"])).then_some(progress)
+    });
+    assert!(is_ahead(&progress["setBackFrom"]), "{progress}");
 }
 
 #[test]
