@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::brakes::Brakes;
 use crate::chore::ChoreSpec;
 use crate::chore::settings::Settings;
 use crate::clock::Clock;
@@ -14,6 +15,7 @@ use crate::cluster::lease::Fence;
 use crate::cluster::state::StateStore;
 use crate::cluster::watch::Cache;
 use crate::effect::Handler;
+use crate::journal::Journal;
 use crate::run::Deadline;
 use crate::status::StatusRegistry;
 
@@ -30,6 +32,7 @@ mod planned_state;
 pub mod provenance;
 mod reads;
 mod requests;
+mod spending;
 mod state;
 mod state_rate;
 
@@ -42,6 +45,8 @@ pub struct Backend {
     pub clusters: Clusters,
     pub state: StateStore,
     pub state_rate: Arc<StateRate>,
+    pub brakes: Brakes,
+    pub journal: Journal,
     /// Told when a run is held back.
     pub status: StatusRegistry,
     pub transport: Arc<dyn Transport>,
@@ -53,6 +58,9 @@ pub struct Backend {
 
 /// What an end needs to know of one run.
 pub struct Terms {
+    pub run_id: String,
+    /// The run is made by hand, beside any daemon.
+    pub is_manual: bool,
     pub deadline: Deadline,
     pub fence: Fence,
     /// The chore's watches.
@@ -68,6 +76,8 @@ impl Backend {
         Self {
             state: StateStore::new(clusters.local().clone(), namespace),
             state_rate: Arc::new(StateRate::new(StateRate::DEFAULT)),
+            brakes: Brakes::new(clusters.local().clone(), namespace, Clock::system()),
+            journal: Journal::new(clusters.local().clone(), namespace, settings.journal),
             status: StatusRegistry::default(),
             transport: Arc::new(outbound::Network::new(settings.clone())),
             clock: Clock::system(),
@@ -81,6 +91,9 @@ impl Backend {
     pub fn live(&self, spec: &ChoreSpec, terms: Terms) -> Box<dyn Handler> {
         Box::new(live::Live {
             writer: terms.writer.clone(),
+            run_id: terms.run_id.clone(),
+            spending: spending::Spending::new(spec, self.brakes.clone(), self.clock.clone(), terms.is_manual),
+            journal: self.journal.entries.clone(),
             reads: self.reads(spec, terms),
             provenance: self.provenance.clone(),
             metrics: self.metrics.clone(),
@@ -89,7 +102,7 @@ impl Backend {
     }
 
     pub fn plan(&self, spec: &ChoreSpec, terms: Terms) -> Box<dyn Handler> {
-        Box::new(plan::Plan::new(self.reads(spec, terms), spec.name.field_manager()))
+        Box::new(plan::Plan::new(self.reads(spec, terms), spec.name.field_manager(), self.journal.entries.clone()))
     }
 
     fn reads(&self, spec: &ChoreSpec, terms: Terms) -> reads::Reads {

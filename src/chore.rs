@@ -1,5 +1,6 @@
 //! What a chore is: its name, triggers, permissions and limits, and the daemon's config that bounds them.
 
+pub mod brakes;
 pub mod cron;
 mod name;
 pub mod permission;

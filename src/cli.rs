@@ -16,7 +16,9 @@ mod release;
 mod run;
 mod serve;
 mod signals;
+mod state;
 mod test;
+mod undo;
 mod webhooks;
 
 /// Automate Kubernetes with small, sandboxed Rhai scripts.
@@ -37,7 +39,7 @@ enum Command {
     Demo(demo::Command),
     /// Run the daemon
     Serve(Box<serve::Arguments>),
-    /// Run a chore once, with no daemon and no regard for one
+    /// Run a chore once, with no daemon
     Run(run::Arguments),
     #[command(flatten)]
     Next(next::Command),
@@ -49,6 +51,11 @@ enum Command {
     Rbac(rbac::Command),
     #[command(flatten)]
     Client(client::Command),
+    /// Take back what runs deleted or changed, with your own rights and no daemon
+    Undo(undo::Arguments),
+    /// Read and change a chore's store, with your own rights and no daemon
+    #[command(subcommand)]
+    State(state::Command),
     #[command(flatten)]
     Webhooks(webhooks::Command),
     /// Take the finalizers of removed chores off their objects
@@ -64,6 +71,8 @@ pub fn main() -> ExitCode {
         Command::Serve(arguments) => serve::run(*arguments, &global),
         Command::Run(arguments) => run::run(arguments, &global),
         Command::Release(arguments) => release::run(arguments, &global),
+        Command::Undo(arguments) => undo::run(arguments, &global),
+        Command::State(command) => state::run(command, &global),
         Command::Next(command) => next::run(command, &global),
         Command::Authoring(command) => authoring::run(command, &global),
         Command::Test(command) => test::run(command, &global),

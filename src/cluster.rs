@@ -7,6 +7,7 @@ pub mod embedded;
 pub mod events;
 pub mod lease;
 mod list;
+pub mod packed;
 mod request;
 pub mod state;
 pub mod watch;

@@ -1,8 +1,10 @@
 //! Reads and validates the files that users write.
 
+mod brakes;
 pub mod chore_file;
 mod keys;
 mod limits;
+mod notify;
 mod permissions;
 mod reader;
 mod settings_file;

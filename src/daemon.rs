@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -13,12 +14,15 @@ use crate::backend::{Backend, StateRate};
 use crate::chore::ChoreName;
 use crate::chore::settings::Settings;
 use crate::cluster::lease::Leadership;
+use crate::cluster::watch::Subscription;
 use crate::cluster::{Cluster, Request};
 use crate::dispatch::archive::Archive;
 use crate::dispatch::{Dispatcher, MemoryPool, PoolSize, Runner};
 use crate::guard::Policy;
-use crate::library::{self, Folders, Library};
+use crate::library::{self, Folders, Library, Verdicts};
 use crate::listener::tls::Identity;
+use crate::notification::Notifier;
+use crate::rehearsal::{Rehearser, Surveyor};
 use crate::status::StatusRegistry;
 use crate::trigger::watch::Watches;
 use crate::trigger::{SlotStore, Triggers};
@@ -45,6 +49,7 @@ pub struct Daemon {
     background: Vec<JoinHandle<()>>,
     /// Ended after the runs, one by one.
     stages: Vec<(CancellationToken, Vec<JoinHandle<()>>)>,
+    _pauses: Subscription,
 }
 
 /// Returns once the chores are loaded and the API listens.
@@ -63,20 +68,24 @@ pub async fn start(
         clusters.get(name)?.set_watch_timeout(options.watch_timeout);
     }
 
-    let serving = CancellationToken::new();
-    let sources = library::Options {
-        folders,
-        config_maps: options.config_maps.as_ref().map(ToString::to_string),
-        namespace: namespace.clone(),
-        dry_run,
-    };
-    let library = library::start(sources, settings.clone(), clusters.clone(), serving.clone()).await?;
-
     let leadership = Leadership::new(&options.identity());
     let status = backend.status.clone();
     let mut runner = Runner::new(backend.clone(), policy);
     runner.dry_run = dry_run;
     runner.memory = options.run_memory.map(|bytes| MemoryPool::new(bytes, status.clone()));
+
+    let (serving, verdicts) = (CancellationToken::new(), Verdicts(backend.state.clone()));
+    let surveyor = Surveyor { runner: runner.clone(), clusters: clusters.clone(), own: own.clone() };
+    let sources = library::Options {
+        folders,
+        config_maps: options.config_maps.as_ref().map(ToString::to_string),
+        namespace: namespace.clone(),
+        dry_run,
+        rehearser: Arc::new(Rehearser { surveyor, verdicts: verdicts.clone(), leadership: leadership.clone() }),
+    };
+    let library = library::start(sources, settings.clone(), clusters.clone(), serving.clone()).await?;
+    let pauses = backend.brakes.pauses.follow().await;
+
     let size = PoolSize { workers: options.workers.into(), max_memory: settings.max_limits.memory };
     let dispatcher = Dispatcher::new(runner, library.clone(), leadership.clone(), size, status.clone());
     let triggers = Triggers {
@@ -90,7 +99,7 @@ pub async fn start(
     dispatcher.register_metrics(gauges::Gauges {
         library: library.clone(),
         leadership: leadership.clone(),
-        conditions: dispatcher.conditions(),
+        dispatcher: dispatcher.clone(),
     });
 
     let reviewer = Reviewer::new(library.clone(), dispatcher.clone(), own);
@@ -110,6 +119,7 @@ pub async fn start(
         status: status.clone(),
         leadership: leadership.clone(),
         clusters: clusters.clone(),
+        verdicts,
         settings: settings.clone(),
         namespace: namespace.clone(),
         dry_run,
@@ -121,6 +131,7 @@ pub async fn start(
     let mut background = vec![
         tokio::spawn(probe(clusters.local().clone(), admission.identity, ready.clone())),
         tokio::spawn(forget_removed_chores(library.clone(), dispatcher.clone(), status, backend.metrics.clone())),
+        tokio::spawn(dispatcher.clone().enforce_pauses()),
     ];
     if !dry_run {
         let archive = Archive {
@@ -130,7 +141,25 @@ pub async fn start(
             namespace: namespace.clone(),
         };
         let (saving, adhoc) = (CancellationToken::new(), settings.adhoc.is_some().then(ChoreName::adhoc));
-        stages.push((saving.clone(), vec![tokio::spawn(archive.clone().save(saving))]));
+        let (budgets, records) = (backend.brakes.budgets.clone(), backend.journal.records.clone());
+        let stopped = saving.clone().cancelled_owned();
+        let savers = vec![
+            tokio::spawn(archive.clone().save(saving.clone())),
+            tokio::spawn(records.keep_saved(backend.status.clone(), saving.clone())),
+            tokio::spawn(stopped.then(async move |()| budgets.release_all().await)),
+        ];
+        stages.push((saving, savers));
+        background.push(tokio::spawn(dispatcher.clone().tend_plans()));
+        background.push(tokio::spawn(backend.journal.clone().keep_pruned()));
+        let notifier = Notifier {
+            dispatcher: dispatcher.clone(),
+            library: library.clone(),
+            leadership: leadership.clone(),
+            transport: backend.transport.clone(),
+            state: backend.state.clone(),
+            namespace: namespace.clone(),
+        };
+        background.extend(settings.notify.iter().map(|target| tokio::spawn(notifier.clone().serve(target.clone()))));
         background.push(tokio::spawn(archive.load(leadership.clone(), library.clone(), adhoc, options.leader_elect)));
     }
     // A daemon in dry run has nothing to fence off, and must not take the Lease from a live one.
@@ -150,11 +179,11 @@ pub async fn start(
     background.push(tokio::spawn(triggers.run(library.clone(), leadership)));
 
     let (url, made_token, grace_period) = (server.url, server.made_token, options.grace_period);
-    Ok(Daemon { url, made_token, reviewer, dispatcher, grace_period, ready, background, stages })
+    Ok(Daemon { url, made_token, reviewer, dispatcher, grace_period, ready, background, stages, _pauses: pauses })
 }
 
 impl Daemon {
-    /// Lets the runs finish, stores the history, hands back the Lease, and closes the listeners last.
+    /// Lets the runs finish, stores the history and the budgets, hands back the Lease, and closes the listeners last.
     pub async fn stop(self) {
         for task in self.background {
             task.abort();

@@ -10,19 +10,25 @@ use serde_json::Value;
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
+use crate::brakes::{Brakes, Pauses};
+use crate::chore::status::Load;
 use crate::chore::{ChoreName, ChoreSpec};
 use crate::cluster::lease::Leadership;
 use crate::cluster::watch::Cache;
 use crate::library::{Chore, Library};
-use crate::run::{Deleted, RunRecord, RunStatus};
+use crate::run::{Change, Deleted, RunRecord};
 use crate::status::{Condition, StatusRegistry, Topic};
 
+mod approvals;
 pub mod archive;
 mod history;
 mod job;
+mod lookup;
 mod memory;
+mod pausing;
 mod pools;
 pub mod queue;
+mod requests;
 mod reviews;
 mod runner;
 mod stats;
@@ -32,9 +38,11 @@ mod workers;
 
 pub use history::History;
 pub use job::Job;
+pub use lookup::{RunFilter, merge_runs};
 pub use memory::MemoryPool;
 pub use pools::{Backlog, PoolSize};
 pub use queue::{Merge, Work};
+pub use requests::Ticket;
 pub use runner::{Finished, Runner};
 pub use timers::Timers;
 pub use turns::{Turn, Turns};
@@ -48,12 +56,14 @@ use workers::Task;
 const LONG_REVIEW_WAIT: Duration = Duration::from_secs(1);
 
 /// Why a run was not accepted.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Busy {
     #[error("too many runs are waiting: try again later")]
     TooMany,
     #[error("this replica is stopping or is not the leader: try again")]
     NotLeading,
+    #[error("{0}")]
+    Paused(String),
 }
 
 /// A run that is in the history.
@@ -70,19 +80,16 @@ pub struct Ended {
 pub struct Conditions {
     pub status: StatusRegistry,
     pub backlog: Backlog,
+    pauses: Pauses,
 }
 
 impl Conditions {
     pub fn of(&self, chore: &Chore) -> Condition {
-        self.status.condition(&chore.spec, &chore.behaviour, self.backlog.of(&chore.spec.name))
+        let pause = self.pauses.of(&chore.spec.name);
+        // The events of a paused chore wait by design, so it isn't behind.
+        let load = if pause.is_some() { Load::default() } else { self.backlog.of(&chore.spec.name) };
+        Condition { pause, ..self.status.condition(&chore.spec, &chore.behaviour, load) }
     }
-}
-
-pub struct Ticket {
-    /// The run as it was accepted.
-    pub record: Arc<RunRecord>,
-    /// The whole record, however large.
-    pub done: oneshot::Receiver<Arc<RunRecord>>,
 }
 
 #[derive(Clone)]
@@ -99,6 +106,7 @@ struct Shared {
     reviews: Reviews,
     status: StatusRegistry,
     turns: Turns,
+    runtime: tokio::runtime::Handle,
     stopping: CancellationToken,
     /// Each piece of unfinished work holds a receiver.
     unfinished: watch::Sender<()>,
@@ -131,6 +139,7 @@ impl Dispatcher {
             reviews: Reviews::new(),
             status,
             turns: Turns::default(),
+            runtime: tokio::runtime::Handle::current(),
             stopping: CancellationToken::new(),
             unfinished: watch::Sender::new(()),
         }))
@@ -151,35 +160,12 @@ impl Dispatcher {
         self.0.library.borrow().entries.get(chore)?.chore.clone()
     }
 
-    pub fn history(&self) -> &History {
-        &self.0.history
+    pub fn brakes(&self) -> &Brakes {
+        self.0.runner.brakes()
     }
 
-    /// Accepts a run that someone asked for. It waits its turn, and goes on if the ticket is dropped.
-    pub fn submit(&self, mut job: Job) -> Result<Ticket, Busy> {
-        if self.0.stopping.is_cancelled() {
-            return Err(Busy::NotLeading);
-        }
-        job.fence = self.0.leadership.term().ok_or(Busy::NotLeading)?;
-        let place = self.0.turns.admit_request(job.name()).ok_or(Busy::TooMany)?;
-        let record = self.0.history.begin(self.0.runner.blank_record(&job), None);
-        let (sender, done) = oneshot::channel();
-        let (this, unfinished, aside) = (self.clone(), self.unfinished(), record.dry_run || job.name().is_adhoc());
-        tokio::spawn(async move {
-            let record = if aside {
-                this.run_on(&this.0.pools.side, &job.name().to_string(), job).await.record
-            } else {
-                let turn = this.0.turns.wait(job.name()).await;
-                // An edit made while it waited may be the one that turns dry run on.
-                match this.loaded(job.name()) {
-                    Some(chore) => this.run_in_turn(Job { chore, ..job }, &turn).await.record,
-                    None => this.skip(&job, "the chore was removed before the run's turn came").record,
-                }
-            };
-            drop((place, unfinished));
-            let _ = sender.send(record);
-        });
-        Ok(Ticket { record, done })
+    pub fn history(&self) -> &History {
+        &self.0.history
     }
 
     /// Runs an admission review, past every queue.
@@ -209,7 +195,11 @@ impl Dispatcher {
     }
 
     pub fn conditions(&self) -> Conditions {
-        Conditions { status: self.0.status.clone(), backlog: self.0.pools.backlog.clone() }
+        Conditions {
+            status: self.0.status.clone(),
+            backlog: self.0.pools.backlog.clone(),
+            pauses: self.brakes().pauses.clone(),
+        }
     }
 
     /// Why a slot can't have the chore's turn.
@@ -241,18 +231,18 @@ impl Dispatcher {
             return self.skip(job, "the daemon stopped or lost leadership before the run's turn came");
         }
         let deadline = job.start_deadline();
-        self.0.history.begin(self.0.runner.blank_record(job), Some(deadline.clone()));
-        self.keep(job, self.0.runner.run(job, deadline))
+        self.0.history.begin(self.0.runner.blank_record(job), deadline.clone(), true);
+        let mut finished = self.0.runner.run(job, deadline);
+        self.let_wait(job, &mut finished);
+        self.keep(job, finished)
     }
 
     /// Records that a run did not happen.
     pub fn skip(&self, job: &Job, reason: &str) -> Ended {
-        let record =
-            RunRecord { status: RunStatus::Skipped, reason: Some(reason.into()), ..self.0.runner.blank_record(job) };
-        self.keep(job, Finished::unrun(job, record))
+        self.keep(job, Finished::unrun(job, self.0.runner.skipped_record(job, reason)))
     }
 
-    fn keep(&self, job: &Job, Finished { record, value, recording, deleted }: Finished) -> Ended {
+    fn keep(&self, job: &Job, Finished { record, value, recording, deleted, .. }: Finished) -> Ended {
         let record = Arc::new(RunRecord { has_recording: recording.is_some(), ..record });
         stats::log(&record, &self.0.stats);
         self.0.stats.count(&record);
@@ -260,8 +250,28 @@ impl Dispatcher {
         if !job.fence.is_over() {
             self.0.status.observe(&record, &job.chore.behaviour);
         }
+        if record.made_changes() {
+            self.keep_changes(&record);
+        }
         self.0.history.finish(&record, recording);
         Ended { record, value, deleted }
+    }
+
+    fn keep_changes(&self, record: &RunRecord) {
+        if !self.0.runner.journal().records.add(record) {
+            self.0.status.notify(&record.chore, Topic::LostRecords, |count| {
+                format!("the records of {count} runs were not stored, because too many waited for the cluster")
+            });
+        }
+        for change in &record.changes {
+            if let Change::Object(change) = change
+                && let Some(why) = &change.beyond_undo
+            {
+                self.0.status.notify(&record.chore, Topic::BeyondUndo, |count| {
+                    format!("{count} of its deletes are beyond undo, the last of {}: {why}", change.object)
+                });
+            }
+        }
     }
 
     /// Whether a line about one of the chore's failures is still within its log's allowance.
@@ -274,9 +284,8 @@ impl Dispatcher {
         self.0.stats.count_loop(chore);
     }
 
-    /// Forgets the history and metrics of the chores that `keep` rejects.
+    /// Forgets the metrics of the chores that `keep` rejects.
     pub fn retain(&self, keep: impl Fn(&ChoreName) -> bool) {
-        self.0.history.retain(&keep);
         self.0.stats.retain(&keep);
         self.0.turns.retain(&keep);
     }

@@ -10,11 +10,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::fault::Fault;
+use crate::chore::brakes::Cost;
+use crate::fault::{Cause, Fault};
 use crate::kubernetes::{Api, Object};
 use crate::run::{LogLevel, RunError};
 
 mod delete;
+mod entry;
 mod http;
 mod metric;
 mod read;
@@ -23,6 +25,7 @@ mod target;
 mod write;
 
 pub use self::delete::{Delete, DeleteOptions, DeleteTarget, Propagation, Removal};
+pub use self::entry::{Entry, Kept};
 pub use self::http::{HttpBody, HttpCall, HttpReply, SECRET_HEADERS, without_query};
 pub use self::metric::{Labels, Metric, MetricKind};
 pub use self::read::{Before, Get, List, ListId, Look, Means, Page};
@@ -81,6 +84,19 @@ pub enum Effect {
     Look(Look),
     /// `Written`, for a write that is checked and not stored. Only layers may ask this.
     Try(Write),
+    /// The same for a delete, with its replies.
+    TryDelete(Delete),
+    /// Asks whether the chore is unpaused, and takes this much of its budget. `Done` or `OverBudget`, which takes
+    /// nothing. Only layers may ask this, or the next three.
+    Spend(Cost),
+    /// Ends a `Spend`, and gives its cost back if nothing changed.
+    Settle {
+        changed: bool,
+    },
+    /// Pauses the chore, because of the budget that this names. It always fails, with the fault that ends the run.
+    Exhaust(String),
+    /// `Done` once it is stored for good, or `Dropped`.
+    Journal(Entry),
 }
 
 /// What a script says about its own run.
@@ -123,8 +139,10 @@ pub enum Reply {
     },
     /// Someone else wrote first.
     Overtaken,
-    /// Why a metric was not kept.
+    /// Why a metric or a journal entry was not kept.
     Dropped(String),
+    /// Names the budget that has no room.
+    OverBudget(String),
     Time(Timestamp),
     Text(String),
     Api(Arc<Api>),
@@ -151,7 +169,33 @@ impl Effect {
             | Self::Mask(_)
             | Self::Discover(_)
             | Self::Look(_)
-            | Self::Try(_) => false,
+            | Self::Try(_)
+            | Self::TryDelete(_)
+            | Self::Spend(_)
+            | Self::Settle { .. }
+            | Self::Exhaust(_)
+            | Self::Journal(_) => false,
+        }
+    }
+
+    /// What it counts as, for a budget or a threshold.
+    pub fn cost(&self) -> Cost {
+        match self {
+            Self::Delete(_) => Cost::DELETE,
+            Self::Http(call) if call.method == "DELETE" => Cost::DELETE,
+            Self::Http(call) if !call.is_read() => Cost::WRITE,
+            Self::Write(_) => Cost::WRITE,
+            _ => Cost::default(),
+        }
+    }
+
+    /// Whether a change that got this reply has happened, or may have.
+    pub fn may_have_changed(&self, reply: &Result<Reply, Fault>) -> bool {
+        match reply {
+            Ok(Reply::Written(written)) => written.changed,
+            Ok(Reply::AlreadyGone) => false,
+            Ok(_) => true,
+            Err(fault) => fault.cause == Some(Cause::MayHaveApplied) || matches!(self, Self::Http(_)),
         }
     }
 }

@@ -19,12 +19,21 @@ pub enum ErrorKind {
     MemoryLimit,
     LimitExceeded,
     Script,
+    /// A person ended the run.
+    Cancelled,
+    /// The chore was paused during the run.
+    Paused,
+    /// The run tried a write that its plan did not hold.
+    Unplanned,
 }
 
 impl ErrorKind {
     /// Whether the error ends the run, whatever the script catches.
     pub fn is_fatal(self) -> bool {
-        matches!(self, Self::Timeout | Self::MemoryLimit | Self::LimitExceeded)
+        matches!(
+            self,
+            Self::Timeout | Self::MemoryLimit | Self::LimitExceeded | Self::Cancelled | Self::Paused | Self::Unplanned
+        )
     }
 }
 
@@ -64,6 +73,8 @@ pub enum Cause {
     MissingValue,
     /// The run reached `limits.writes`, `limits.deletes` or `limits.stateBytes`. A retry would get around that.
     ChangeLimit,
+    /// The chore is paused, by a person or by its budget. The run is owed again once it is resumed.
+    Paused,
 }
 
 impl Fault {

@@ -1,7 +1,7 @@
 //! The policies of one run, as a stack of layers. Every effect of a script passes through all of them.
 //!
 //! ```text
-//! script ─► mask ─► authorise ─► inspect ─► limit ─► record ─► hide ─► a live run, or a plan
+//! script ─► mask ─► authorise ─► inspect ─► limit ─► approval ─► brake ─► record ─► journal ─► hide ─► an end
 //! ```
 //!
 //! No layer does I/O or knows which end it has. What one needs of the world, it asks of the next as an effect.
@@ -21,20 +21,26 @@ use crate::effect::{Effect, Handler, Reply};
 use crate::fault::Fault;
 use crate::masker::Masker;
 use crate::run::event::Event;
+use crate::run::plan::Plan;
 use crate::run::recording::Recording;
 use crate::run::{Deadline, Deleted};
 
+mod approval;
 mod authorise;
+mod brake;
 #[cfg(test)]
 mod fixtures;
 mod grants;
 mod hide;
 mod inspect;
+mod journal;
 mod limit;
 mod mask;
 mod own;
 mod record;
+mod unchanged;
 
+pub use approval::Binding;
 pub use own::OwnObjects;
 pub use record::Report;
 
@@ -73,6 +79,9 @@ pub struct Terms {
     pub record_all: bool,
     /// How to get a right on a resource, for a run that has no chore file to add it to.
     pub rights_advice: Option<&'static str>,
+    pub binding: Binding,
+    /// Neither a pause nor the budget holds.
+    pub is_forced: bool,
 }
 
 pub struct Guard {
@@ -80,7 +89,10 @@ pub struct Guard {
     authorise: authorise::Authorise,
     inspect: inspect::Inspect,
     limit: limit::Limit,
+    approval: approval::Approval,
+    brake: brake::Brake,
     record: record::Record,
+    journal: journal::Journal,
     hide: hide::Hide,
     end: Box<dyn Handler>,
 }
@@ -94,7 +106,10 @@ impl Guard {
             authorise: authorise::Authorise::new(grants.clone(), policy.egress.clone(), event.kind),
             inspect: inspect::Inspect::new(grants.clone(), event, spec.limits.memory),
             limit: limit::Limit::new(spec.limits, terms.deadline, terms.fence, terms.deleted),
+            approval: approval::Approval::new(terms.binding),
+            brake: brake::Brake::new(event.kind, terms.is_forced),
             record: record::Record::new(report, event, terms.record_all),
+            journal: journal::Journal::new(grants.clone(), spec.undo),
             hide: hide::Hide::new(grants),
             end,
         }
@@ -108,6 +123,11 @@ impl Guard {
     /// What the run and its earlier attempts have deleted.
     pub fn deleted(&self) -> Deleted {
         self.limit.deleted()
+    }
+
+    /// The steps of a run that was planning.
+    pub fn take_plan(&mut self) -> Plan {
+        self.approval.take_plan()
     }
 
     /// What the run said and did, with secrets masked.
@@ -128,7 +148,10 @@ impl Handler for Guard {
             &mut self.authorise,
             &mut self.inspect,
             &mut self.limit,
+            &mut self.approval,
+            &mut self.brake,
             &mut self.record,
+            &mut self.journal,
             &mut self.hide,
         ];
         pass_down(effect, layers, &mut *self.end)

@@ -7,6 +7,7 @@
 mod admission;
 mod authoring;
 mod backend;
+mod brakes;
 mod chore;
 mod cli;
 mod clock;
@@ -25,6 +26,7 @@ pub mod fuzz;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzz;
 mod guard;
+mod journal;
 mod json;
 mod kubernetes;
 mod library;
@@ -32,10 +34,13 @@ mod listener;
 mod log_queue;
 mod masker;
 mod meter;
+mod notification;
+mod rehearsal;
 mod run;
 mod script;
 mod status;
 mod trigger;
+mod undo;
 mod web;
 
 /// Runs the command line of this process and returns its exit status.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 mod chore;
 mod config_maps;
+mod edits;
 mod folder;
 mod last_good;
 mod news;
@@ -11,13 +12,16 @@ mod reload;
 mod rights;
 mod snapshot;
 mod sources;
+mod verdicts;
 
 pub use chore::{Chore, load, overrides, read_spec};
+pub use edits::{Edit, Rehearser};
 pub use folder::{Folders, read};
 pub use reload::{Options, start};
 pub use rights::{Right, missing_rights, rules};
 pub use snapshot::{Entry, Snapshot, build};
 pub use sources::Sources;
+pub use verdicts::{Verdict, Verdicts};
 
 /// The current snapshot. Whoever holds a chore from an older one keeps that version.
 pub type Library = tokio::sync::watch::Receiver<Arc<Snapshot>>;

@@ -6,13 +6,16 @@ mod deadline;
 pub mod diff;
 mod error;
 pub mod event;
+mod object_ref;
+pub mod plan;
 mod record;
 pub mod recording;
 
 pub use deadline::Deadline;
 pub use error::{Frame, RunError};
+pub use object_ref::{ObjectName, ObjectRef};
 pub use record::{
-    CHANGE_BYTES, Change, FieldChange, HttpChange, LogLevel, LogLine, ObjectChange, ObjectRef, RunRecord, RunStatus,
+    Approved, CHANGE_BYTES, Change, FieldChange, HttpChange, LogLevel, LogLine, ObjectChange, RunRecord, RunStatus,
     STATE_RESOURCE, Verdict,
 };
 

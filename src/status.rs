@@ -5,9 +5,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use self::failures::Failures;
 use self::notices::{queued, stopped};
+use crate::chore::brakes::Pause;
 use crate::chore::status::{Load, TriggerHealth};
 use crate::chore::{ChoreName, ChoreSpec};
 use crate::cluster::watch::Cache;
@@ -35,13 +38,28 @@ struct Status {
     failures: Failures,
 }
 
-/// How a chore is doing. The API, the commands and the metrics all show this.
+/// How a chore is doing. The API, the commands, the metrics and the notifications all show this.
 #[derive(Default)]
 pub struct Condition {
     /// The first few, with those that are stopped ahead of the oldest others.
     pub failing: Vec<Failure>,
     pub failing_count: usize,
     pub notices: Vec<(Option<Impairment>, String)>,
+    pub pause: Option<Pause>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Health {
+    #[default]
+    Ok,
+    Failing,
+}
+
+impl Condition {
+    pub fn health(&self) -> Health {
+        if self.failing_count == 0 { Health::Ok } else { Health::Failing }
+    }
 }
 
 struct Notice {
@@ -130,7 +148,7 @@ impl StatusRegistry {
             let text = format!("its cache of {} is stale: {}", cache.scope.resource, cache.staleness()?);
             Some((Some(Impairment::Stale), text))
         }));
-        Condition { failing, failing_count, notices }
+        Condition { failing, failing_count, notices, pause: None }
     }
 
     /// Forgets the chores that `exists` rejects.

@@ -48,6 +48,16 @@ impl LiveTrigger {
         is_on(&self.dispatcher, &self.chore_name, &self.name)
     }
 
+    fn is_paused(&self) -> bool {
+        self.dispatcher.pause_of(&self.chore_name).is_some()
+    }
+
+    /// Waits for as long as the chore is paused or the Lease has lapsed. Returns false if the term is over.
+    async fn may_run(&self) -> bool {
+        self.dispatcher.resumed(&self.chore_name).await;
+        self.fence.opened().await
+    }
+
     fn job(&self, event: Event) -> Job {
         let job = Job::new(self.chore.read().clone(), Event { trigger: self.name.clone(), ..event });
         Job { fence: self.fence.clone(), ..job }
@@ -98,6 +108,8 @@ impl Triggers {
                     break;
                 }
             }
+            drop(term);
+            self.dispatcher.brakes().budgets.release_all().await;
         }
     }
 }

@@ -31,9 +31,11 @@ chores:
     enabled: false
 
 # More scripts by file name, such as `lib.rhai` for `import "lib"`. One named like a bundled script replaces it.
+# A `NAME.test.yaml` here is run when an edit of the chore NAME is rehearsed.
 scripts: {}
 
-# The daemon's config: clusters, credentials, egress, caFiles, maxLimits and adhoc. A change restarts the Pods.
+# The daemon's config: clusters, credentials, egress, caFiles, maxLimits, maxBudget, journal, notify and adhoc.
+# A change restarts the Pods.
 config: {}
 
 # Secrets in the release's namespace that the config refers to, as `secrets/NAME/KEY`. Scripts can't read them.
@@ -71,7 +73,7 @@ serviceAccount:
   annotations: {}
 
 auth:
-  # Accept Kubernetes tokens on the HTTP API, and ship the ClusterRoles viewer, runner and evaluator.
+  # Accept Kubernetes tokens on the API, and ship the ClusterRoles viewer, runner, evaluator, pauser and approver.
   kubernetes: true
   # If given, a token must be meant for one of these.
   audiences: []

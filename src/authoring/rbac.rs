@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
+use crate::chore::ChoreSpec;
 use crate::chore::permission::Verb::{Create, Delete, Get, List, Patch, Update, Watch};
 use crate::chore::permission::{ResourceGrant, Verb};
 use crate::chore::settings::Settings;
-use crate::chore::{ChoreSpec, TriggerKind};
 use crate::cluster::lease::LEASE_NAME;
 use crate::kubernetes::resource::ResourceName;
 use crate::library::{Right, rules};
@@ -25,10 +25,10 @@ pub struct Installation {
 pub fn manifests(chores: &[ChoreSpec], settings: &Settings, installation: &Installation) -> Vec<Value> {
     let adhoc = settings.adhoc.iter().map(|adhoc| adhoc.permissions.clone());
     let declared = chores.iter().map(ChoreSpec::account_permissions).chain(adhoc).flat_map(|all| all.resources);
-    let mut triggers = chores.iter().flat_map(|chore| &chore.triggers);
-    let webhook = triggers.any(|trigger| matches!(trigger.kind, TriggerKind::Admission(_)));
-    let grants =
-        declared.chain(installation.daemon_grants(webhook)).filter(|grant| grant.cluster == installation.cluster);
+    let webhook = chores.iter().any(ChoreSpec::has_admission);
+    let grants = declared
+        .chain(installation.daemon_grants(webhook, settings))
+        .filter(|grant| grant.cluster == installation.cluster);
 
     let name = format!("kubechore:{}", installation.namespace);
     let mut manifests = Vec::new();
@@ -53,7 +53,7 @@ pub fn manifests(chores: &[ChoreSpec], settings: &Settings, installation: &Insta
 }
 
 impl Installation {
-    fn daemon_grants(&self, webhook: bool) -> Vec<ResourceGrant> {
+    fn daemon_grants(&self, webhook: bool, settings: &Settings) -> Vec<ResourceGrant> {
         let grant = |plural, group, verbs: &[Verb], namespace: Option<&str>, name: Option<&str>| ResourceGrant {
             cluster: String::new(),
             resource: ResourceName::new(plural, group),
@@ -67,6 +67,9 @@ impl Installation {
             grant("events", "", &[Create], home, None),
             grant("leases", "coordination.k8s.io", &[Get, Create, Update], home, Some(LEASE_NAME)),
         ];
+        if settings.journal.secrets {
+            grants.push(grant("secrets", "", &[List, Create, Delete], home, None));
+        }
         if self.kubernetes_auth {
             grants.push(grant("tokenreviews", "authentication.k8s.io", &[Create], None, None));
             grants.push(grant("subjectaccessreviews", "authorization.k8s.io", &[Create], None, None));

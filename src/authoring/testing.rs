@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use self::scene::Scene;
 use crate::chore::Limits;
-use crate::chore::settings::Settings;
+use crate::chore::settings::{JournalSettings, Settings};
 use crate::config::test_file::{self, Case, is_test_file, line_of};
 use crate::config::{text_file, yaml};
 use crate::diagnostic::Diagnostic;
@@ -76,6 +76,12 @@ pub fn find(paths: &[PathBuf], folders: &Folders) -> Vec<Suite> {
 }
 
 impl Suite {
+    /// For a test file that lies among the daemon's own sources.
+    pub fn among(sources: &Sources, file: &str, text: Result<String, Diagnostic>) -> Self {
+        let default_chore = file.split('.').next().unwrap_or_default().into();
+        Self { file: file.into(), default_chore, text, sources: sources.clone() }
+    }
+
     fn read(path: &Path, folders: &Folders) -> Self {
         let file = path.display().to_string();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -139,5 +145,5 @@ impl Suite {
 fn settings() -> Settings {
     let defaults = Settings::default();
     let max_limits = Limits { timeout: std::time::Duration::from_secs(86_400), memory: 4 << 30, ..defaults.max_limits };
-    Settings { stand_in: true, max_limits, ..defaults }
+    Settings { stand_in: true, max_limits, journal: JournalSettings { secrets: true, ..defaults.journal }, ..defaults }
 }

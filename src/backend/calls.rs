@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::requests::{self, Mode};
 use super::{HttpRequest, Transport};
 use crate::chore::permission::Access;
 use crate::cluster::lease::Fence;
 use crate::cluster::state::Store;
 use crate::cluster::{Cluster, Clusters, Request};
 use crate::duration;
-use crate::effect::{HttpBody, HttpCall, HttpReply, Target, without_query};
+use crate::effect::{Delete, HttpBody, HttpCall, HttpReply, Reply, Target, without_query};
 use crate::fault::{Cause, Fault};
 use crate::kubernetes::Api;
 use crate::run::Deadline;
@@ -47,6 +48,23 @@ impl Calls {
         let answer = self.wait(async { (&mut task).await.map_err(|_| Fault::unavailable("the daemon is stopping"))? });
         task.abort();
         answer.map_err(|fault| in_call(fault, access))
+    }
+
+    /// For a dry run, which has changed nothing even if it gets no answer.
+    pub fn try_send(&self, cluster: &Cluster, request: Request, access: &Access<'_>) -> Result<Bytes, Fault> {
+        self.send(cluster, request, access).map_err(|mut fault| {
+            fault.cause.take_if(|cause| *cause == Cause::MayHaveApplied);
+            fault
+        })
+    }
+
+    pub fn try_delete(&self, delete: &Delete) -> Result<Reply, Fault> {
+        let (cluster, api) = self.resolve(&delete.target)?;
+        match self.try_send(cluster, requests::delete(&api, delete, Mode::DryRun), &delete.access()) {
+            Ok(_) => Ok(Reply::Deleted { unverified: false }),
+            Err(fault) if fault.is_missing_object() => Ok(Reply::AlreadyGone),
+            Err(fault) => Err(fault),
+        }
     }
 
     /// Waits for a call on the store that concerns `key`.

@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::look::as_target_shows;
 use super::provenance::Claim;
 use crate::effect::{Before, Write, WriteBody, Written};
 use crate::fault::Fault;
@@ -22,7 +21,7 @@ pub struct Judgement {
 
 pub fn judge(write: &Write, answer: Bytes, field_manager: &str) -> Result<Judgement, Fault> {
     let mut after = decode_lean(&answer)?;
-    let scale = write.target.is_scale().then(|| as_target_shows(&write.target, after.clone()));
+    let scale = write.target.is_scale().then(|| write.target.shown(after.clone()));
     let shown = scale.as_ref().unwrap_or(&after);
     let (diff, claim) = compare(write, shown, field_manager);
     let changed = !diff.is_empty() || may_have_changed_unseen(write, shown, field_manager);

@@ -11,9 +11,11 @@ use super::metrics::ScriptMetrics;
 use super::provenance::{Provenance, Writer};
 use super::reads::Reads;
 use super::requests::{self, Mode};
+use super::spending::Spending;
 use super::state::LiveState;
-use crate::effect::{Delete, Effect, Handler, Reply, Write};
+use crate::effect::{Delete, Effect, Entry, Handler, Reply, Write};
 use crate::fault::{Cause, Fault};
+use crate::journal::{Entries, Line};
 use crate::kubernetes::decode;
 
 pub struct Live {
@@ -22,6 +24,9 @@ pub struct Live {
     pub provenance: Arc<Provenance>,
     pub metrics: Arc<ScriptMetrics>,
     pub state: LiveState,
+    pub run_id: String,
+    pub spending: Spending,
+    pub journal: Arc<Entries>,
 }
 
 impl Handler for Live {
@@ -51,6 +56,14 @@ impl Handler for Live {
             Effect::Discover(target) => self.reads.calls.resolve(target).map(|(_, api)| Reply::Api(api)),
             Effect::Look(asked) => look(&self.reads, asked).map(Reply::Before),
             Effect::Try(write) => self.try_write(write),
+            Effect::TryDelete(delete) => self.reads.calls.try_delete(delete),
+            Effect::Spend(cost) => self.spending.spend(&self.reads.calls, *cost),
+            Effect::Settle { changed } => {
+                self.spending.settle(*changed);
+                Ok(Reply::Done)
+            }
+            Effect::Exhaust(budget) => Err(self.spending.exhaust(&self.reads.calls, budget)),
+            Effect::Journal(entry) => self.keep(entry),
         }
     }
 
@@ -78,8 +91,16 @@ impl Live {
     fn try_write(&self, write: &Write) -> Result<Reply, Fault> {
         let (calls, manager) = (&self.reads.calls, self.writer.chore.field_manager());
         let (cluster, api) = calls.resolve(&write.target)?;
-        let answer = calls.send(cluster, requests::write(&api, write, &manager, Mode::DryRun), &write.access())?;
+        let answer = calls.try_send(cluster, requests::write(&api, write, &manager, Mode::DryRun), &write.access())?;
         Ok(Reply::Written(judge(write, answer, &manager)?.written))
+    }
+
+    fn keep(&self, entry: &Entry) -> Result<Reply, Fault> {
+        let (run, chore) = (self.run_id.clone(), self.writer.chore.clone());
+        let line = Line { run, chore, at: jiff::Timestamp::now(), entry: entry.clone() };
+        self.reads
+            .calls
+            .wait(async { Ok(self.journal.keep(&line).await.map_or_else(Reply::Dropped, |()| Reply::Done)) })
     }
 
     fn delete(&self, delete: &Delete) -> Result<Reply, Fault> {

@@ -62,7 +62,7 @@ async fn ask(cluster: &Cluster, api: &Api, Look { target, name, means, .. }: &Lo
             Request::patch(path, PatchKind::Merge, &json!({})).query("dryRun", "All")
         }
         Means::List => {
-            let options = ListOptions { metadata_only: true, ..Default::default() }.named(name);
+            let options = ListOptions::default().named(name);
             let mut found = None;
             cluster.list_each(api, target.namespace(), &options, |object| found = Some(object.json)).await?;
             return found.map(Some).ok_or_else(|| target.not_found(name));
@@ -74,17 +74,5 @@ async fn ask(cluster: &Cluster, api: &Api, Look { target, name, means, .. }: &Lo
 
 fn stored(target: &Target, api: &Api, json: Bytes, object: Value) -> Before {
     let json = if object["kind"] == api.kind { Some(json) } else { None };
-    Before::Stored { value: as_target_shows(target, object), json }
-}
-
-/// For the scale subresource, the part of an object or of its Scale that scaling changes. Otherwise, all of it.
-pub fn as_target_shows(target: &Target, object: Value) -> Value {
-    if !target.is_scale() {
-        return object;
-    }
-    let metadata = &object["metadata"];
-    json!({
-        "metadata": {"name": metadata["name"], "resourceVersion": metadata["resourceVersion"]},
-        "spec": {"replicas": object["spec"]["replicas"].as_i64().unwrap_or(0)},
-    })
+    Before::Stored { value: target.shown(object), json }
 }

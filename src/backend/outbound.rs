@@ -8,14 +8,15 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::Method;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use http::header::{CONTENT_TYPE, HeaderMap};
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
 use crate::chore::permission::url_is_under;
 use crate::chore::settings::{Credential, CredentialSource, Settings};
 use crate::fault::{ErrorKind, Fault, causes};
-use crate::masker::Masker;
+
+mod credentials;
 
 const MAX_RESPONSE_BYTES: usize = 8 << 20;
 /// For a token that doesn't say when it expires.
@@ -56,20 +57,20 @@ pub(super) struct Network {
 impl Transport for Network {
     fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse, Fault>> {
         Box::pin(async move {
-            let Some(name) = &request.credential else { return self.exchange(&request, None).await };
+            let Some(name) = &request.credential else { return self.exchange(request).await };
             let credential =
                 self.settings.credentials.get(name).filter(|credential| url_is_under(&request.url, &credential.scope));
             let credential = credential.ok_or_else(|| {
                 Fault::denied(format!("the credential `{name}` is not `for` this URL in the daemon's config"))
             })?;
-            let token = self.token(name, credential, None).await?;
-            let response = self.exchange(&request, Some(&token)).await?;
+            let secret = self.secret(name, credential, None).await?;
+            let response = self.exchange_with(&request, credential, &secret).await?;
             if response.status != 401 {
                 return Ok(response);
             }
-            // A 401 means that nothing was done, so one more try with a newer token is safe.
-            match self.token(name, credential, Some(&token)).await? {
-                newer if newer != token => self.exchange(&request, Some(&newer)).await,
+            // A 401 means that nothing was done, so one more try with a newer secret is safe.
+            match self.secret(name, credential, Some(&secret)).await? {
+                newer if newer != secret => self.exchange_with(&request, credential, &newer).await,
                 _ => Ok(response),
             }
         })
@@ -105,34 +106,41 @@ impl Network {
         Ok(self.client.get_or_init(|| client))
     }
 
-    async fn exchange(&self, request: &HttpRequest, token: Option<&str>) -> Result<HttpResponse, Fault> {
-        let mut headers = request.headers.clone();
-        if let Some(token) = token {
-            let value = HeaderValue::from_str(&format!("Bearer {token}"));
-            headers.insert(
-                AUTHORIZATION,
-                value.map_err(|_| Fault::unavailable("the credential's token is more than one line"))?,
-            );
-        }
-        let builder = self.client()?.request(request.method.clone(), request.url.clone()).headers(headers);
-        let mut response = read(builder.body(request.body.clone())).await?;
-        // A server that echoes the request would hand the token to the script.
-        if let Some(token) = token {
-            let mut masker = Masker::default();
-            masker.learn(token.as_bytes());
-            response.headers.iter_mut().for_each(|(_, value)| _ = masker.string(value));
-            let mut body = String::from_utf8_lossy(&response.body).into_owned();
-            if masker.string(&mut body) {
-                response.body = body.into();
-            }
+    async fn exchange(&self, request: HttpRequest) -> Result<HttpResponse, Fault> {
+        read(self.client()?.request(request.method, request.url).headers(request.headers).body(request.body)).await
+    }
+
+    async fn exchange_with(
+        &self,
+        request: &HttpRequest,
+        credential: &Credential,
+        secret: &str,
+    ) -> Result<HttpResponse, Fault> {
+        let mut request = request.clone();
+        let masker = credentials::add(&mut request, credential, secret)?;
+        let mut response = self.exchange(request).await.map_err(|mut fault| {
+            masker.string(&mut fault.message);
+            fault
+        })?;
+        // A server that echoes the request would hand the secret to the script.
+        response.headers.iter_mut().for_each(|(_, value)| _ = masker.string(value));
+        let mut body = String::from_utf8_lossy(&response.body).into_owned();
+        if masker.string(&mut body) {
+            response.body = body.into();
         }
         Ok(response)
     }
 
-    /// A current token. Files are read each time, so a rotated Secret takes effect at once.
-    async fn token(&self, name: &str, credential: &Credential, refused: Option<&str>) -> Result<String, Fault> {
+    /// The credential's current secret. Files are read each time, so a rotated Secret takes effect at once.
+    async fn secret(&self, name: &str, credential: &Credential, refused: Option<&str>) -> Result<String, Fault> {
         let token = match (&credential.source, self.tokens.get(name)) {
-            (CredentialSource::BearerFile(path), _) => read_secret(path),
+            (
+                CredentialSource::BearerFile(path)
+                | CredentialSource::Basic { password_file: path, .. }
+                | CredentialSource::Header { value_file: path, .. }
+                | CredentialSource::UrlFile(path),
+                _,
+            ) => read_secret(path),
             (CredentialSource::OAuth2 { token_url, client_id, client_secret_file, scopes }, Some(held)) => {
                 let mut held = held.lock().await;
                 held.take_if(|(token, renew_at)| *renew_at <= Instant::now() || refused == Some(token));

@@ -7,16 +7,15 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::judge::judge;
-use super::look::{as_target_shows, look};
+use super::look::look;
 use super::planned_state::PlannedState;
 use super::reads::Reads;
 use super::requests::{self, Mode};
-use crate::chore::permission::Access;
-use crate::cluster::{Cluster, Request};
 use crate::effect::{
     Before, Delete, Effect, Get, Handler, HttpReply, List, ListId, Look, Page, Reply, Target, Write, WriteBody, Written,
 };
-use crate::fault::{Cause, ErrorKind, Fault};
+use crate::fault::{ErrorKind, Fault};
+use crate::journal::Entries;
 use crate::kubernetes::resource::ResourceName;
 use crate::kubernetes::{ListFilter, Object, decode};
 
@@ -32,6 +31,7 @@ pub struct Plan {
     /// Of `objects`.
     object_bytes: usize,
     state: PlannedState,
+    journal: Arc<Entries>,
 }
 
 impl Handler for Plan {
@@ -57,6 +57,10 @@ impl Handler for Plan {
             Effect::Discover(target) => self.reads.calls.resolve(target).map(|(_, api)| Reply::Api(api)),
             Effect::Look(asked) => self.look(asked).map(Reply::Before),
             Effect::Try(write) => self.try_write(write).map(Reply::Written),
+            Effect::TryDelete(delete) => self.try_delete(delete),
+            Effect::Spend(_) | Effect::Settle { .. } => Ok(Reply::Done),
+            Effect::Exhaust(_) => Err(crate::effect::wrong_reply()),
+            Effect::Journal(entry) => Ok(self.journal.holder(entry).map_or_else(Reply::Dropped, |_| Reply::Done)),
         }
     }
 
@@ -66,7 +70,7 @@ impl Handler for Plan {
 }
 
 impl Plan {
-    pub fn new(reads: Reads, field_manager: String) -> Self {
+    pub fn new(reads: Reads, field_manager: String, journal: Arc<Entries>) -> Self {
         Self {
             reads,
             field_manager,
@@ -74,6 +78,7 @@ impl Plan {
             unlisted: HashMap::new(),
             object_bytes: 0,
             state: PlannedState::default(),
+            journal,
         }
     }
 
@@ -119,7 +124,7 @@ impl Plan {
 
     fn look(&self, asked: &Look) -> Result<Before, Fault> {
         match self.objects.get(&asked.target.key(&asked.name)) {
-            Some(Some(planned)) => Ok(Before::Planned(as_target_shows(&asked.target, decode(planned)?))),
+            Some(Some(planned)) => Ok(Before::Planned(asked.target.shown(decode(planned)?))),
             Some(None) => Ok(Before::Planned(Value::Null)),
             None => look(&self.reads, asked),
         }
@@ -131,7 +136,7 @@ impl Plan {
             _ => {
                 let (cluster, api) = self.reads.calls.resolve(&write.target)?;
                 let request = requests::write(&api, write, &self.field_manager, Mode::DryRun);
-                match self.try_on_server(cluster, request, &write.access()) {
+                match self.reads.calls.try_send(cluster, request, &write.access()) {
                     Ok(answer) => (answer, false),
                     Err(fault) if fault.is_missing_object() && self.has_planned_namespace(&write.target) => {
                         (predict(write, &Value::Null)?, true)
@@ -153,41 +158,31 @@ impl Plan {
         if !write.target.is_scale() {
             self.keep(key, Some(written.object.clone()));
         } else if let Some(whole) = self.objects.get(&key).and_then(Option::as_ref).or(write.before.json()) {
-            let (mut whole, scale): (Value, _) =
-                (decode(whole)?, as_target_shows(&write.target, decode(&written.object)?));
+            let (mut whole, scale): (Value, _) = (decode(whole)?, write.target.shown(decode(&written.object)?));
             json_patch::merge(&mut whole, &json!({"spec": scale["spec"]}));
             self.keep(key, Some(whole.to_string().into()));
         }
         Ok(written)
     }
 
-    fn delete(&mut self, delete: &Delete) -> Result<Reply, Fault> {
-        let unverified = matches!(delete.before, Before::Planned(_));
-        if unverified {
-            check_preconditions(delete)?;
-        } else {
-            let (cluster, api) = self.reads.calls.resolve(&delete.target)?;
-            match self.try_on_server(cluster, requests::delete(&api, delete, Mode::DryRun), &delete.access()) {
-                Ok(_) => {}
-                Err(fault) if fault.is_missing_object() => return Ok(Reply::AlreadyGone),
-                Err(fault) => return Err(fault),
-            }
+    fn try_delete(&self, delete: &Delete) -> Result<Reply, Fault> {
+        if let Before::Planned(_) = delete.before {
+            return check_preconditions(delete).map(|()| Reply::Deleted { unverified: true });
         }
-        self.keep(delete.target.key(&delete.object.name), None);
-        Ok(Reply::Deleted { unverified })
+        self.reads.calls.try_delete(delete)
+    }
+
+    fn delete(&mut self, delete: &Delete) -> Result<Reply, Fault> {
+        let reply = self.try_delete(delete)?;
+        if let Reply::Deleted { .. } = reply {
+            self.keep(delete.target.key(&delete.object.name), None);
+        }
+        Ok(reply)
     }
 
     fn keep(&mut self, key: String, planned: Option<Bytes>) {
         self.object_bytes += planned.as_ref().map_or(0, Bytes::len);
         self.object_bytes -= self.objects.insert(key, planned).flatten().map_or(0, |replaced| replaced.len());
-    }
-
-    /// A dry run that gets no answer has still changed nothing.
-    fn try_on_server(&self, cluster: &Cluster, request: Request, access: &Access<'_>) -> Result<Bytes, Fault> {
-        self.reads.calls.send(cluster, request, access).map_err(|mut fault| {
-            fault.cause.take_if(|cause| *cause == Cause::MayHaveApplied);
-            fault
-        })
     }
 
     fn has_planned_namespace(&self, target: &Target) -> bool {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use url::Url;
 
+use super::brakes::Budget;
 use super::permission::Permissions;
 use crate::chore::Limits;
 
@@ -19,6 +20,9 @@ pub struct Settings {
     /// PEM files with CAs that outbound HTTP trusts besides the system's.
     pub ca_files: Vec<PathBuf>,
     pub max_limits: Limits,
+    pub max_budget: Option<Budget>,
+    pub journal: JournalSettings,
+    pub notify: Vec<NotifyTarget>,
     pub adhoc: Option<Adhoc>,
     /// No config is at hand, as in offline tests: a chore may name any cluster, and its credentials are dropped.
     pub stand_in: bool,
@@ -38,6 +42,9 @@ impl Default for Settings {
                 deletes: u64::MAX,
                 state_bytes: u64::MAX,
             },
+            max_budget: None,
+            journal: JournalSettings { keep: Duration::from_secs(7 * 86_400), max_size: 32 << 20, secrets: false },
+            notify: Vec::new(),
             adhoc: None,
             stand_in: false,
         }
@@ -60,7 +67,38 @@ pub struct Credential {
 #[derive(Debug, Clone)]
 pub enum CredentialSource {
     BearerFile(PathBuf),
-    OAuth2 { token_url: Url, client_id: String, client_secret_file: PathBuf, scopes: Vec<String> },
+    OAuth2 {
+        token_url: Url,
+        client_id: String,
+        client_secret_file: PathBuf,
+        scopes: Vec<String>,
+    },
+    Basic {
+        username: String,
+        password_file: PathBuf,
+    },
+    Header {
+        name: http::HeaderName,
+        value_file: PathBuf,
+    },
+    /// Calls to the credential's scope go to the URL in this file.
+    UrlFile(PathBuf),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct JournalSettings {
+    pub keep: Duration,
+    /// In bytes, for entries and run records together.
+    pub max_size: u64,
+    /// Whether Secrets are kept.
+    pub secrets: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct NotifyTarget {
+    pub url: Url,
+    pub credential: Option<String>,
+    pub events: Vec<&'static str>,
 }
 
 #[derive(Debug, Clone)]

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use super::ChoreName;
+use super::brakes::{Approval, Budget, Undo};
 use super::permission::{Permissions, Verb};
 use super::trigger::{Trigger, TriggerKind, WatchTrigger};
 
@@ -23,6 +24,12 @@ pub struct ChoreSpec {
     /// As declared, without what the triggers imply.
     pub permissions: Permissions,
     pub limits: Limits,
+    /// Its own, and the daemon's ceiling. Each of them holds.
+    pub budgets: Vec<Budget>,
+    pub approval: Option<Approval>,
+    pub undo: Undo,
+    /// `None` if the file doesn't say.
+    pub rehearse: Option<bool>,
 }
 
 impl ChoreSpec {
@@ -39,6 +46,10 @@ impl ChoreSpec {
             triggers: Vec::new(),
             permissions: Permissions::default(),
             limits: Limits::default(),
+            budgets: Vec::new(),
+            approval: None,
+            undo: Undo::Unstated,
+            rehearse: None,
         }
     }
 
@@ -47,6 +58,10 @@ impl ChoreSpec {
             TriggerKind::Watch(watch) => Some(watch),
             _ => None,
         })
+    }
+
+    pub fn has_admission(&self) -> bool {
+        self.triggers.iter().any(|trigger| matches!(trigger.kind, TriggerKind::Admission(_)))
     }
 
     /// What the script may do: the declared permissions, and reading what it watches.

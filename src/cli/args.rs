@@ -1,9 +1,9 @@
 //! The flags that commands share.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow};
 
 use crate::chore::settings::Settings;
 use crate::cluster::Clusters;
@@ -58,6 +58,14 @@ impl Global {
         })?;
         Ok((clusters, self.namespace.clone().unwrap_or(namespace)))
     }
+}
+
+/// A file's text, or for `-` that of standard input.
+pub fn read_input(file: &Path) -> anyhow::Result<String> {
+    if file == Path::new("-") {
+        return std::io::read_to_string(std::io::stdin()).context("can't read standard input");
+    }
+    std::fs::read_to_string(file).with_context(|| format!("can't read {}", file.display()))
 }
 
 /// Writes a result to stdout, in colour if that is a terminal. A closed pipe is no error.

@@ -1,16 +1,14 @@
 //! Clients of a running daemon.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-
-use anyhow::Context;
 
 use self::connection::Connection;
 use super::args::{self, Global, Output, Usage};
 use super::plan::{print_record, printable};
 use crate::run::{RunRecord, RunStatus};
 
+mod brakes;
 mod connection;
 mod runs;
 mod status;
@@ -57,6 +55,8 @@ pub enum Command {
         #[command(flatten)]
         server: connection::Options,
     },
+    #[command(flatten)]
+    Brakes(brakes::Command),
 }
 
 #[derive(clap::Args)]
@@ -81,25 +81,17 @@ pub fn run(command: Command, global: &Global) -> anyhow::Result<ExitCode> {
                 parsed.map_err(|error| Usage(format!("--body is not JSON: {error}")))?;
                 start(&server.connect()?, &["chores", &name, "run"], body.unwrap_or_default(), &mode, output).await
             }
+            Command::Brakes(command) => brakes::run(command, global).await,
             Command::Eval { source, file, mode, server } => {
                 let daemon = server.connect()?;
                 let source = match source {
                     Some(source) if source != "-" => source,
-                    _ => read_source(file.as_deref().unwrap_or(Path::new("-")))?,
+                    _ => args::read_input(file.as_deref().unwrap_or(Path::new("-")))?,
                 };
                 start(&daemon, &["eval"], source, &mode, output).await
             }
         }
     })
-}
-
-fn read_source(file: &Path) -> anyhow::Result<String> {
-    if file != Path::new("-") {
-        return std::fs::read_to_string(file).with_context(|| format!("can't read {}", file.display()));
-    }
-    let mut source = String::new();
-    std::io::stdin().read_to_string(&mut source).context("can't read standard input")?;
-    Ok(source)
 }
 
 async fn start(
@@ -127,6 +119,12 @@ fn print_run(record: &RunRecord, output: Output) {
                 anstream::eprintln!("{level:5} {}", printable(&format!("{}{fields}", line.message)));
             }
             print_record(record);
+            if let (RunStatus::Pending, Some(end)) = (record.status, record.expires_at) {
+                anstream::eprintln!(
+                    "Until {end:.0}, `kubechore approve {0}` carries it out, and `kubechore reject {0}` drops it.",
+                    record.id
+                );
+            }
         }
         Output::Json => print_json(record),
     }

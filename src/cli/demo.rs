@@ -66,6 +66,7 @@ pub fn run(Command::Demo(options): Command, global: &Global) -> anyhow::Result<E
 
 fn welcome(Demo { url, token, kubeconfig, .. }: &Demo, folder: &Path) -> String {
     let curl = format!("curl -H 'Authorization: Bearer {token}' \\\n      ");
+    let tidy = quoted(&folder.join("scripts/tidy.rhai"));
     let (script, folder, kubeconfig) = (quoted(&folder.join("scripts/greet.rhai")), quoted(folder), quoted(kubeconfig));
     format!(
         "\
@@ -77,7 +78,7 @@ kubechore is running on a cluster in memory. Ctrl-C stops it.
   Chores   {folder}
   Cluster  kubectl --kubeconfig {kubeconfig} get pods -A
 
-Three things to try:
+Four things to try:
 
   1. Change the greeting in this script, save it, and see the next run in the console:
      {script}
@@ -87,6 +88,15 @@ Three things to try:
 
   3. Run a script of your own, here or in the console's scratchpad:
      {curl} {url}/v1/eval -d 'kube(\"pods\").list().map(|pod| pod.metadata.name)'
+
+  4. Make a wrong edit, see it stopped, and take it back. In another terminal:
+     export KUBECHORE_SERVER={url} KUBECHORE_TOKEN={token}
+     export KUBECHORE_KUBECONFIG={kubeconfig} KUBECHORE_NAMESPACE=kubechore
+     Turn the == into != in {tidy}
+     kubechore status tidy                      # within 5 s it has deleted 3 of 10 carts, and paused itself
+     kubechore undo --chore tidy --since 10m    # shows the three, asks, and restores them
+     Put the == back.
+     kubechore resume tidy
 "
     )
 }

@@ -25,8 +25,15 @@ pub fn print_record(record: &RunRecord) {
         anstream::eprint!("{}", Failure(error));
     }
     if let Some(reason) = &record.reason {
-        anstream::eprintln!("skipped: {reason}");
+        anstream::eprintln!("{}: {}", record.status.as_str(), printable(reason));
     }
+}
+
+/// One change with its diff, as a plan shows it.
+pub fn describe(change: &ObjectChange) -> String {
+    let mut text = String::new();
+    let _ = write_object(&mut text, Effect::of_object(change), change);
+    text
 }
 
 /// Text from a script or an object, with nothing in it that a terminal would act on.
@@ -48,8 +55,9 @@ impl fmt::Display for Plan<'_> {
             }
         }
         if record.dry_run || !totals.is_empty() || record.unchanged_writes > 0 {
-            let counted: Vec<String> =
+            let mut counted: Vec<String> =
                 totals.iter().map(|(effect, count)| format!("{count} {}", effect.words(record.dry_run))).collect();
+            counted.extend((record.omitted_changes > 0).then(|| format!("{} more changes", record.omitted_changes)));
             let summary = if counted.is_empty() { "no changes".into() } else { counted.join(", ") };
             let (label, note) =
                 if record.dry_run { ("Plan", " This was a dry run: nothing was changed.") } else { ("Done", "") };
@@ -80,7 +88,13 @@ enum Effect {
 
 impl Effect {
     fn of(change: &Change) -> Self {
-        let Change::Object(change) = change else { return Self::Send };
+        match change {
+            Change::Object(change) => Self::of_object(change),
+            Change::Http(_) => Self::Send,
+        }
+    }
+
+    fn of_object(change: &ObjectChange) -> Self {
         match change.verb.as_str() {
             _ if change.object.resource == STATE_RESOURCE => Self::State,
             "create" => Self::Create,
@@ -108,11 +122,9 @@ fn write_object(f: &mut impl Write, effect: Effect, change: &ObjectChange) -> fm
         Effect::Delete => ('-', REMOVED.bold(), MAX_REMOVED_FIELDS),
         _ => ('~', CHANGED.bold(), usize::MAX),
     };
-    let object = &change.object;
-    let place = object.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
-    write!(f, "{style}{sign} {} {} {place}{}{style:#}", change.verb, object.resource, printable(&object.name))?;
-    if !object.cluster.is_empty() {
-        write!(f, " on cluster {}", object.cluster)?;
+    write!(f, "{style}{sign} {} {}{style:#}", change.verb, printable(&change.object.to_string()))?;
+    if let Some(why) = &change.beyond_undo {
+        write!(f, " {DIM}(beyond undo: {}){DIM:#}", printable(why))?;
     }
     if change.uncertain {
         write!(f, " {DIM}(uncertain: it got no clear answer){DIM:#}")?;

@@ -5,12 +5,14 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
+use futures::future::OptionFuture;
 use serde_json::Value;
 
 use self::object::Delivery;
 use super::args::{self, Global, Output, Usage};
 use super::{logging, plan};
 use crate::backend::Backend;
+use crate::brakes::explain_pause;
 use crate::chore::permission::{ResourceGrant, Verb};
 use crate::chore::settings::Settings;
 use crate::chore::{ChoreName, ChoreSpec, EventType};
@@ -22,6 +24,7 @@ use crate::library::{self, Chore};
 use crate::run::event::Event;
 use crate::run::{RunRecord, RunStatus};
 
+mod all;
 mod object;
 
 const READ_ONLY_ADVICE: &str = "-e is read-only: add --dry-run to plan the write, or --write to make it";
@@ -46,6 +49,12 @@ pub struct Arguments {
     /// Run a watch chore on one live object, given as RESOURCE/NAME or RESOURCE/NAMESPACE/NAME
     #[arg(long, value_name = "RESOURCE/NAME")]
     object: Option<String>,
+    /// With --dry-run, make one plan for every watched object and every other trigger, as a rehearsal does
+    #[arg(long, requires = "dry_run", conflicts_with_all = ["source", "object", "body", "record"])]
+    all: bool,
+    /// Run in spite of a pause, the budget and approval. Its changes don't count against the budget
+    #[arg(long)]
+    force: bool,
     /// With --object, add and release the chore's finalizer as a daemon does
     #[arg(long, requires = "object")]
     finalizer: bool,
@@ -68,6 +77,9 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
     logging::start_brief();
     let settings = Arc::new(global.settings()?);
     let chore = Arc::new(load(&arguments, global, &settings)?);
+    if arguments.all {
+        return all::run(&chore, &settings, global);
+    }
     // Checked before the run, which can't be taken back, and with no harm to a file that is already there.
     if let Some(path) = &arguments.record {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
@@ -84,6 +96,12 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
     let (finished, concluded) = args::runtime()?.block_on(async {
         let (clusters, namespace) = global.connect(&settings).await?;
         let policy = Policy::new(OwnObjects::new(&namespace), &settings);
+        let runner = Runner::new(Backend::new(clusters.clone(), &settings, &namespace), policy.clone());
+        let is_braked = !arguments.dry_run && !chore.spec.dry_run && !arguments.force;
+        let _pauses = OptionFuture::from(is_braked.then(|| runner.brakes().pauses.follow())).await;
+        if let Some(pause) = runner.brakes().pauses.of(&chore.spec.name) {
+            anyhow::bail!("{}, and --force runs it all the same", explain_pause(&chore.spec.name, &pause));
+        }
         let mut delivery = None;
         if let Some(object) = &arguments.object {
             // With no daemon to release it, a finalizer that nobody asked for would keep its object from going.
@@ -97,10 +115,13 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
         let job = Job {
             dry_run: arguments.dry_run,
             record: arguments.record.is_some(),
+            is_forced: arguments.force,
+            is_manual: true,
             rights_advice: is_read_only.then_some(READ_ONLY_ADVICE),
             ..Job::new(chore.clone(), delivery.as_ref().map_or_else(manual, Delivery::event))
         };
-        let finished = Runner::new(Backend::new(clusters, &settings, &namespace), policy).run_once(job).await;
+        let finished = runner.run_once(job).await;
+        store_outcome(&runner, &finished.record).await;
         let concluded = match delivery {
             Some(delivery) => delivery.conclude(&finished.record).await,
             None => Ok(()),
@@ -117,6 +138,12 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
             ..record.clone()
         }),
     }
+    if record.status == RunStatus::Pending {
+        anstream::eprintln!(
+            "`kubechore trigger {}` has a daemon hold the plan for approval, and --force goes without",
+            record.chore
+        );
+    }
     if chore.spec.dry_run && !arguments.dry_run && !is_read_only {
         anstream::eprintln!("this chore has `dryRun: true`; --no-dry-run makes the changes");
     }
@@ -130,6 +157,19 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
     }
     concluded?;
     Ok(if record.status == RunStatus::Succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// What a daemon stores in the background.
+async fn store_outcome(runner: &Runner, record: &RunRecord) {
+    runner.brakes().budgets.release_all().await;
+    if !record.made_changes() {
+        return;
+    }
+    runner.journal().records.add(record);
+    match runner.journal().records.save().await.pop() {
+        Some((_, Err(fault))) => anstream::eprintln!("warning: the record of this run was not stored: {fault}"),
+        _ => anstream::eprintln!("stored as run {}", record.id),
+    }
 }
 
 fn load(arguments: &Arguments, global: &Global, settings: &Settings) -> anyhow::Result<Chore> {
@@ -150,7 +190,8 @@ fn load(arguments: &Arguments, global: &Global, settings: &Settings) -> anyhow::
 
 /// The terms of `-e`, where the caller's own RBAC is the limit. Dry run keeps a read-only one from changing state.
 fn one_off(settings: &Settings, may_write: bool) -> ChoreSpec {
-    let mut spec = ChoreSpec { dry_run: !may_write, ..ChoreSpec::named(&ChoreName::adhoc()) };
+    let budgets = Vec::from_iter(settings.max_budget);
+    let mut spec = ChoreSpec { dry_run: !may_write, budgets, ..ChoreSpec::named(&ChoreName::adhoc()) };
     let verbs = if may_write { &Verb::ALL[..] } else { &[Verb::Get, Verb::List] };
     let clusters = settings.clusters.keys().map(String::as_str).chain([""]);
     spec.permissions.resources = clusters.map(|cluster| ResourceGrant::on_everything(cluster, verbs)).collect();

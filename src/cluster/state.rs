@@ -1,6 +1,6 @@
 //! Durable key-value stores, kept in ConfigMaps. `docs/state.md` describes the format.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -17,7 +17,7 @@ use crate::fault::{Cause, ErrorKind, Fault};
 use crate::json::parts;
 use crate::kubernetes::object::unexpected;
 use crate::kubernetes::resource::ResourceName;
-use crate::kubernetes::{Cursor, ListOptions, decode};
+use crate::kubernetes::{Cursor, ListOptions, Object, decode};
 
 const FORMAT_KEY: &str = "format";
 const FORMAT: &str = "1";
@@ -115,7 +115,22 @@ impl StateStore {
 
     /// What the daemon remembers of a chore, in one ConfigMap.
     pub fn internal(&self, purpose: &'static str, chore: &ChoreName) -> Store {
-        Store { all: self.clone(), purpose, name: chore.to_string(), sharded: false }
+        self.named(purpose, chore.as_str())
+    }
+
+    /// The same of anything else. `name` must be a DNS label.
+    pub fn named(&self, purpose: &'static str, name: &str) -> Store {
+        Store { all: self.clone(), purpose, name: name.into(), sharded: false }
+    }
+
+    /// The names of the scripts' stores that have a shard.
+    pub async fn script_names(&self) -> Result<BTreeSet<String>, Fault> {
+        let (api, label) = (self.cluster.resolve(&ResourceName::new("configmaps", "")).await?, self.script("").label());
+        let options = ListOptions { label_selector: label.clone(), metadata_only: true, ..Default::default() };
+        let mut names = BTreeSet::new();
+        let visit = |shard: Object| names.extend(shard.labels()[&label].as_str().map(String::from));
+        self.cluster.list_each(&api, Some(&self.namespace), &options, visit).await?;
+        Ok(names)
     }
 }
 

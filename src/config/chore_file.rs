@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::reader::{Field, Reader, Section, shorten};
-use super::{keys, limits, permissions, yaml};
+use super::{brakes, keys, limits, permissions, yaml};
 use crate::chore::settings::Settings;
 use crate::chore::{ChoreName, ChoreSpec};
 use crate::diagnostic::Diagnostic;
@@ -71,6 +71,10 @@ fn read(section: Section<'_>, defaults: ChoreSpec, settings: &Settings) -> Chore
         triggers: triggers::read(section.get("triggers"), settings),
         permissions: permissions::read(section.get("permissions"), settings),
         limits: limits::read_under(section.get("limits"), &settings.max_limits),
+        budgets: brakes::budgets(section.get("budget"), settings.max_budget),
+        approval: section.get("approval").and_then(brakes::approval),
+        undo: section.get("undo").and_then(brakes::undo).unwrap_or(defaults.undo),
+        rehearse: section.flag("rehearse"),
         ..defaults
     }
 }

@@ -20,13 +20,17 @@ enum Shape {
     Count,
     AnyMap,
     Section(Keys),
+    /// One of these words, or a flag.
+    Choice(&'static [&'static str]),
+    /// A section, or one of these words, or a flag.
+    SectionOr(Keys, &'static [&'static str]),
     /// Sections under names that the user chooses.
     Named(Keys),
     /// A list of sections, each of the kind that its first key names.
     ListOf(&'static [Keys]),
 }
 
-use Shape::{AnyMap, Count, Flag, ListOf, Named, Section, Text, Texts, Words};
+use Shape::{AnyMap, Choice, Count, Flag, ListOf, Named, Section, SectionOr, Text, Texts, Words};
 
 const fn key(name: &'static str, shape: Shape, doc: &'static str) -> Key {
     Key { name, shape, doc }
@@ -36,6 +40,8 @@ pub const VERBS: &[&str] = &["get", "list", "watch", "create", "update", "patch"
 pub const METHODS: &[&str] = &["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 pub const EVENTS: &[&str] = &["added", "modified", "deleted", "unmatched", "resync", "finalize"];
 pub const OPERATIONS: &[&str] = &["CREATE", "UPDATE", "DELETE"];
+pub const UNDO: &[&str] = &["deletes", "changes", "off"];
+pub const NOTIFY_EVENTS: &[&str] = &["failing", "recovered", "paused", "approval", "loadError"];
 
 pub const CHORE: Keys = &[
     key("description", Text, "What the chore does, in a line."),
@@ -47,6 +53,31 @@ pub const CHORE: Keys = &[
     key("triggers", ListOf(TRIGGERS), "When the script runs."),
     key("permissions", ListOf(GRANTS), "What the script may touch. Anything else is denied."),
     key("limits", Section(LIMITS), "What one run may use."),
+    key("budget", Section(BUDGET), "What all runs together may change. When it is spent, the chore pauses itself."),
+    key(
+        "approval",
+        SectionOr(APPROVAL, &["always"]),
+        "Which plans of cron, startup and requested runs wait for a person.",
+    ),
+    key("undo", Choice(UNDO), "What the journal keeps. If this is given, a change that can't be kept is refused."),
+    key("rehearse", Flag, "An edit goes live only after its tests and a dry run have passed."),
+];
+
+pub const BUDGET: Keys = &[
+    key("deletes", Count, "Deletes, evictions and HTTP DELETEs."),
+    key("writes", Count, "All changes but those of state, deletes included."),
+    key("per", Text, "In any span of this length. Default: 1h."),
+];
+
+pub const APPROVAL: Keys = &[
+    key("over", Section(THRESHOLD), "A plan with more than this waits. Default: any plan that changes something."),
+    key("expires", Text, "How long a plan waits. Default: 24h."),
+    key("otherPerson", Flag, "Whoever asked for the run may not approve it."),
+];
+
+pub const THRESHOLD: Keys = &[
+    key("deletes", Count, "Deletes, evictions and HTTP DELETEs."),
+    key("writes", Count, "All changes but those of state, deletes included."),
 ];
 
 pub const TRIGGERS: &[Keys] = &[CRON, STARTUP, WATCH, VALIDATE, MUTATE];
@@ -127,7 +158,22 @@ pub const SETTINGS: Keys = &[
     key("egress", Texts, "If given, the ceiling on every chore's `url` grants."),
     key("caFiles", Texts, "PEM files with CAs that outbound HTTP trusts besides the system's."),
     key("maxLimits", Section(LIMITS), "The ceiling on every chore's limits."),
+    key("maxBudget", Section(BUDGET), "The ceiling on every chore's budget, and the budget of one that states none."),
+    key("journal", Section(JOURNAL), "How much is kept of what chores delete and change."),
+    key("notify", ListOf(&[NOTIFY]), "Webhooks that are told when a chore needs a person."),
     key("adhoc", Section(ADHOC), "Turns on POST /v1/eval."),
+];
+
+pub const JOURNAL: Keys = &[
+    key("keep", Text, "How long entries and run records are kept. Default: 7d."),
+    key("maxSize", Text, "What they may take in the cluster, for all chores. Default: 32Mi."),
+    key("secrets", Flag, "Keep Secrets too, in Secrets of the daemon's namespace."),
+];
+
+pub const NOTIFY: Keys = &[
+    key("url", Text, "Where to post."),
+    key("credential", Text, "A credential in this config that is `for` that URL."),
+    key("events", Words(NOTIFY_EVENTS), "Default: all."),
 ];
 
 pub const CLUSTER_ACCESS: Keys = &[
@@ -139,7 +185,16 @@ pub const CREDENTIAL: Keys = &[
     key("for", Text, "The credential goes only to URLs under this one."),
     key("bearerFile", Text, "A file that holds a bearer token."),
     key("oauth2", Section(OAUTH2), "OAuth2 client credentials."),
+    key("basic", Section(BASIC), "A user and password, for HTTP basic authentication."),
+    key("header", Section(HEADER), "A header with a secret value, such as an API key."),
+    key("urlFile", Text, "A file that holds a secret URL. Calls to `for` go there."),
 ];
+
+pub const BASIC: Keys =
+    &[key("username", Text, "The user."), key("passwordFile", Text, "A file that holds the password.")];
+
+pub const HEADER: Keys =
+    &[key("name", Text, "The header's name."), key("valueFile", Text, "A file that holds its value.")];
 
 pub const OAUTH2: Keys = &[
     key("tokenUrl", Text, "The token endpoint."),
@@ -178,6 +233,8 @@ fn key_schema(key: &Key) -> Value {
         Count => json!({"anyOf": [{"type": "integer", "minimum": 0}, param]}),
         AnyMap => json!({"type": "object"}),
         Section(keys) => section_schema(keys),
+        Choice(words) => json!({"anyOf": [{"enum": words}, {"type": "boolean"}]}),
+        SectionOr(keys, words) => json!({"anyOf": [section_schema(keys), {"enum": words}, {"type": "boolean"}]}),
         Named(keys) => json!({"type": "object", "additionalProperties": section_schema(keys)}),
         ListOf(kinds) => {
             let kind_schema = |keys: &Keys| {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::permissions::{parse_url, parse_url_prefix};
 use super::reader::{Field, Reader, Section};
-use super::{keys, limits, permissions, text_file, yaml};
+use super::{brakes, keys, limits, notify, permissions, text_file, yaml};
 use crate::chore::settings::{Adhoc, ClusterAccess, Credential, CredentialSource, Settings};
 use crate::diagnostic::Diagnostic;
 
@@ -41,8 +41,11 @@ fn read(section: Section<'_>, folder: &Path) -> Settings {
         egress: section.get("egress").map(|field| list(field, |item| item.parsed(parse_url_prefix))),
         ca_files: section.get("caFiles").map(|field| list(field, |item| path(item, folder))).unwrap_or_default(),
         max_limits: limits::read(section.get("maxLimits"), Settings::default().max_limits),
+        max_budget: section.get("maxBudget").and_then(|field| brakes::budget(field, true)),
+        journal: brakes::journal(section.get("journal"), Settings::default().journal),
         ..Settings::default()
     };
+    settings.notify = section.get("notify").map(|field| notify::read(field, &settings)).unwrap_or_default();
     let adhoc = section.get("adhoc").filter(|field| !field.is_null()).and_then(|field| field.section(keys::ADHOC));
     settings.adhoc = adhoc.map(|adhoc| Adhoc {
         permissions: permissions::read(adhoc.get("permissions"), &settings),
@@ -73,12 +76,40 @@ fn cluster(field: Field<'_>, folder: &Path) -> Option<ClusterAccess> {
 fn credential(field: Field<'_>, folder: &Path) -> Option<Credential> {
     let section = field.section(keys::CREDENTIAL)?;
     let scope = section.need("for").and_then(|field| field.parsed(parse_url_prefix));
-    let source = match (section.get("bearerFile"), section.get("oauth2")) {
-        (Some(file), None) => path(file, folder).map(CredentialSource::BearerFile),
-        (None, Some(oauth2)) => oauth2_source(oauth2.section(keys::OAUTH2)?, folder),
-        _ => field.refuse(format!("the credential `{}` needs either `bearerFile` or `oauth2`", field.name)),
+    let kinds = ["bearerFile", "oauth2", "basic", "header", "urlFile"];
+    let source = match kinds.into_iter().filter_map(|kind| section.get(kind)).collect::<Vec<_>>()[..] {
+        [given] => match given.name {
+            "bearerFile" => path(given, folder).map(CredentialSource::BearerFile),
+            "oauth2" => oauth2_source(given.section(keys::OAUTH2)?, folder),
+            "basic" => basic_source(given.section(keys::BASIC)?, folder),
+            "header" => header_source(given.section(keys::HEADER)?, folder),
+            _ => path(given, folder).map(CredentialSource::UrlFile),
+        },
+        _ => field.refuse(format!(
+            "the credential `{}` needs either `bearerFile` or `oauth2`, or else one of `basic`, `header` and `urlFile`",
+            field.name
+        )),
     };
     Some(Credential { scope: scope?, source: source? })
+}
+
+fn basic_source(section: Section<'_>, folder: &Path) -> Option<CredentialSource> {
+    let username = section.need("username").and_then(|field| match field.filled_text()? {
+        name if name.contains(':') => {
+            field.refuse("`username` can't have a colon: the password goes in `passwordFile`")
+        }
+        name => Some(name),
+    });
+    let password_file = section.need("passwordFile").and_then(|field| path(field, folder));
+    Some(CredentialSource::Basic { username: username?.into(), password_file: password_file? })
+}
+
+fn header_source(section: Section<'_>, folder: &Path) -> Option<CredentialSource> {
+    // What stands here may be the whole header, so it isn't quoted.
+    let parse = |text: &str| text.parse().map_err(|_| "`name` must be a header's name alone, such as X-Api-Key".into());
+    let name = section.need("name").and_then(|field| field.parsed(parse));
+    let value_file = section.need("valueFile").and_then(|field| path(field, folder));
+    Some(CredentialSource::Header { name: name?, value_file: value_file? })
 }
 
 fn oauth2_source(section: Section<'_>, folder: &Path) -> Option<CredentialSource> {

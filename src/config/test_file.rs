@@ -176,6 +176,12 @@ pub struct Step {
     /// Replaces the API errors.
     #[serde(skip_serializing_if = "is_default")]
     pub errors: Option<Vec<ApiError>>,
+    /// True: end the chore's pause, and give it its budget anew.
+    #[serde(skip_serializing_if = "is_default")]
+    pub resume: bool,
+    /// True: approve the plan that waits, in place of an `event`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub approve: bool,
     /// Runs the script with this `event.type`.
     #[serde(skip_serializing_if = "is_default")]
     pub event: Option<EventType>,
@@ -297,7 +303,8 @@ impl Step {
             ("operation", self.operation.is_some(), review),
             ("user", self.user.is_some(), review),
             ("expect.verdict", self.expect.verdict.is_some(), review),
-            ("expect", self.expect.is_about_a_run(), any),
+            ("approve", self.approve, !any),
+            ("expect", self.expect.is_about_a_run(), any || self.approve),
         ];
         if let Some((key, ..)) = keys.iter().find(|(_, given, fits)| *given && !fits) {
             return Some(match self.event {

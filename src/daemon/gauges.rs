@@ -9,7 +9,7 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
 use crate::cluster::lease::Leadership;
-use crate::dispatch::Conditions;
+use crate::dispatch::Dispatcher;
 use crate::library::Library;
 use crate::log_queue;
 use crate::status::Impairment;
@@ -17,7 +17,7 @@ use crate::status::Impairment;
 pub(super) struct Gauges {
     pub library: Library,
     pub leadership: Leadership,
-    pub conditions: Conditions,
+    pub dispatcher: Dispatcher,
 }
 
 impl fmt::Debug for Gauges {
@@ -29,6 +29,7 @@ impl fmt::Debug for Gauges {
 impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let snapshot = self.library.borrow().clone();
+        let shared = self.dispatcher.conditions();
         let flag = |set: bool| ConstGauge::new(i64::from(set));
         flag(self.leadership.is_leader()).encode(encoder.encode_descriptor(
             "kubechore_leader",
@@ -45,7 +46,7 @@ impl Collector for Gauges {
         let mut family =
             encoder.encode_descriptor("kubechore_queue_depth", "Watch events that wait.", None, MetricType::Gauge)?;
         for chore in snapshot.entries.keys() {
-            ConstGauge::new(self.conditions.backlog.of(chore).waiting as i64)
+            ConstGauge::new(shared.backlog.of(chore).waiting as i64)
                 .encode(family.encode_family(&[("chore", chore.as_str())])?)?;
         }
         let mut family = encoder.encode_descriptor(
@@ -57,13 +58,13 @@ impl Collector for Gauges {
         for spec in snapshot.entries.values().filter_map(|entry| Some(&entry.chore.as_ref()?.spec)) {
             for trigger in &spec.triggers {
                 let labels = [("chore", spec.name.as_str()), ("trigger", trigger.name.as_str())];
-                flag(self.conditions.status.health(&spec.name, &trigger.name).waiting.is_some())
+                flag(shared.status.health(&spec.name, &trigger.name).waiting.is_some())
                     .encode(family.encode_family(&labels)?)?;
             }
         }
 
         let loaded = snapshot.entries.values().filter_map(|entry| entry.chore.as_ref());
-        let conditions: Vec<_> = loaded.map(|chore| (chore.spec.name.as_str(), self.conditions.of(chore))).collect();
+        let conditions: Vec<_> = loaded.map(|chore| (chore.spec.name.as_str(), shared.of(chore))).collect();
         let help = "How many of the chore's triggers and objects had a last real run that failed.";
         let mut family = encoder.encode_descriptor("kubechore_chore_failing", help, None, MetricType::Gauge)?;
         for (chore, condition) in &conditions {
@@ -77,6 +78,17 @@ impl Collector for Gauges {
                 flag(is_impaired)
                     .encode(family.encode_family(&[("chore", *chore), ("reason", impairment.as_str())])?)?;
             }
+        }
+        let help = "1 while the chore is paused, by a person or by its budget.";
+        let mut family = encoder.encode_descriptor("kubechore_chore_paused", help, None, MetricType::Gauge)?;
+        for (chore, condition) in &conditions {
+            flag(condition.pause.is_some()).encode(family.encode_family(&[("chore", *chore)])?)?;
+        }
+        let (help, plans) = ("Plans that wait for approval.", self.dispatcher.history().pending());
+        let mut family = encoder.encode_descriptor("kubechore_chore_pending_plans", help, None, MetricType::Gauge)?;
+        for (chore, _) in &conditions {
+            let count = plans.iter().filter(|plan| plan.chore.as_str() == *chore).count();
+            ConstGauge::new(count as i64).encode(family.encode_family(&[("chore", *chore)])?)?;
         }
         let help = "Log lines that were dropped because nothing read stderr.";
         let dropped = encoder.encode_descriptor("kubechore_log_lines_dropped", help, None, MetricType::Counter)?;

@@ -15,11 +15,13 @@ pub(super) const CONFIG: &str = "config.yaml";
 
 static SCRIPTS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/scripts");
 static SCHEDULES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/schedules");
-const OWN: [(&str, &str); 4] = [
+const OWN: [(&str, &str); 6] = [
     (CONFIG, include_str!("playground/config.yaml")),
     ("scripts/greet.rhai", include_str!("playground/greet.rhai")),
     ("scripts/greet.test.yaml", include_str!("playground/greet.test.yaml")),
     ("schedules/greet.yaml", include_str!("playground/greet.yaml")),
+    ("scripts/tidy.rhai", include_str!("playground/tidy.rhai")),
+    ("schedules/tidy.yaml", include_str!("playground/tidy.yaml")),
 ];
 
 pub struct Folder {

@@ -1,4 +1,4 @@
-//! Pods that come and go, for a first chore to greet.
+//! Pods that come and go, for a first chore to greet, and carts for a wrong edit to delete.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +10,7 @@ use super::part::Part;
 use crate::cluster::embedded::Embedded;
 
 const NAMESPACE: &str = "playground";
+const CARTS: &str = "carts";
 const APPS: [&str; 3] = ["shop", "search", "mailer"];
 const TICK: Duration = Duration::from_secs(5);
 
@@ -21,8 +22,12 @@ struct Playground;
 
 impl Part for Playground {
     fn seed(&self, cluster: &Embedded) -> Result<(), String> {
-        for name in ["default", super::NAMESPACE, NAMESPACE] {
+        for name in ["default", super::NAMESPACE, NAMESPACE, CARTS] {
             cluster.put(json!({"kind": "Namespace", "metadata": {"name": name}}))?;
+        }
+        for number in 1..=10 {
+            let metadata = json!({"name": format!("cart-{number:02}"), "namespace": CARTS});
+            cluster.put(json!({"kind": "ConfigMap", "metadata": metadata, "data": {"items": number.to_string()}}))?;
         }
         (0..APPS.len()).try_for_each(|number| cluster.put(pod(number)).map(drop))
     }

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Dispatcher;
-use super::history::Category;
-use crate::chore::{ChoreName, EventType, TriggerKind};
+use super::history::is_frequent;
+use crate::chore::{ChoreName, EventType};
 use crate::cluster::lease::{Fence, Leadership};
 use crate::cluster::state::{StateStore, Store};
 use crate::cluster::{Cluster, events};
@@ -103,8 +103,7 @@ impl Archive {
     }
 
     fn reviews(&self, chore: &ChoreName) -> bool {
-        let Some(chore) = self.dispatcher.loaded(chore) else { return false };
-        chore.spec.triggers.iter().any(|trigger| matches!(trigger.kind, TriggerKind::Admission(_)))
+        self.dispatcher.loaded(chore).is_some_and(|chore| chore.spec.has_admission())
     }
 
     fn store(&self, chore: &ChoreName) -> Store {
@@ -118,9 +117,12 @@ impl Archive {
             let reading = store.read(KEY).await?;
             let mut all = records(reading.value);
             let mut own = self.dispatcher.history().list(Some(chore.as_str()), None, usize::MAX);
-            own.retain(|record| record.status != RunStatus::Running);
-            for category in [Category::Failed, Category::Requested] {
-                for record in own.iter().filter(|record| Category::of(record) == category).take(RUNS_PER_CATEGORY) {
+            own.retain(|record| {
+                !matches!(record.status, RunStatus::Running | RunStatus::Pending) && !is_frequent(record)
+            });
+            let has_failed = |record: &RunRecord| record.status == RunStatus::Failed;
+            for failed in [true, false] {
+                for record in own.iter().filter(|record| has_failed(record) == failed).take(RUNS_PER_CATEGORY) {
                     if all.iter().all(|stored| stored.id != record.id) {
                         all.push(RunRecord { has_recording: false, ..record.cut_to(MAX_RECORD_BYTES) });
                     }
@@ -128,10 +130,11 @@ impl Archive {
             }
             let now = Timestamp::now();
             all.sort_by_key(|record| std::cmp::Reverse(record.recency(now)));
-            let mut counts = [0; 3];
+            let mut counts = [0; 2];
             all.retain(|record| {
-                counts[Category::of(record) as usize] += 1;
-                counts[Category::of(record) as usize] <= RUNS_PER_CATEGORY
+                let count = &mut counts[usize::from(has_failed(record))];
+                *count += 1;
+                *count <= RUNS_PER_CATEGORY
             });
             if store.swap(KEY, reading.shard_version.as_deref(), Some(&json!(all)), &Fence::open()).await? {
                 return Ok(());

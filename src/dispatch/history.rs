@@ -1,6 +1,6 @@
-//! The latest runs, in bounded memory.
+//! The runs that are under way, the plans that wait, and the latest runs, in bounded memory.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,32 +8,15 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, broadcast};
 
+use self::ended::Ended;
 use crate::chore::{ChoreName, EventType};
+use crate::fault::Fault;
 use crate::run::recording::Recording;
 use crate::run::{Deadline, RunRecord, RunStatus};
 
-const RUNS_PER_CATEGORY: usize = 50;
-const RECORDINGS_PER_CHORE: usize = 3;
+mod ended;
+
 const MAX_RECORD_BYTES: usize = 1 << 20;
-const MAX_TOTAL_BYTES: usize = 16 << 20;
-
-/// Each has its own room, so that a flood of watch runs pushes out no failure and no cron run.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Category {
-    Failed,
-    Requested,
-    Frequent,
-}
-
-impl Category {
-    pub fn of(record: &RunRecord) -> Self {
-        match record.status {
-            RunStatus::Failed => Self::Failed,
-            _ if record.event.is_watch() || record.event.is_admission() => Self::Frequent,
-            _ => Self::Requested,
-        }
-    }
-}
 
 pub struct History {
     runs: Mutex<Runs>,
@@ -43,24 +26,18 @@ pub struct History {
 
 #[derive(Default)]
 struct Runs {
-    /// With the time by which each should be over, once it has a worker.
-    running: HashMap<String, (Arc<RunRecord>, Option<Deadline>)>,
-    chores: HashMap<ChoreName, ChoreRuns>,
-    bytes: usize,
+    running: HashMap<String, Running>,
+    /// No other run pushes these out.
+    pending: HashMap<String, Arc<RunRecord>>,
+    ended: Ended,
     unsaved: BTreeSet<ChoreName>,
 }
 
-/// The oldest run of each category comes first.
-#[derive(Default)]
-struct ChoreRuns {
-    kept: [VecDeque<Kept>; 3],
-    bytes: usize,
-}
-
-struct Kept {
+struct Running {
     record: Arc<RunRecord>,
-    recording: Option<Arc<Recording>>,
-    bytes: usize,
+    /// Until the run has a worker, this is only a way to cancel it.
+    deadline: Deadline,
+    has_worker: bool,
 }
 
 impl Default for History {
@@ -69,24 +46,20 @@ impl Default for History {
     }
 }
 
+/// Whether it is a watch or admission run that did not fail. Those are too many for the archive.
+pub(super) fn is_frequent(record: &RunRecord) -> bool {
+    record.status != RunStatus::Failed && (record.event.is_watch() || record.event.is_admission())
+}
+
 impl History {
     /// Newest first.
     pub fn list(&self, chore: Option<&str>, status: Option<RunStatus>, limit: usize) -> Vec<Arc<RunRecord>> {
         let runs = self.runs.lock();
-        let chore_runs: Vec<&ChoreRuns> = match chore {
-            Some(chore) => runs.chores.get(chore).into_iter().collect(),
-            None => runs.chores.values().collect(),
-        };
-        let running = runs
-            .running
-            .values()
-            .map(|(record, _)| record)
-            .filter(|record| chore.is_none_or(|chore| record.chore.as_str() == chore));
-        let all = chore_runs
-            .into_iter()
-            .flat_map(|chore_runs| chore_runs.kept.iter().flatten())
-            .map(|kept| &kept.record)
-            .chain(running);
+        let open = runs.running.values().map(|running| &running.record).chain(runs.pending.values());
+        let all = runs
+            .ended
+            .records(chore)
+            .chain(open.filter(|record| chore.is_none_or(|chore| record.chore.as_str() == chore)));
         let mut found: Vec<_> = all.filter(|record| status.is_none_or(|status| record.status == status)).collect();
         let now = Timestamp::now();
         found.sort_unstable_by(|a, b| (b.recency(now), &b.id).cmp(&(a.recency(now), &a.id)));
@@ -95,11 +68,23 @@ impl History {
 
     pub fn get(&self, id: &str) -> Option<Arc<RunRecord>> {
         let runs = self.runs.lock();
-        runs.running.get(id).map(|(record, _)| record).or_else(|| runs.find(id).map(|kept| &kept.record)).cloned()
+        let open = runs.running.get(id).map(|running| &running.record).or(runs.pending.get(id));
+        open.or_else(|| runs.ended.records(None).find(|record| record.id == id)).cloned()
+    }
+
+    /// The plans that wait for approval, the oldest first.
+    pub fn pending(&self) -> Vec<Arc<RunRecord>> {
+        let mut plans: Vec<_> = self.runs.lock().pending.values().cloned().collect();
+        plans.sort_by_key(|plan| plan.started_at);
+        plans
+    }
+
+    pub fn is_running(&self, chore: &ChoreName) -> bool {
+        self.runs.lock().running.values().any(|running| running.record.chore == *chore)
     }
 
     pub fn recording(&self, id: &str) -> Option<Arc<Recording>> {
-        self.runs.lock().find(id)?.recording.clone()
+        self.runs.lock().ended.recording(id)
     }
 
     /// Each record when its run starts and when it ends.
@@ -107,23 +92,46 @@ impl History {
         self.updates.subscribe()
     }
 
-    pub(super) fn begin(&self, record: RunRecord, deadline: Option<Deadline>) -> Arc<RunRecord> {
+    /// Ends each run under way for which `reason` gives a fault.
+    pub fn cut_short(&self, reason: impl Fn(&RunRecord) -> Option<Fault>) {
+        for Running { record, deadline, .. } in self.runs.lock().running.values() {
+            if let Some(fault) = reason(record) {
+                deadline.cut_short(fault);
+            }
+        }
+    }
+
+    pub(super) fn begin(&self, record: RunRecord, deadline: Deadline, has_worker: bool) -> Arc<RunRecord> {
         let record = Arc::new(record);
-        self.runs.lock().running.insert(record.id.clone(), (record.clone(), deadline));
+        let running = Running { record: record.clone(), deadline: deadline.clone(), has_worker };
+        let queued = self.runs.lock().running.insert(record.id.clone(), running);
+        if let Some(Err(fault)) = queued.map(|queued| queued.deadline.check()) {
+            deadline.cut_short(fault);
+        }
         let _ = self.updates.send(record.clone());
         record
     }
 
     pub(super) fn finish(&self, record: &Arc<RunRecord>, recording: Option<Recording>) {
-        let record =
-            if record.size() > MAX_RECORD_BYTES { Arc::new(record.cut_to(MAX_RECORD_BYTES)) } else { record.clone() };
+        let mut record = record.clone();
+        // A person has to see every change of a plan that they approve.
+        if record.size() > MAX_RECORD_BYTES && record.status == RunStatus::Pending {
+            record = Arc::new(record.cut_details_to(MAX_RECORD_BYTES));
+        } else if record.size() > MAX_RECORD_BYTES {
+            record = Arc::new(record.cut_to(MAX_RECORD_BYTES));
+        }
         let mut runs = self.runs.lock();
         runs.running.remove(&record.id);
-        if Category::of(&record) != Category::Frequent {
-            runs.unsaved.insert(record.chore.clone());
-            self.worth_saving.notify_one();
+        if record.status == RunStatus::Pending {
+            runs.pending.insert(record.id.clone(), record.clone());
+        } else {
+            runs.pending.remove(&record.id);
+            if !is_frequent(&record) {
+                runs.unsaved.insert(record.chore.clone());
+                self.worth_saving.notify_one();
+            }
+            runs.ended.insert(record.clone(), recording);
         }
-        runs.insert(record.clone(), recording);
         drop(runs);
         let _ = self.updates.send(record);
     }
@@ -132,12 +140,24 @@ impl History {
     pub(super) fn adopt(&self, records: Vec<RunRecord>) {
         let mut runs = self.runs.lock();
         for record in records {
-            let list =
-                runs.chores.get(&record.chore).map(|chore_runs| &chore_runs.kept[Category::of(&record) as usize]);
-            if list.is_none_or(|list| list.iter().all(|kept| kept.record.id != record.id)) {
-                runs.insert(Arc::new(record), None);
+            if runs.ended.records(Some(record.chore.as_str())).any(|known| known.id == record.id) {
+                continue;
+            }
+            if record.status == RunStatus::Pending {
+                runs.pending.insert(record.id.clone(), Arc::new(record.cut_details_to(MAX_RECORD_BYTES)));
+            } else {
+                runs.ended.insert(Arc::new(record), None);
             }
         }
+    }
+
+    pub(super) fn forget_pending(&self, is_meant: impl Fn(&str) -> bool) {
+        self.runs.lock().pending.retain(|id, _| !is_meant(id));
+    }
+
+    /// Whether a run of the chore that changed something has had to make room.
+    pub(super) fn has_dropped_changes(&self, chore: &str) -> bool {
+        self.runs.lock().ended.has_dropped_changes(chore)
     }
 
     /// The chores that have had a run worth storing since the last call.
@@ -148,7 +168,7 @@ impl History {
     /// The cron, startup or requested run that has the chore's turn and a worker.
     pub(super) fn in_turn(&self, chore: &ChoreName) -> Option<Arc<RunRecord>> {
         let runs = self.runs.lock();
-        let mut begun = runs.running.values().filter(|(_, deadline)| deadline.is_some()).map(|(record, _)| record);
+        let mut begun = runs.running.values().filter(|running| running.has_worker).map(|running| &running.record);
         let takes_turns = |run: &RunRecord| match run.event {
             EventType::Cron | EventType::Startup => true,
             event => event == EventType::Http && !run.dry_run,
@@ -158,51 +178,8 @@ impl History {
 
     pub(super) fn overdue_by(&self, margin: Duration) -> Option<Arc<RunRecord>> {
         let runs = self.runs.lock();
-        let mut running = runs.running.values();
-        running
-            .find(|(_, deadline)| deadline.as_ref().is_some_and(|deadline| deadline.at().elapsed() > margin))
-            .map(|(record, _)| record.clone())
-    }
-
-    pub(super) fn retain(&self, keep: impl Fn(&ChoreName) -> bool) {
-        let runs = &mut *self.runs.lock();
-        runs.chores.retain(|chore, _| keep(chore));
-        runs.bytes = runs.chores.values().map(|chore_runs| chore_runs.bytes).sum();
-    }
-}
-
-impl Runs {
-    fn find(&self, id: &str) -> Option<&Kept> {
-        self.chores.values().flat_map(|chore_runs| chore_runs.kept.iter().flatten()).find(|kept| kept.record.id == id)
-    }
-
-    fn insert(&mut self, record: Arc<RunRecord>, recording: Option<Recording>) {
-        let chore_runs = self.chores.entry(record.chore.clone()).or_default();
-        let before = chore_runs.bytes;
-        let list = &mut chore_runs.kept[Category::of(&record) as usize];
-        let bytes = record.size() + recording.as_ref().map_or(0, Recording::size);
-        let now = Timestamp::now();
-        let index =
-            list.iter().rposition(|kept| kept.record.recency(now) <= record.recency(now)).map_or(0, |at| at + 1);
-        list.insert(index, Kept { record, recording: recording.map(Arc::new), bytes });
-        chore_runs.bytes += bytes;
-        for kept in list.iter_mut().rev().filter(|kept| kept.recording.is_some()).skip(RECORDINGS_PER_CHORE) {
-            kept.recording = None;
-            Arc::make_mut(&mut kept.record).has_recording = false;
-            chore_runs.bytes -= std::mem::replace(&mut kept.bytes, kept.record.size()) - kept.bytes;
-        }
-        if list.len() > RUNS_PER_CATEGORY {
-            chore_runs.bytes -= list.pop_front().map_or(0, |kept| kept.bytes);
-        }
-        self.bytes = self.bytes + chore_runs.bytes - before;
-        while self.bytes > MAX_TOTAL_BYTES {
-            let Some(largest) = self.chores.values_mut().max_by_key(|chore_runs| chore_runs.bytes) else { break };
-            let Some(dropped) = largest.kept.iter_mut().max_by_key(|list| list.len()).and_then(VecDeque::pop_front)
-            else {
-                break;
-            };
-            largest.bytes -= dropped.bytes;
-            self.bytes -= dropped.bytes;
-        }
+        let overdue =
+            runs.running.values().find(|running| running.has_worker && running.deadline.at().elapsed() > margin);
+        overdue.map(|running| running.record.clone())
     }
 }

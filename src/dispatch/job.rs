@@ -7,6 +7,7 @@ use std::time::Instant;
 use jiff::Timestamp;
 
 use crate::backend::provenance::Origin;
+use crate::brakes::WaitingPlan;
 use crate::chore::ChoreName;
 use crate::cluster::lease::Fence;
 use crate::library::Chore;
@@ -37,6 +38,12 @@ pub struct Job {
     pub origin: Option<Arc<Origin>>,
     /// How to get a right on a resource, for a run that has no chore file to add it to.
     pub rights_advice: Option<&'static str>,
+    /// The plan that it carries out, and who approved that.
+    pub approved: Option<(Arc<WaitingPlan>, String)>,
+    /// Neither a pause, the budget nor approval holds.
+    pub is_forced: bool,
+    /// It is made by hand, beside any daemon.
+    pub is_manual: bool,
 }
 
 impl Job {
@@ -55,7 +62,16 @@ impl Job {
             fence: Fence::open(),
             origin: None,
             rights_advice: None,
+            approved: None,
+            is_forced: false,
+            is_manual: false,
         }
+    }
+
+    /// The run that carries out a plan. It stays the run of whoever asked for that.
+    pub fn approved(chore: Arc<Chore>, waiting: Arc<WaitingPlan>, by: &str) -> Self {
+        let job = Self::new(chore, waiting.event());
+        Self { caller: waiting.record.caller.clone(), approved: Some((waiting, by.into())), ..job }
     }
 
     /// For a run that starts now.

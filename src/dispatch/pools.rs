@@ -1,5 +1,6 @@
 //! Every pool of worker threads. Each kind of run has its own, so that no flood of one kind delays another.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use super::queue::Work;
@@ -10,15 +11,36 @@ use crate::chore::status::Load;
 const ADMISSION_WORKERS: usize = 8;
 const SIDE_WORKERS: usize = 4;
 
-type Gauge = Box<dyn Fn(&ChoreName) -> Load + Send + Sync>;
+/// The watch pool, whatever its items are.
+trait Lanes: Send + Sync {
+    fn load(&self, chore: &ChoreName) -> Load;
+    fn hold(&self, chores: &BTreeSet<ChoreName>);
+}
 
-/// Tells what waits in the watch pool.
+impl<T: Work> Lanes for Workers<T> {
+    fn load(&self, chore: &ChoreName) -> Load {
+        Workers::load(self, chore)
+    }
+
+    fn hold(&self, chores: &BTreeSet<ChoreName>) {
+        Workers::hold(self, chores);
+    }
+}
+
+/// What waits in the watch pool.
 #[derive(Clone, Default)]
-pub struct Backlog(Arc<OnceLock<Gauge>>);
+pub struct Backlog(Arc<OnceLock<Box<dyn Lanes>>>);
 
 impl Backlog {
     pub fn of(&self, chore: &ChoreName) -> Load {
-        self.0.get().map(|load| load(chore)).unwrap_or_default()
+        self.0.get().map(|lanes| lanes.load(chore)).unwrap_or_default()
+    }
+
+    /// Starts none of these chores' events, until the next call.
+    pub(super) fn hold(&self, chores: &BTreeSet<ChoreName>) {
+        if let Some(lanes) = self.0.get() {
+            lanes.hold(chores);
+        }
     }
 }
 
@@ -54,8 +76,7 @@ impl Pools {
     /// Made on request, and once, since the type of its items belongs to a module above this one.
     pub fn open_watch_pool<T: Work>(&self) -> Workers<T> {
         let workers = Workers::new("watch", self.size.workers, self.size.max_memory);
-        let counted = workers.clone();
-        self.backlog.0.get_or_init(|| Box::new(move |chore| counted.load(chore)));
+        self.backlog.0.get_or_init(|| Box::new(workers.clone()));
         workers
     }
 }

@@ -63,6 +63,8 @@ pub struct Queue<T> {
     pauses: BTreeSet<(Instant, Place)>,
     /// The chores that have a retry pausing.
     retrying: BTreeSet<Key>,
+    /// The chores whose items wait, and merge, but are not taken.
+    held: BTreeSet<Key>,
     shares: Shares,
     /// The time that it was last told.
     now: Option<Instant>,
@@ -100,6 +102,7 @@ impl<T: Work> Queue<T> {
             rotation: VecDeque::new(),
             pauses: BTreeSet::new(),
             retrying: BTreeSet::new(),
+            held: BTreeSet::new(),
             shares: Shares::new(size, per_lane),
             now: None,
         }
@@ -213,6 +216,11 @@ impl<T: Work> Queue<T> {
         }
     }
 
+    /// Holds these chores back, and lets all others go.
+    pub fn hold(&mut self, chores: BTreeSet<Key>) {
+        self.held = chores;
+    }
+
     /// Ends every pause in a chore's lane.
     pub fn resume_all(&mut self, chore: &str) {
         let Some((chore, lane)) = self.lanes.get_key_value(chore) else { return };
@@ -261,7 +269,8 @@ impl<T: Work> Queue<T> {
 
     fn next_lane(&self) -> Option<usize> {
         let most = Some(self.shares.most_running(self.lanes.len(), self.now?)).filter(|most| *most > 0)?;
-        self.rotation.iter().position(|chore| self.lanes.get(chore).is_some_and(|lane| lane.running < most))
+        let may_start = |chore: &Key| self.lanes.get(chore).is_some_and(|lane| lane.running < most);
+        self.rotation.iter().position(|chore| may_start(chore) && !self.held.contains(chore))
     }
 
     fn resume(&mut self, place: Place) {

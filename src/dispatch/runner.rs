@@ -12,16 +12,24 @@ use serde_json::Value;
 use super::Job;
 use super::memory::{Class, MemoryPool};
 use crate::backend::{self, Backend};
+use crate::brakes::{Brakes, WaitingPlan, explain_pause};
 use crate::chore::{ChoreName, EventType};
 use crate::cluster::watch::Cache;
 use crate::fault::{Cause, Fault};
-use crate::guard::{self, Guard, Policy};
+use crate::guard::{self, Binding, Guard, Policy};
+use crate::journal::Journal;
 use crate::json::{self, JsonText};
 use crate::masker::Masker;
 use crate::run::event::Event;
+use crate::run::plan::Plan;
 use crate::run::recording::Recording;
-use crate::run::{Deadline, Deleted, ObjectRef, RunError, RunRecord, RunStatus, Verdict, diff};
+use crate::run::{Approved, Deadline, Deleted, ObjectRef, RunError, RunRecord, RunStatus, Verdict, diff};
 use crate::script;
+
+mod approval;
+
+/// Of the logs, diffs and result of a plan that waits.
+const PLAN_DETAIL_BYTES: usize = 8 << 20;
 
 pub struct Finished {
     pub record: RunRecord,
@@ -30,12 +38,23 @@ pub struct Finished {
     pub recording: Option<Recording>,
     /// By this run and its earlier attempts.
     pub deleted: Deleted,
+    /// The steps of a run that planned for approval.
+    pub plan: Plan,
 }
 
 impl Finished {
     /// For a job whose script never ran.
     pub fn unrun(job: &Job, record: RunRecord) -> Self {
-        Self { record, value: Value::Null, recording: None, deleted: job.deleted.clone() }
+        Self { record, value: Value::Null, recording: None, deleted: job.deleted.clone(), plan: Plan::default() }
+    }
+
+    /// What there is to store of a run that now waits for approval.
+    pub fn waiting_plan(&self, job: &Job) -> Option<WaitingPlan> {
+        if self.record.status != RunStatus::Pending {
+            return None;
+        }
+        let record = self.record.cut_details_to(PLAN_DETAIL_BYTES);
+        Some(WaitingPlan { record, plan: self.plan.clone(), body: job.event.body.clone() })
     }
 }
 
@@ -80,10 +99,47 @@ impl Runner {
 
     /// Blocks, and needs a thread from `script::thread`.
     pub fn run(&self, job: &Job, deadline: Deadline) -> Finished {
+        if let Some(reason) = self.held_by_pause(job) {
+            return Finished::unrun(job, RunRecord { paused: true, ..self.skipped_record(job, &reason) });
+        }
+        match job.chore.spec.approval {
+            Some(approval) if self.is_braked(job) && !job.event.kind.is_watch() => {
+                self.run_as_planned(job, &deadline, approval)
+            }
+            _ => self.attempt(job, &deadline, Binding::Free),
+        }
+    }
+
+    pub fn brakes(&self) -> &Brakes {
+        &self.backend.brakes
+    }
+
+    pub fn journal(&self) -> &Journal {
+        &self.backend.journal
+    }
+
+    /// Why the job may not start now.
+    pub fn held_by_pause(&self, job: &Job) -> Option<String> {
+        let pause = self.brakes().pauses.of(job.name())?;
+        self.is_braked(job).then(|| explain_pause(job.name(), &pause))
+    }
+
+    /// Plans and reviews go on whatever the brakes say.
+    fn is_braked(&self, job: &Job) -> bool {
+        !self.is_dry_run(job) && !job.event.kind.is_admission() && !job.is_forced
+    }
+
+    fn is_dry_run(&self, job: &Job) -> bool {
+        self.dry_run || job.dry_run || job.chore.spec.dry_run
+    }
+
+    /// Runs the script once. One that plans for approval is not told so, since it must plan what it would really do.
+    fn attempt(&self, job: &Job, deadline: &Deadline, binding: Binding) -> Finished {
         let (spec, started) = (&job.chore.spec, Instant::now());
         let mut record = self.blank_record(job);
-        let guard = Rc::new(RefCell::new(self.guard(job, &deadline, record.dry_run)));
-        let shared_memory = self.lease(job, &deadline);
+        let only_plans = record.dry_run || matches!(binding, Binding::Planning(_));
+        let guard = Rc::new(RefCell::new(self.guard(job, deadline, only_plans, binding)));
+        let shared_memory = self.lease(job, deadline);
         let terms = script::Terms {
             memory: spec.limits.memory,
             shared_memory,
@@ -116,6 +172,7 @@ impl Runner {
         }
         if let Some(error) = &mut record.error {
             present(error, masker, job);
+            record.paused = error.cause == Some(Cause::Paused);
         }
         record.status = if record.error.is_some() { RunStatus::Failed } else { RunStatus::Succeeded };
         record.logs = report.logs;
@@ -124,9 +181,9 @@ impl Runner {
         record.truncated = report.truncated;
         record.requeue_after_ms = report.requeue_after.map(|after| after.as_millis() as u64);
         record.duration_ms = started.elapsed().as_millis() as u64;
-        let is_recorded = job.record || record.error.is_some();
+        let is_recorded = job.record || record.error.is_some() && !record.paused;
         let recording = is_recorded.then(|| guard.take_recording(record.started_at, &spec.params, &job.event));
-        Finished { record, value, recording, deleted: guard.deleted() }
+        Finished { record, value, recording, deleted: guard.deleted(), plan: guard.take_plan() }
     }
 
     fn lease(&self, job: &Job, deadline: &Deadline) -> Option<Rc<dyn script::SharedMemory>> {
@@ -139,7 +196,7 @@ impl Runner {
     }
 
     /// This is the one place where a dry run differs from a real one.
-    pub fn guard(&self, job: &Job, deadline: &Deadline, dry_run: bool) -> Guard {
+    pub fn guard(&self, job: &Job, deadline: &Deadline, dry_run: bool, binding: Binding) -> Guard {
         let spec = &job.chore.spec;
         let provenance = &self.backend.provenance;
         let writer = match (&job.event.subject, job.event.observed) {
@@ -149,6 +206,8 @@ impl Runner {
             _ => provenance.writer(&spec.name, job.origin.clone(), &job.id),
         };
         let terms = backend::Terms {
+            run_id: job.id.clone(),
+            is_manual: job.is_manual,
             deadline: deadline.clone(),
             fence: job.fence.clone(),
             caches: self.caches.read().get(&spec.name).cloned().unwrap_or_default(),
@@ -165,8 +224,14 @@ impl Runner {
             list_unchanged: job.list_unchanged,
             record_all: job.record,
             rights_advice: job.rights_advice,
+            binding,
+            is_forced: job.is_forced,
         };
         Guard::new(&self.policy, spec, &job.event, terms, end)
+    }
+
+    pub fn skipped_record(&self, job: &Job, reason: &str) -> RunRecord {
+        RunRecord { status: RunStatus::Skipped, reason: Some(reason.into()), ..self.blank_record(job) }
     }
 
     /// The record of a run that is just starting.
@@ -189,7 +254,7 @@ impl Runner {
             scheduled_at: event.scheduled_at,
             status: RunStatus::Running,
             reason: None,
-            dry_run: self.dry_run || job.dry_run || job.chore.spec.dry_run,
+            dry_run: self.is_dry_run(job),
             started_at: self.backend.clock.now(),
             duration_ms: 0,
             result: JsonText::default(),
@@ -202,6 +267,13 @@ impl Runner {
             requeue_after_ms: None,
             truncated: false,
             has_recording: false,
+            omitted_changes: 0,
+            expires_at: None,
+            approved: job
+                .approved
+                .as_ref()
+                .map(|(waiting, by)| Approved { plan: waiting.record.id.clone(), by: by.clone() }),
+            paused: false,
         }
     }
 }

@@ -132,6 +132,9 @@ pub(super) fn log(record: &RunRecord, stats: &Stats) {
             let (attempt, unlogged) = (record.attempt, (unlogged > 0).then_some(unlogged));
             tracing::warn!(chore, run, event, namespace, name, caller, attempt, unlogged, %error, "run failed")
         }
+        (None, Some(reason)) if record.status == RunStatus::Pending => {
+            tracing::warn!(chore, run, event, caller, reason, "a plan waits for approval")
+        }
         (None, Some(reason)) => tracing::warn!(chore, run, event, reason, "run skipped"),
         _ if is_denial => tracing::info!(chore, run, event, namespace, name, caller, dry_run, ms, "request denied"),
         _ if is_routine => tracing::debug!(chore, run, event, namespace, name, ms, "run succeeded"),

@@ -1,5 +1,6 @@
 //! Threads that serve a queue. They start when there is work and end when there is none.
 
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -51,6 +52,10 @@ impl<T: Work> Workers<T> {
 
     pub fn resume_all(&self, chore: &ChoreName) {
         self.change(|queue| queue.resume_all(chore.as_str()));
+    }
+
+    pub fn hold(&self, chores: &BTreeSet<ChoreName>) {
+        self.change(|queue| queue.hold(chores.iter().map(|chore| chore.as_str().into()).collect()));
     }
 
     pub fn load(&self, chore: &ChoreName) -> Load {

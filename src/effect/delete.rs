@@ -13,6 +13,8 @@ pub struct Delete {
     pub options: DeleteOptions,
     /// The guard fills this in, whatever it holds.
     pub before: Before,
+    /// Why the journal could not keep the object. The guard fills this in too.
+    pub beyond_undo: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +50,7 @@ pub enum Propagation {
 
 impl Delete {
     pub fn new(removal: Removal, target: Target, object: DeleteTarget, options: DeleteOptions) -> Self {
-        Self { removal, target, object, options, before: Before::Unknown }
+        Self { removal, target, object, options, before: Before::Unknown, beyond_undo: None }
     }
 
     pub fn access(&self) -> Access<'_> {

@@ -62,7 +62,7 @@ pub enum Means {
     Get,
     /// A dry run of a patch that changes nothing.
     EmptyPatch,
-    /// A list of the one name, which gives only metadata.
+    /// A list of the one name.
     List,
     /// The chore has no right that would show it.
     None,
@@ -100,6 +100,11 @@ impl Before {
             Self::Stored { json, .. } => json.as_ref(),
             _ => None,
         }
+    }
+
+    /// Empty if the object is absent or unknown, or has no such field in its metadata.
+    pub fn metadata(&self, field: &str) -> &str {
+        self.value()["metadata"][field].as_str().unwrap_or_default()
     }
 
     pub fn is_absent(&self) -> bool {

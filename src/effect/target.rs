@@ -1,6 +1,7 @@
 //! The objects that an effect is aimed at.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::chore::permission::{Access, Verb};
 use crate::fault::{ErrorKind, Fault};
@@ -16,6 +17,7 @@ pub struct Target {
     pub resource: ResourceName,
     pub namespace: Option<String>,
     /// Reads may come from the chore's watch.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cached: bool,
 }
 
@@ -35,6 +37,18 @@ impl Target {
     /// Whether its answers are Scale objects, and so not the objects that are stored.
     pub fn is_scale(&self) -> bool {
         self.subresource() == Some("scale")
+    }
+
+    /// For the scale subresource, the part of an object or of its Scale that scaling changes. Otherwise, all of it.
+    pub fn shown(&self, object: Value) -> Value {
+        if !self.is_scale() {
+            return object;
+        }
+        let metadata = &object["metadata"];
+        json!({
+            "metadata": {"name": metadata["name"], "uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]},
+            "spec": {"replicas": object["spec"]["replicas"].as_i64().unwrap_or(0)},
+        })
     }
 
     pub fn with_subresource(&self, name: Option<&str>) -> Self {

@@ -106,15 +106,15 @@ impl WriteBody {
         }
     }
 
-    /// Makes the write fail with a conflict unless the object has this version.
-    pub fn require_version(&mut self, version: &Value) {
+    /// Makes the write fail unless the object has this `resourceVersion` or `uid`.
+    pub fn require(&mut self, field: &str, value: &str) {
         match self {
             Self::JsonPatch { operations, .. } => {
-                let operation = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version});
+                let operation = json!({"op": "replace", "path": format!("/metadata/{field}"), "value": value});
                 operations.as_array_mut().into_iter().for_each(|operations| operations.push(operation.clone()));
             }
             Self::Create(body) | Self::Replace(body) | Self::Apply(body) | Self::Merge { patch: body, .. } => {
-                json_patch::merge(body, &json!({"metadata": {"resourceVersion": version}}));
+                json_patch::merge(body, &json!({"metadata": {field: value}}));
             }
         }
     }

@@ -17,7 +17,6 @@ use crate::kubernetes::Api;
 use crate::kubernetes::resource::is_dns_label;
 
 mod http;
-mod state;
 #[cfg(test)]
 mod tests;
 
@@ -41,10 +40,17 @@ impl Layer for Authorise {
                 self.refuse_in_admission()?;
                 return http::Egress { grants: &self.grants, ceiling: self.egress.as_deref() }.call(call, next);
             }
-            Effect::State(call) => state::check(call)?,
+            Effect::State(call) => call.check()?,
             Effect::SetMetric(metric) => metric.check()?,
             Effect::CloseList(_) | Effect::RemoveMetric { .. } | Effect::Note(_) | Effect::Now | Effect::Mask(_) => {}
-            Effect::Discover(_) | Effect::Look(_) | Effect::Try(_) => {
+            Effect::Discover(_)
+            | Effect::Look(_)
+            | Effect::Try(_)
+            | Effect::TryDelete(_)
+            | Effect::Spend(_)
+            | Effect::Settle { .. }
+            | Effect::Exhaust(_)
+            | Effect::Journal(_) => {
                 return Err(Fault::denied("only the host may ask this"));
             }
         }

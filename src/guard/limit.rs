@@ -1,15 +1,13 @@
 //! Ends a run at its deadline or at a limit on what it changes, and lets only the leader change anything.
 
-use serde_json::Value;
-
 use self::rewrites::Rewrites;
 use super::Layer;
+use super::unchanged::{Trial, pass_if_unchanged};
 use crate::chore::Limits;
 use crate::cluster::lease::Fence;
-use crate::effect::{Effect, Handler, Reply, StateCall, Write};
+use crate::effect::{Effect, Handler, Reply, StateCall};
 use crate::encoding::sha256_hex;
 use crate::fault::{Cause, ErrorKind, Fault};
-use crate::kubernetes::lean::decode_lean;
 use crate::run::{Deadline, Deleted};
 
 mod rewrites;
@@ -75,7 +73,7 @@ impl Limit {
             self.fence.check()?;
         }
         match effect {
-            Effect::Write(write) if self.writes >= self.limits.writes => self.write_if_unchanged(write, next),
+            Effect::Write(_) if self.writes >= self.limits.writes => self.write_if_unchanged(effect, next),
             Effect::Write(write) => {
                 let will_retry = write.options.will_retry;
                 let reply = next.handle(effect);
@@ -89,7 +87,7 @@ impl Limit {
                 reply
             }
             Effect::Delete(delete) => {
-                let uid = delete.before.value()["metadata"]["uid"].as_str().unwrap_or_default();
+                let uid = delete.before.metadata("uid");
                 self.delete(format!("{} {uid}", delete.target.key(&delete.object.name)), effect, next)
             }
             Effect::Http(call) if call.method == "DELETE" => {
@@ -105,19 +103,13 @@ impl Limit {
         }
     }
 
-    /// With no write left, one that would change nothing may still go. A dry run finds that out.
-    fn write_if_unchanged(&self, write: &Write, next: &mut dyn Handler) -> Result<Reply, Fault> {
-        let tried = match next.handle(&mut Effect::Try(write.clone())) {
-            Ok(Reply::Written(written)) if !written.changed => decode_lean(&written.object)?,
-            Err(fault) if fault.kind.is_fatal() || fault.kind == ErrorKind::Unavailable => return Err(fault),
-            _ => return Err(self.too_many_writes()),
-        };
-        // Otherwise a change by someone else in between would turn it into a real one.
-        let mut write = write.clone();
-        if let version @ Value::String(_) = &tried["metadata"]["resourceVersion"] {
-            write.body.require_version(version);
+    /// With no write left, one that would change nothing may still go.
+    fn write_if_unchanged(&self, write: &Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
+        match pass_if_unchanged(write, next) {
+            Trial::Passed(reply) => reply,
+            Trial::Failed(fault) if fault.kind.is_fatal() || fault.kind == ErrorKind::Unavailable => Err(fault),
+            Trial::Failed(_) | Trial::WouldChange => Err(self.too_many_writes()),
         }
-        next.handle(&mut Effect::Write(write))
     }
 
     fn delete(&mut self, target: String, effect: &mut Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
@@ -132,11 +124,7 @@ impl Limit {
         self.spend_write()?;
         self.deletes += u64::from(is_new);
         let reply = next.handle(effect);
-        let may_have_deleted = match &reply {
-            Ok(reply) => !matches!(reply, Reply::AlreadyGone),
-            Err(fault) => fault.cause == Some(Cause::MayHaveApplied) || matches!(effect, Effect::Http(_)),
-        };
-        if may_have_deleted {
+        if effect.may_have_changed(&reply) {
             *self.deleted.entry(target).or_default() += 1;
         }
         reply

@@ -90,7 +90,8 @@ fn predicted(Write { target, body, before, .. }: &Write) -> ObjectChange {
 
 fn deletion(delete: &Delete) -> ObjectChange {
     let diff = diff::objects(delete.before.value(), &Value::Null);
-    ObjectChange::new(delete.removal.label(), delete.target.object_ref(&delete.object.name), diff)
+    let change = ObjectChange::new(delete.removal.label(), delete.target.object_ref(&delete.object.name), diff);
+    ObjectChange { beyond_undo: delete.beyond_undo.clone(), ..change }
 }
 
 fn state_change(StateChange { key, old, new }: &StateChange) -> ObjectChange {

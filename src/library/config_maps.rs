@@ -14,6 +14,7 @@ use super::sources::{Sources, chore_name, is_script};
 use crate::chore::WatchScope;
 use crate::cluster::Cluster;
 use crate::cluster::watch::{Subscription, WatchEvent};
+use crate::config::test_file::is_test_file;
 use crate::config::text_file;
 use crate::diagnostic::Diagnostic;
 use crate::kubernetes::decode;
@@ -118,8 +119,10 @@ impl ConfigMaps {
 fn files(config_map: ConfigMap) -> impl Iterator<Item = (String, Result<String, Diagnostic>)> {
     let texts = config_map.data.into_iter().flatten().map(|(file, text)| (file, text.into_bytes()));
     let binaries = config_map.binary_data.into_iter().flatten().map(|(file, bytes)| (file, bytes.0));
-    texts.chain(binaries).filter(|(file, _)| is_script(file) || chore_name(file).is_some()).map(|(file, bytes)| {
-        let text = text_file::decode(&bytes, &file);
-        (file, text)
-    })
+    texts.chain(binaries).filter(|(file, _)| is_script(file) || chore_name(file).is_some() || is_test_file(file)).map(
+        |(file, bytes)| {
+            let text = text_file::decode(&bytes, &file);
+            (file, text)
+        },
+    )
 }

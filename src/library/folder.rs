@@ -10,7 +10,9 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::sources::{Sources, chore_name, is_script};
+use crate::config::test_file::is_test_file;
 use crate::config::text_file;
+use crate::config::yaml::{MAX_FILE_BYTES, MAX_LARGE_FILE_BYTES};
 use crate::diagnostic::Diagnostic;
 
 /// For file systems that send no events, and links whose targets are elsewhere.
@@ -48,8 +50,12 @@ impl Folders {
 
     fn listings(&self) -> [(&Path, &'static str, std::io::Result<Vec<String>>); 2] {
         [
-            (&self.schedules, "--schedules", list(&self.schedules, |file| chore_name(file).is_some())),
-            (&self.scripts, "--scripts", list(&self.scripts, is_script)),
+            (
+                &self.schedules,
+                "--schedules",
+                list(&self.schedules, |file| chore_name(file).is_some() || is_test_file(file)),
+            ),
+            (&self.scripts, "--scripts", list(&self.scripts, |file| is_script(file) || is_test_file(file))),
         ]
     }
 
@@ -86,7 +92,11 @@ fn read_roots(roots: &Folders) -> Sources {
             let path = folder.join(&file);
             // Opening a pipe would block for good. A link to nothing is read, for the error.
             if path.metadata().map_or(true, |found| found.is_file()) {
-                let text = text_file::read(&path, &file);
+                let text = text_file::read_up_to(
+                    if is_test_file(&file) { MAX_LARGE_FILE_BYTES } else { MAX_FILE_BYTES },
+                    &path,
+                    &file,
+                );
                 sources.add(file, text);
             }
         }

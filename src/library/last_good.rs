@@ -17,6 +17,8 @@ use crate::kubernetes::{Api, ListOptions, Object, decode};
 
 /// Its value is the chore's name.
 pub const LABEL: &str = "kubechore.dev/last-good";
+/// Of a daemon that reads only folders. It keeps the chores that are rehearsed, and leaves all other files alone.
+const FOLDER_LABEL: &str = "kubechore.dev/from-folder";
 const FORMAT_LABEL: &str = "kubechore.dev/format";
 const FORMAT: &str = "1";
 const RETRY: Duration = Duration::from_secs(5);
@@ -27,15 +29,21 @@ pub struct Store {
     cluster: Cluster,
     api: Arc<Api>,
     namespace: String,
+    from_folders: bool,
     /// By chore, what this replica last saw or put there.
     saved: BTreeMap<ChoreName, Files>,
 }
 
 impl Store {
     /// Also returns what is stored, by chore.
-    pub async fn open(cluster: Cluster, namespace: &str) -> Result<(Self, BTreeMap<ChoreName, Files>), Fault> {
+    pub async fn open(
+        cluster: Cluster,
+        namespace: &str,
+        from_folders: bool,
+    ) -> Result<(Self, BTreeMap<ChoreName, Files>), Fault> {
         let api = cluster.resolve(&ResourceName::new("configmaps", "")).await?;
-        let options = ListOptions { label_selector: format!("{LABEL},{FORMAT_LABEL}={FORMAT}"), ..Default::default() };
+        let label = if from_folders { FOLDER_LABEL } else { LABEL };
+        let options = ListOptions { label_selector: format!("{label},{FORMAT_LABEL}={FORMAT}"), ..Default::default() };
         let mut saved = BTreeMap::new();
         let visit = |object: Object| {
             let config_map: ConfigMap = decode(&object.json).unwrap_or_default();
@@ -47,7 +55,7 @@ impl Store {
             }
         };
         cluster.list_each(&api, Some(namespace), &options, visit).await?;
-        Ok((Self { cluster, api, namespace: namespace.into(), saved: saved.clone() }, saved))
+        Ok((Self { cluster, api, namespace: namespace.into(), from_folders, saved: saved.clone() }, saved))
     }
 
     pub async fn keep(mut self, mut library: Library) {
@@ -71,7 +79,11 @@ impl Store {
         let mut outcome = Ok(());
         for (name, entry) in &snapshot.entries {
             // While the files are broken, another replica may know a later good version than this one does.
-            if entry.errors.is_empty() && self.saved.get(name) != Some(&entry.files) {
+            if entry.errors.is_empty()
+                && entry.edit.is_none()
+                && self.keeps(entry)
+                && self.saved.get(name) != Some(&entry.files)
+            {
                 let stored = self.put(name, &entry.files).await;
                 outcome =
                     outcome.and(stored.map_err(|fault| fault.during(format!("can't store the last good `{name}`"))));
@@ -80,7 +92,7 @@ impl Store {
         let removed: Vec<_> = self
             .saved
             .keys()
-            .filter(|name| !snapshot.incomplete && !snapshot.entries.contains_key(*name))
+            .filter(|name| !snapshot.incomplete && !snapshot.entries.get(*name).is_some_and(|entry| self.keeps(entry)))
             .cloned()
             .collect();
         for name in removed {
@@ -92,8 +104,15 @@ impl Store {
         outcome
     }
 
+    fn keeps(&self, entry: &Entry) -> bool {
+        !self.from_folders || entry.chore.as_ref().is_none_or(|chore| chore.spec.rehearse == Some(true))
+    }
+
     async fn put(&mut self, chore: &ChoreName, files: &Files) -> Result<(), Fault> {
-        let metadata = json!({"name": object_name(chore), "labels": {LABEL: chore, FORMAT_LABEL: FORMAT}});
+        let mut metadata = json!({"name": object_name(chore), "labels": {LABEL: chore, FORMAT_LABEL: FORMAT}});
+        if self.from_folders {
+            metadata["labels"][FOLDER_LABEL] = "true".into();
+        }
         let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": files});
         let replace = || self.cluster.send_optional(Request::replace(self.path(chore), &object));
         if replace().await?.is_none() {

@@ -39,7 +39,8 @@ pub fn between<'a>(before: &'a Snapshot, after: &'a Snapshot) -> Vec<Item<'a>> {
     for (name, entry) in &after.entries {
         let old = before.entries.get(name);
         let same = old.filter(|old| old.files == entry.files && old.errors == entry.errors);
-        if same.is_none() && entry.errors.is_empty() {
+        let was_rehearsed = old.is_some_and(|old| old.edit.is_some());
+        if (same.is_none() || was_rehearsed) && entry.errors.is_empty() && entry.edit.is_none() {
             items.push(item(name, entry, What::Loaded));
         }
         let is_known = |problem| same.is_some_and(|old| old.errors.contains(problem) || old.warnings.contains(problem));

@@ -12,6 +12,7 @@ use tokio::time::{Duration, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 
 use super::config_maps::{ConfigMaps, Origins};
+use super::edits::{Edits, Rehearser};
 use super::folder::Changes;
 use super::{Chore, Folders, Library, Snapshot, Sources, build, last_good, missing_rights, news};
 use crate::chore::ChoreName;
@@ -32,8 +33,9 @@ pub struct Options {
     /// A label selector for ConfigMaps in `namespace`. Their files win over those in the folders.
     pub config_maps: Option<String>,
     pub namespace: String,
-    /// Publish no Event and store no last good version.
+    /// Publish no Event, store no last good version, and rehearse nothing.
     pub dry_run: bool,
+    pub rehearser: Arc<dyn Rehearser>,
 }
 
 /// Returns after the first load, and follows the sources until `stop`.
@@ -56,25 +58,37 @@ pub async fn start(
         check_turns: Arc::new(Semaphore::new(CHECKS_AT_ONCE)),
         published: watch::Sender::default(),
         events: None,
+        edits: (!options.dry_run).then(|| Edits::new(options.rehearser)),
     };
-    let mut store = None;
+    let (cluster, from_folders) = (reloader.clusters.local().clone(), options.config_maps.is_none());
+    let opened = last_good::Store::open(cluster.clone(), &options.namespace, from_folders).await;
+    let opened = opened.with_context(|| format!("can't list ConfigMaps in `{}`", options.namespace));
+    let (store, unopened) = match opened {
+        Ok((store, saved)) => {
+            let settings = reloader.settings.clone();
+            reloader.built = Arc::new(off_runtime(move || last_good::restore(&saved, &settings)).await?);
+            (Some(store), None)
+        }
+        Err(error) if from_folders => (None, Some(error)),
+        Err(error) => return Err(error),
+    };
     if let Some(selector) = &options.config_maps {
-        let cluster = reloader.clusters.local().clone();
-        let opened = last_good::Store::open(cluster.clone(), &options.namespace).await;
-        let (opened, saved) = opened.with_context(|| format!("can't list ConfigMaps in `{}`", options.namespace))?;
-        let settings = reloader.settings.clone();
-        reloader.built = Arc::new(off_runtime(move || last_good::restore(&saved, &settings)).await?);
         reloader.config_maps = Some(ConfigMaps::follow(&cluster, &options.namespace, selector).await?);
         if !options.dry_run {
             let (sender, receiver) = mpsc::channel(1024);
             reloader.events = Some(sender);
             tokio::spawn(stop.clone().run_until_cancelled_owned(news::publish_events(cluster, receiver)));
-            store = Some(opened);
         }
     }
     reloader.reload().await?;
+    let mut loaded = reloader.built.entries.values().filter_map(|entry| entry.chore.as_ref());
+    if let (Some(error), Some(chore)) = (unopened, loaded.find(|chore| chore.spec.rehearse == Some(true))) {
+        return Err(
+            error.context(format!("`{}` has `rehearse: true`, and may be an edit that was held", chore.spec.name))
+        );
+    }
     let library = reloader.published.subscribe();
-    if let Some(store) = store {
+    if let (Some(store), false) = (store, options.dry_run) {
         tokio::spawn(stop.clone().run_until_cancelled_owned(store.keep(library.clone())));
     }
     tokio::spawn(async move {
@@ -104,6 +118,7 @@ struct Reloader {
     check_turns: Arc<Semaphore>,
     published: watch::Sender<Arc<Snapshot>>,
     events: Option<mpsc::Sender<serde_json::Value>>,
+    edits: Option<Edits>,
 }
 
 impl Reloader {
@@ -115,6 +130,11 @@ impl Reloader {
                 Some(()) = OptionFuture::from(self.folders.as_mut().map(Changes::wait)) => self.reload_or_log().await,
                 Some(()) = OptionFuture::from(self.config_maps.as_mut().map(ConfigMaps::wait)) => self.reload_or_log().await,
                 Some((chore, missing)) = self.checks.next() => self.note_rights(&chore, missing),
+                Some((name, entry)) = OptionFuture::from(self.edits.as_mut().map(Edits::next)) => {
+                    let mut built = Snapshot::clone(&self.built);
+                    built.entries.insert(name, entry);
+                    self.adopt(built, false);
+                }
                 _ = recheck.tick() => if self.checks.is_empty() {
                     let lacking = self.rights.keys().filter_map(|name| self.built.entries.get(name)?.chore.clone());
                     lacking.for_each(|chore| self.checks.push(self.check_rights(chore)));
@@ -140,7 +160,16 @@ impl Reloader {
         let first = self.sources.is_none();
         let sources = self.sources.insert(Arc::new(sources)).clone();
         let (settings, previous) = (self.settings.clone(), self.built.clone());
-        let built = Arc::new(off_runtime(move || build(&sources, &settings, Some(&previous))).await?);
+        let read = sources.clone();
+        let mut built = off_runtime(move || build(&read, &settings, Some(&previous))).await?;
+        if let Some(edits) = &mut self.edits {
+            edits.hold_back(&mut built, &self.built, &sources);
+        }
+        self.adopt(built, first);
+        Ok(())
+    }
+
+    fn adopt(&mut self, built: Snapshot, first: bool) {
         for (name, entry) in &built.entries {
             if let Some(chore) = entry.chore.as_ref().filter(|chore| first || !self.is_current(chore)) {
                 self.rights.remove(name);
@@ -148,9 +177,8 @@ impl Reloader {
             }
         }
         self.rights.retain(|name, _| built.entries.contains_key(name));
-        self.built = built;
+        self.built = Arc::new(built);
         self.publish();
-        Ok(())
     }
 
     fn is_current(&self, chore: &Arc<Chore>) -> bool {

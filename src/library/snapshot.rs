@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Map;
 
 use super::chore::{self, Chore};
+use super::edits::Edit;
 use super::sources::{Sources, chore_name};
 use crate::chore::settings::Settings;
 use crate::chore::{ChoreName, ChoreSpec};
@@ -33,12 +34,14 @@ pub struct Entry {
     pub files: BTreeMap<String, String>,
     /// Its script doesn't load, but its chore file asks for `suspend` or `dryRun`.
     pub braked: bool,
+    /// A version that loads, and has not passed its rehearsal. While that is under way there are no `errors`.
+    pub edit: Option<Arc<Edit>>,
 }
 
 impl Entry {
     pub(super) fn loaded(chore: Arc<Chore>) -> Self {
         let (warnings, files) = (chore.program.warnings().to_vec(), chore.files.clone());
-        Self { chore: Some(chore), errors: Vec::new(), warnings, files, braked: false }
+        Self { chore: Some(chore), errors: Vec::new(), warnings, files, braked: false, edit: None }
     }
 }
 
@@ -76,6 +79,7 @@ fn build_entry(
     let file = sources.chore_file(name);
     let unchanged = previous.is_some_and(|entry| {
         entry.errors.is_empty()
+            && entry.edit.is_none()
             && file.as_ref().is_some_and(|file| entry.files.contains_key(file))
             && entry.files.iter().all(|(file, text)| sources.get(file) == Some(text))
     });
@@ -99,7 +103,7 @@ fn build_entry(
     let (errors, warnings) = problems.into_iter().partition(Diagnostic::is_error);
     let braked = spec.as_ref().is_ok_and(|spec| spec.suspend || spec.dry_run);
     let chore = last_good.map(|last| spec.ok().and_then(|wanted| with_brakes(&last, &wanted)).unwrap_or(last));
-    Entry { chore, errors, warnings, files, braked }
+    Entry { chore, errors, warnings, files, braked, edit: None }
 }
 
 /// A failed save leaves an empty file, which would load, and then admit every request or release every finalizer.
@@ -112,7 +116,7 @@ fn refuse_emptied(chore: Chore, last_good: Option<&Chore>) -> Result<Chore, Vec<
 }
 
 /// Whoever turns on `suspend` or `dryRun` means to stop a chore, and a broken script must not stand in the way.
-fn with_brakes(last_good: &Chore, wanted: &ChoreSpec) -> Option<Arc<Chore>> {
+pub(super) fn with_brakes(last_good: &Chore, wanted: &ChoreSpec) -> Option<Arc<Chore>> {
     let old = &last_good.spec;
     let spec =
         ChoreSpec { suspend: old.suspend || wanted.suspend, dry_run: old.dry_run || wanted.dry_run, ..old.clone() };

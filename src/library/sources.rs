@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
+use crate::config::test_file::is_test_file;
 use crate::diagnostic::Diagnostic;
 
 /// Dereferences to a map from file name to text.
@@ -11,6 +12,8 @@ pub struct Sources {
     files: BTreeMap<String, String>,
     /// Files that are there but have no text to give, which is not the same as being removed.
     pub(super) unreadable: BTreeMap<String, Diagnostic>,
+    /// The test files, which only a rehearsal needs.
+    pub(super) tests: BTreeMap<String, Result<String, Diagnostic>>,
     /// Problems of no one file.
     pub problems: Vec<Diagnostic>,
     /// A source could not be listed, so a file that is absent may still exist.
@@ -23,6 +26,10 @@ impl Sources {
     }
 
     pub(super) fn add(&mut self, file: String, text: Result<String, Diagnostic>) {
+        if is_test_file(&file) {
+            self.tests.insert(file, text);
+            return;
+        }
         self.files.remove(&file);
         self.unreadable.remove(&file);
         match text {
@@ -52,6 +59,11 @@ impl Sources {
 
     pub fn scripts(&self) -> BTreeMap<String, String> {
         self.files.iter().filter(|(file, _)| is_script(file)).map(|(file, text)| (file.clone(), text.clone())).collect()
+    }
+
+    /// The test files whose name, up to its first dot, is the chore's.
+    pub fn tests_of(&self, chore: &str) -> impl Iterator<Item = (&String, &Result<String, Diagnostic>)> {
+        self.tests.iter().filter(move |(file, _)| file.split('.').next() == Some(chore))
     }
 
     /// Those of `files` that are here, with their text.

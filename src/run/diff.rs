@@ -1,7 +1,9 @@
 //! The fields in which two JSON values differ.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::run::FieldChange;
@@ -18,6 +20,34 @@ const NOISE: [&str; 9] = [
     "metadata.generation",
     "metadata.managedFields",
 ];
+
+/// A field that a write changed, in a form that can be applied again. `Null` stands for no field.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Replaced {
+    pub path: Vec<String>,
+    pub old: Value,
+    pub new: Value,
+}
+
+/// Like `objects`, but a list is one value, since the place of an item says nothing once others have moved.
+pub fn replaced(old: &Value, new: &Value) -> Vec<Replaced> {
+    let (mut found, mut open) = (Vec::new(), vec![(Vec::<String>::new(), old, new)]);
+    while let Some((path, old, new)) = open.pop() {
+        if old == new || NOISE.iter().any(|noise| noise.split('.').eq(&path)) {
+            continue;
+        }
+        let are_maps = [old, new].iter().all(|value| value.is_object() || value.is_null());
+        let keys: BTreeSet<&String> = fields(old).chain(fields(new)).map(|(key, _)| key).collect();
+        if !are_maps || keys.is_empty() {
+            found.push(Replaced { path, old: old.clone(), new: new.clone() });
+            continue;
+        }
+        open.extend(
+            keys.into_iter().rev().map(|key| ([&path[..], std::slice::from_ref(key)].concat(), &old[key], &new[key])),
+        );
+    }
+    found
+}
 
 /// Compares two versions of an object. `Null` stands for no object.
 pub fn objects(old: &Value, new: &Value) -> Vec<FieldChange> {

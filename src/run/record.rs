@@ -1,14 +1,17 @@
 //! The record of one run. Secrets are masked before one is made.
 
+use std::fmt;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+use crate::chore::brakes::Cost;
 use crate::chore::{ChoreName, EventType};
 use crate::clock::is_ahead;
 use crate::json::{JsonText, given, json_size};
-use crate::run::RunError;
+use crate::run::{ObjectName, ObjectRef, RunError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -17,6 +20,8 @@ pub enum RunStatus {
     Succeeded,
     Failed,
     Skipped,
+    /// A plan that waits for approval.
+    Pending,
 }
 
 impl RunStatus {
@@ -26,6 +31,7 @@ impl RunStatus {
             Self::Succeeded => "succeeded",
             Self::Failed => "failed",
             Self::Skipped => "skipped",
+            Self::Pending => "pending",
         }
     }
 }
@@ -51,7 +57,7 @@ pub struct RunRecord {
     #[schema(value_type = Option<String>)]
     pub scheduled_at: Option<Timestamp>,
     pub status: RunStatus,
-    /// Why the run was skipped.
+    /// Why the run was skipped, or waits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     pub dry_run: bool,
@@ -81,9 +87,46 @@ pub struct RunRecord {
     /// The daemon holds a recording of this run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_recording: bool,
+    /// How many changes were cut from the end of `changes`.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub omitted_changes: u64,
+    /// Of a plan that waits: when it expires.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub expires_at: Option<Timestamp>,
+    /// Of a run that carries out an approved plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved: Option<Approved>,
+    /// A pause kept the run from starting, or ended it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Approved {
+    /// The ID of the plan.
+    pub plan: String,
+    pub by: String,
 }
 
 impl RunRecord {
+    pub fn made_changes(&self) -> bool {
+        !self.dry_run && !self.changes.is_empty()
+    }
+
+    pub fn cost(&self) -> Cost {
+        self.changes.iter().map(Change::cost).fold(Cost::default(), Cost::plus)
+    }
+
+    /// Whether the run was about this object, or changed it.
+    pub fn concerns(&self, object: &ObjectName) -> bool {
+        let changed = self.changes.iter().filter_map(|change| match change {
+            Change::Object(change) if !self.dry_run => Some(&change.object),
+            _ => None,
+        });
+        self.object.iter().chain(changed).any(|other| object.matches(other))
+    }
+
     /// Sorts runs from the oldest to the newest. One that is dated after `now` began before the clock was set back.
     pub fn recency(&self, now: Timestamp) -> (bool, Timestamp) {
         (!is_ahead(self.started_at, now), self.started_at)
@@ -103,6 +146,18 @@ impl RunRecord {
 
     /// A copy of about `budget` bytes at most. It keeps the last log lines and the first changes.
     pub fn cut_to(&self, budget: usize) -> Self {
+        let mut cut = self.cut_details_to(budget);
+        let most = budget / 4 / CHANGE_BYTES;
+        if self.size() > budget && cut.changes.len() > most {
+            cut.omitted_changes += (cut.changes.len() - most) as u64;
+            cut.changes.truncate(most);
+            cut.changes.shrink_to_fit();
+        }
+        cut
+    }
+
+    /// A copy that names every change, and has about `budget` bytes of logs, diffs and result at most.
+    pub fn cut_details_to(&self, budget: usize) -> Self {
         let mut cut = self.clone();
         if self.size() <= budget {
             return cut;
@@ -119,10 +174,8 @@ impl RunRecord {
         let mut room = budget / 8;
         let kept = cut.logs.iter().rev().take_while(|line| spend(&mut room, line.size())).count();
         cut.logs.drain(..cut.logs.len() - kept);
-        cut.changes.truncate(budget / 4 / CHANGE_BYTES);
         let mut room = budget / 8;
         cut.changes.iter_mut().filter(|change| !spend(&mut room, change.detail_size())).for_each(Change::drop_details);
-        cut.changes.shrink_to_fit();
         cut
     }
 }
@@ -152,15 +205,6 @@ impl LogLine {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct ObjectRef {
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub cluster: String,
-    pub resource: String,
-    pub namespace: Option<String>,
-    pub name: String,
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LogLevel {
@@ -187,7 +231,27 @@ pub enum Change {
     Http(HttpChange),
 }
 
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Object(change) => write!(f, "{} {}", change.verb, change.object),
+            // A query can hold a token.
+            Self::Http(change) => write!(f, "{} {}", change.method, change.url.split('?').next().unwrap_or_default()),
+        }
+    }
+}
+
 impl Change {
+    /// What it counts as, for a budget or a threshold.
+    pub fn cost(&self) -> Cost {
+        match self {
+            Self::Object(change) if change.object.resource == STATE_RESOURCE => Cost::default(),
+            Self::Object(change) if matches!(change.verb.as_str(), "delete" | "evict") => Cost::DELETE,
+            Self::Http(change) if change.method == "DELETE" => Cost::DELETE,
+            _ => Cost::WRITE,
+        }
+    }
+
     /// About how many bytes its diff or body takes.
     pub fn detail_size(&self) -> usize {
         match self {
@@ -223,11 +287,14 @@ pub struct ObjectChange {
     /// Planned on top of an earlier planned write, so the server couldn't check it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unverified: bool,
+    /// Why the journal could not keep what this change replaced.
+    #[serde(default, rename = "beyondUndo", skip_serializing_if = "Option::is_none")]
+    pub beyond_undo: Option<String>,
 }
 
 impl ObjectChange {
     pub fn new(verb: &str, object: ObjectRef, diff: Vec<FieldChange>) -> Self {
-        Self { verb: verb.into(), object, diff, created: false, uncertain: false, unverified: false }
+        Self { verb: verb.into(), object, diff, created: false, uncertain: false, unverified: false, beyond_undo: None }
     }
 }
 

@@ -41,6 +41,11 @@ fn compile_here(spec: &ChoreSpec, scripts: &BTreeMap<String, String>) -> Result<
     let Loader { units, mut problems, .. } = loader;
     let findings = check::program(spec, &units);
     problems.extend(findings.problems);
+    let only_watches = !spec.triggers.is_empty() && spec.watches().count() == spec.triggers.len();
+    if spec.approval.is_some() && only_watches {
+        let problem = Diagnostic::warning(format!("{}.yaml", spec.name), "`approval` holds back no run of a watch");
+        problems.push(problem.with_hint("give the chore a `budget`"));
+    }
     problems.sort_by(|a, b| (&a.file, a.line, a.column).cmp(&(&b.file, b.line, b.column)));
     problems.dedup();
     if problems.iter().any(Diagnostic::is_error) {

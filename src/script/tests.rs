@@ -168,7 +168,7 @@ impl World {
             let thread = thread("script", self.spec.limits.memory).spawn_scoped(scope, || {
                 let (limits, dry_run) = (self.spec.limits, self.dry_run);
                 let deadline = Deadline::after(limits.timeout, None);
-                let guard = Rc::new(RefCell::new(runner.guard(&job, &deadline, dry_run)));
+                let guard = Rc::new(RefCell::new(runner.guard(&job, &deadline, dry_run, Default::default())));
                 let terms = Terms { memory: limits.memory, shared_memory: None, deadline, dry_run };
                 let outcome =
                     run(&job.chore.program, &self.event, &self.spec.params, terms, (self.line)(guard.clone()));

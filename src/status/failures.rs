@@ -46,9 +46,9 @@ type Key = (String, Option<String>, String);
 pub struct Failures(HashMap<Key, Noted>);
 
 impl Failures {
-    /// Plans, runs that did not end, and a caller's bad request change nothing.
+    /// Plans, runs that did not end or that a pause ended, and a caller's bad request change nothing.
     pub fn observe(&mut self, run: &RunRecord, behaviour: &str) {
-        if run.dry_run || run.status == RunStatus::Succeeded && self.0.is_empty() {
+        if run.dry_run || run.paused || run.status == RunStatus::Succeeded && self.0.is_empty() {
             return;
         }
         let object = run.object.as_ref().filter(|_| run.event.is_watch());

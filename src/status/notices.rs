@@ -52,6 +52,13 @@ pub enum Topic {
     Undelivered,
     /// A finalizer that it no longer has can't be released.
     StaleFinalizer,
+    /// Some of its changes are not in the journal.
+    BeyondUndo,
+    /// Its run records can't be stored.
+    Records,
+    LostRecords,
+    /// A webhook doesn't take a notification about it.
+    Notification,
 }
 
 impl Topic {
@@ -59,13 +66,17 @@ impl Topic {
     pub(super) fn lifetime(self) -> Duration {
         match self {
             // Longer than the longest pause between two attempts.
-            Self::Undelivered => Duration::from_secs(360),
+            Self::Undelivered | Self::Records | Self::Notification => Duration::from_secs(360),
             Self::Loop | Self::StateRate | Self::Memory | Self::SkippedSlots | Self::Reviews => {
                 Duration::from_secs(120)
             }
-            Self::Clock | Self::MergedEvents | Self::TrimmedDeletes | Self::GivenUp | Self::StaleFinalizer => {
-                Duration::from_secs(3600)
-            }
+            Self::Clock
+            | Self::MergedEvents
+            | Self::TrimmedDeletes
+            | Self::GivenUp
+            | Self::StaleFinalizer
+            | Self::BeyondUndo
+            | Self::LostRecords => Duration::from_secs(3600),
         }
     }
 
@@ -73,7 +84,15 @@ impl Topic {
         match self {
             Self::Loop | Self::StateRate | Self::Memory => Some(Impairment::Slowed),
             Self::SkippedSlots | Self::Reviews | Self::Undelivered => Some(Impairment::Behind),
-            Self::Clock | Self::MergedEvents | Self::TrimmedDeletes | Self::GivenUp | Self::StaleFinalizer => None,
+            Self::Clock
+            | Self::MergedEvents
+            | Self::TrimmedDeletes
+            | Self::GivenUp
+            | Self::StaleFinalizer
+            | Self::BeyondUndo
+            | Self::Records
+            | Self::LostRecords
+            | Self::Notification => None,
         }
     }
 }

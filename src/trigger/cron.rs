@@ -13,8 +13,9 @@ use super::slots::Slots;
 use crate::chore::{CronTrigger, EventType};
 use crate::dispatch::{Job, Turn, timers};
 use crate::duration::backoff;
+use crate::fault::ErrorKind;
 use crate::run::event::Event;
-use crate::run::{Deleted, RunStatus};
+use crate::run::{Deleted, RunError, RunStatus};
 use crate::status::Topic;
 
 mod position;
@@ -55,7 +56,8 @@ pub(super) async fn keep_time(trigger: Arc<LiveTrigger>, cron: CronTrigger, slot
         None => drop(tokio::spawn(timer.clone().store(passed))),
     }
     let mut position = Position::new(passed, last_run);
-    while timer.trigger.fence.opened().await {
+    // After a pause, as after a restart, the latest slot that was missed runs if it is timely.
+    while timer.trigger.may_run().await {
         match position.step(&timer.cron.schedule, Timestamp::now()) {
             Step::Wait(next) => timers::toward(next).await,
             Step::Due(slot) if timer.is_timely(slot) => {
@@ -64,7 +66,7 @@ pub(super) async fn keep_time(trigger: Arc<LiveTrigger>, cron: CronTrigger, slot
             }
             Step::Due(slot) => timer.skip(
                 slot,
-                "the clock jumped, or the process was paused or not leading, and the slot is older than `catchUpWithin`",
+                "the clock jumped, or the chore or the process was paused or not leading, and the slot is older than `catchUpWithin`",
             ),
             Step::SetBack(from) => timer.set_back(from),
             Step::End => return,
@@ -198,8 +200,8 @@ pub(super) async fn run_at_startup(trigger: Arc<LiveTrigger>, retries: u32) {
     }
 }
 
-/// Returns false if the daemon's stop or a lost term cut the work short. An attempt that a lapse of the Lease cut
-/// short is made again once that is over, if it `is_timely`.
+/// Returns false if the daemon's stop or a lost term cut the work short. An attempt that a pause or a lapse of the
+/// Lease cut short is made again once that is over, if it `is_timely`.
 async fn run_with_retries(
     trigger: &LiveTrigger,
     event: Event,
@@ -209,8 +211,8 @@ async fn run_with_retries(
 ) -> bool {
     let (mut failures, mut deleted) = (0, Deleted::new());
     loop {
-        if !trigger.fence.is_open() {
-            let reopened = trigger.stopped.run_until_cancelled(turn.through(trigger.fence.opened())).await;
+        if !trigger.fence.is_open() || trigger.is_paused() {
+            let reopened = trigger.stopped.run_until_cancelled(turn.through(trigger.may_run())).await;
             if reopened != Some(true) || !is_timely() {
                 return false;
             }
@@ -218,11 +220,11 @@ async fn run_with_retries(
         let job = Job { deleted, ..trigger.job(Event { attempt: failures + 1, ..event.clone() }) };
         let ended = trigger.dispatcher.run_in_turn(job, turn).await;
         deleted = ended.deleted;
-        let is_at_limit = ended.record.error.as_ref().is_some_and(|error| error.is_at_change_limit());
+        let is_final = |error: &RunError| error.is_at_change_limit() || error.kind == ErrorKind::Cancelled;
         match ended.record.status {
-            RunStatus::Succeeded => return true,
-            RunStatus::Failed if is_at_limit => return true,
-            _ if !trigger.fence.is_open() => continue,
+            RunStatus::Succeeded | RunStatus::Pending => return true,
+            RunStatus::Failed if ended.record.error.as_ref().is_some_and(is_final) => return true,
+            _ if ended.record.paused || !trigger.fence.is_open() => continue,
             RunStatus::Failed if failures == retries => return true,
             RunStatus::Failed => {}
             RunStatus::Skipped | RunStatus::Running => return false,

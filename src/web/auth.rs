@@ -42,6 +42,10 @@ pub enum Right<'a> {
     View,
     Run(&'a str),
     Eval,
+    /// Also to resume, and to cancel a run. `None` stands for all chores at once.
+    Pause(Option<&'a str>),
+    /// Also to reject, and to accept an edit that is held.
+    Approve(&'a str),
 }
 
 impl Auth {
@@ -97,6 +101,9 @@ impl Auth {
             Right::View => "view chores and runs".to_owned(),
             Right::Run(chore) => format!("run the chore `{chore}`"),
             Right::Eval => "run ad-hoc scripts".to_owned(),
+            Right::Pause(Some(chore)) => format!("pause, resume or cancel the chore `{chore}`"),
+            Right::Pause(None) => "pause or resume all chores".to_owned(),
+            Right::Approve(chore) => format!("approve or reject for the chore `{chore}`"),
         };
         let rule = self.kubernetes.as_ref().map(|reviewer| reviewer.rule_for(right)).unwrap_or_default();
         Err(ApiError::new(StatusCode::FORBIDDEN, format!("{} may not {action}: that takes {rule}", caller.name())))

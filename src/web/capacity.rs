@@ -19,6 +19,8 @@ use crate::json::reply::Json;
 pub struct Capacity {
     pub reads: Pool,
     pub runs: Pool,
+    /// So that requests to run can't keep a person from stopping them.
+    pub brakes: Pool,
     pub streams: Pool,
     pub scrapes: Pool,
     renderer: Arc<Semaphore>,
@@ -30,6 +32,7 @@ impl Default for Capacity {
         Self {
             reads: Pool::new(128, "reads"),
             runs: Pool::new(128, "requests to run"),
+            brakes: Pool::new(16, "requests to pause, resume or cancel"),
             streams: Pool::new(64, "streams"),
             scrapes: Pool::new(16, "requests for metrics"),
             renderer: Arc::new(Semaphore::new(1)),

@@ -6,6 +6,7 @@ use http::{HeaderValue, StatusCode, header};
 use super::wire::{ErrorBody, ErrorDetail};
 use crate::chore::ChoreName;
 use crate::diagnostic::{Diagnostic, closest};
+use crate::fault::Fault;
 use crate::json::reply::Json;
 
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +28,10 @@ impl ApiError {
 
     pub fn not_found(message: impl Into<String>) -> Self {
         Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::CONFLICT, message)
     }
 
     pub fn busy(message: impl Into<String>) -> Self {
@@ -71,6 +76,13 @@ impl ApiError {
             }
             _ => "Internal",
         }
+    }
+}
+
+/// For a call to the cluster that a request depends on.
+impl From<Fault> for ApiError {
+    fn from(fault: Fault) -> Self {
+        Self::unavailable(fault.message)
     }
 }
 

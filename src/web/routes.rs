@@ -17,8 +17,10 @@ use super::error::ApiError;
 use super::forward::{self, Route};
 use super::{App, capacity, console, input};
 
+mod approvals;
 mod chores;
 mod execute;
+mod pauses;
 mod probes;
 mod runs;
 mod stream;
@@ -34,10 +36,18 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/v1/chores", get(chores::list))
         .route("/v1/chores/{name}", get(chores::one))
         .route("/v1/chores/{name}/run", post(execute::run))
+        .route("/v1/chores/{name}/pause", post(pauses::pause))
+        .route("/v1/chores/{name}/resume", post(pauses::resume))
+        .route("/v1/chores/{name}/accept", post(approvals::accept))
+        .route("/v1/pause", post(pauses::pause_all))
+        .route("/v1/resume", post(pauses::resume_all))
         .route("/v1/eval", post(execute::eval))
         .route("/v1/runs", get(runs::list))
         .route("/v1/runs/{id}", get(runs::one))
         .route("/v1/runs/{id}/recording", get(runs::recording))
+        .route("/v1/runs/{id}/cancel", post(pauses::cancel))
+        .route("/v1/runs/{id}/approve", post(approvals::approve))
+        .route("/v1/runs/{id}/reject", post(approvals::reject))
         .route("/v1/stream", get(stream::updates))
         .route("/healthz", get(probes::live))
         .route("/readyz", get(probes::ready))
@@ -67,6 +77,7 @@ async fn gate(State(app): State<Arc<App>>, request: Request, next: Next) -> Resu
     let (mut parts, body) = request.into_parts();
     let caller = app.auth.authenticate(&parts.headers).await?;
     let pool = match (&parts.method, parts.uri.path()) {
+        (&Method::POST, path) if is_pause(path) || path.ends_with("/cancel") => &app.capacity.brakes,
         (&Method::POST, _) => &app.capacity.runs,
         (_, "/v1/stream") => &app.capacity.streams,
         _ => &app.capacity.reads,
@@ -83,6 +94,8 @@ async fn gate(State(app): State<Arc<App>>, request: Request, next: Next) -> Resu
             parts.extensions.insert(Leaderless(reason));
             next.run(Request::from_parts(parts, body.into())).await
         }
+        // The next leader finds it stored.
+        Route::NoLeader(_) if is_pause(parts.uri.path()) => next.run(Request::from_parts(parts, body.into())).await,
         Route::NoLeader(reason) => return Err(ApiError::unavailable(reason)),
     };
     // 421 tells a follower that it may try the next leader. Other callers know 503 better.
@@ -90,6 +103,10 @@ async fn gate(State(app): State<Arc<App>>, request: Request, next: Next) -> Resu
         *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
     }
     Ok(capacity::hold_until_sent(response, place))
+}
+
+fn is_pause(path: &str) -> bool {
+    path.ends_with("/pause") || path.ends_with("/resume")
 }
 
 fn describes_chores(path: &str) -> bool {
@@ -118,6 +135,14 @@ async fn harden(mut response: Response) -> Response {
         chores::one,
         execute::run,
         execute::eval,
+        pauses::pause,
+        pauses::resume,
+        pauses::pause_all,
+        pauses::resume_all,
+        pauses::cancel,
+        approvals::approve,
+        approvals::reject,
+        approvals::accept,
         runs::list,
         runs::one,
         runs::recording,

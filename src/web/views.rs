@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use super::Context;
-use super::wire::{ChoreState, ChoreStatus, Health, LoadedChore, RunLimits, Sandbox, TriggerStatus};
+use super::wire::{BudgetStatus, ChoreState, ChoreStatus, LoadedChore, RunLimits, Sandbox, TriggerStatus};
+use crate::chore::brakes::Budget;
 use crate::chore::permission::Permissions;
 use crate::chore::{AdmissionTrigger, ChoreName, ChoreSpec, Limits, TriggerKind, WatchTrigger};
 use crate::duration;
@@ -27,12 +28,17 @@ pub fn chore_status(daemon: &Context, name: &ChoreName, entry: &Entry, leaderles
         .collect();
     let waiting = triggers.iter().find_map(|trigger| trigger.health.waiting.clone());
     let load_error = entry.errors.first().cloned();
+    let pause = daemon.dispatcher.pause_of(name);
     let (state, reason) = match spec {
         None => (ChoreState::Invalid, load_error.as_ref().map(|error| format!("fails to load: {error}"))),
+        Some(_) if pause.is_some() => (ChoreState::Paused, pause.as_ref().map(ToString::to_string)),
         Some(spec) if spec.suspend => {
             (ChoreState::Suspended, Some("its file says `suspend: true`, so it runs only on request".into()))
         }
         Some(_) if waiting.is_some() => (ChoreState::Waiting, waiting),
+        Some(_) if entry.edit.is_some() && load_error.is_none() => {
+            (ChoreState::Active, Some("the last good version runs, while the latest edit is rehearsed".into()))
+        }
         Some(_) => {
             let stale = |error| format!("the last good version runs, because the latest fails to load: {error}");
             (ChoreState::Active, load_error.as_ref().map(stale))
@@ -40,6 +46,7 @@ pub fn chore_status(daemon: &Context, name: &ChoreName, entry: &Entry, leaderles
     };
     let condition = entry.chore.as_ref().map(|chore| daemon.dispatcher.conditions().of(chore)).unwrap_or_default();
     let recent = daemon.dispatcher.history().list(Some(name.as_str()), None, RECENT_RUNS);
+    let pending = daemon.dispatcher.history().pending();
     ChoreStatus {
         name: name.to_string(),
         description: spec.map(|spec| spec.description.clone()).unwrap_or_default(),
@@ -47,8 +54,11 @@ pub fn chore_status(daemon: &Context, name: &ChoreName, entry: &Entry, leaderles
         reason,
         load_error,
         problems: entry.errors.iter().chain(&entry.warnings).cloned().collect(),
+        health: condition.health(),
         notices: condition.notices.into_iter().map(|(_, text)| text).collect(),
-        health: if condition.failing.is_empty() { Health::Ok } else { Health::Failing },
+        pause,
+        budgets: spec.iter().flat_map(|spec| &spec.budgets).map(|budget| budget_status(daemon, name, budget)).collect(),
+        pending: pending.iter().filter(|plan| plan.chore == *name).map(|plan| plan.id.clone()).collect(),
         failing: condition.failing,
         failing_count: condition.failing_count,
         version: entry.chore.as_ref().map(|chore| chore.version.clone()),
@@ -57,6 +67,17 @@ pub fn chore_status(daemon: &Context, name: &ChoreName, entry: &Entry, leaderles
         next_run: spec.and_then(|spec| slots(spec).next()),
         last_run: recent.first().map(|run| run.as_ref().into()),
         recent: recent.iter().map(|run| run.as_ref().into()).collect(),
+    }
+}
+
+fn budget_status(daemon: &Context, chore: &ChoreName, budget: &Budget) -> BudgetStatus {
+    let bound = |count: u64| (count != u64::MAX).then_some(count);
+    BudgetStatus {
+        deletes: bound(budget.most.deletes),
+        writes: bound(budget.most.writes),
+        per: duration::format(budget.per),
+        ceiling: budget.is_ceiling,
+        spent: daemon.dispatcher.brakes().budgets.used(chore, budget),
     }
 }
 

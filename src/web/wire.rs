@@ -9,10 +9,11 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use crate::chore::EventType;
+use crate::chore::brakes::{Cost, Pause};
 use crate::chore::status::TriggerHealth;
 use crate::diagnostic::Diagnostic;
 use crate::run::{ObjectRef, RunError, RunRecord, RunStatus};
-use crate::status::Failure;
+use crate::status::{Failure, Health};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct List<T> {
@@ -84,6 +85,8 @@ pub struct RunLimits {
 pub enum ChoreState {
     Active,
     Suspended,
+    /// By a person or by its budget.
+    Paused,
     /// A trigger can't fire.
     Waiting,
     /// No version has loaded.
@@ -95,18 +98,43 @@ impl ChoreState {
         match self {
             Self::Active => "active",
             Self::Suspended => "suspended",
+            Self::Paused => "paused",
             Self::Waiting => "waiting",
             Self::Invalid => "invalid",
         }
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Health {
-    #[default]
-    Ok,
-    Failing,
+/// The optional body of a request to pause.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PauseRequest {
+    pub reason: Option<String>,
+    /// How long it lasts, such as `1h`. By default, until it is resumed.
+    #[serde(rename = "for")]
+    pub length: Option<String>,
+}
+
+/// The answer to a pause or a resume.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct PauseAnswer {
+    /// What holds the chore now, or all chores.
+    pub pause: Option<Pause>,
+    /// What goes on in spite of a pause, or stays paused in spite of a resume.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct BudgetStatus {
+    /// Null where there is no bound.
+    pub deletes: Option<u64>,
+    pub writes: Option<u64>,
+    pub per: String,
+    /// It is the daemon's `maxBudget`.
+    pub ceiling: bool,
+    /// Null until the chore has tried a change under this leader.
+    #[schema(value_type = Option<Object>)]
+    pub spent: Option<Cost>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -131,6 +159,13 @@ pub struct ChoreStatus {
     /// How many there are in all.
     #[serde(default)]
     pub failing_count: usize,
+    #[serde(default)]
+    pub pause: Option<Pause>,
+    #[serde(default)]
+    pub budgets: Vec<BudgetStatus>,
+    /// The IDs of its plans that wait for approval.
+    #[serde(default)]
+    pub pending: Vec<String>,
     /// The version that runs: the last one that loaded.
     pub version: Option<String>,
     pub dry_run: bool,
@@ -237,7 +272,9 @@ impl From<&RunRecord> for RunSummary {
             dry_run: run.dry_run,
             error: run.error.clone(),
             denial: refusal.and_then(|verdict| verdict.message.clone()),
-            change_count: run.changes.len() + run.verdict.iter().filter(|verdict| !verdict.diff.is_empty()).count(),
+            change_count: run.changes.len()
+                + run.omitted_changes as usize
+                + run.verdict.iter().filter(|verdict| !verdict.diff.is_empty()).count(),
             has_recording: run.has_recording,
         }
     }

@@ -68,6 +68,9 @@ Each has one `resource`, its `cluster`, `verbs`, `namespaces` and `names` ("" fo
   {{- $rows = append $rows (list "tokenreviews.authentication.k8s.io" (list "create") $all $all) }}
   {{- $rows = append $rows (list "subjectaccessreviews.authorization.k8s.io" (list "create") $all $all) }}
 {{- end }}
+{{- if dig "journal" "secrets" false .Values.config }}
+  {{- $rows = append $rows (list "secrets" (list "list" "create" "delete") $home $all) }}
+{{- end }}
 {{- if include "kubechore.hasWebhook" . }}
   {{- range list "mutating" "validating" }}
     {{- $resource := print . "webhookconfigurations.admissionregistration.k8s.io" }}

@@ -19,20 +19,23 @@ spec:
           annotations:
             summary: No replica leads, so no cron or watch chore runs.
         - alert: KubechoreRunsFailing
-          # The second clause finds a series that began with a failure, which shows no increase.
-          expr: |
-            (
-              sum by (namespace, chore) (increase(kubechore_runs_total{ {{- $here }}, status="failed"}[30m])) > 0
-              or sum by (namespace, chore) (
-                kubechore_runs_total{ {{- $here }}, status="failed"} > 0
-                unless kubechore_runs_total{ {{- $here }}, status="failed"} offset 30m
-              )
-            )
-            unless max by (namespace, chore) (kubechore_last_success_timestamp_seconds{ {{- $here -}} }) > time() - 1800
+          expr: max by (namespace, chore) (kubechore_chore_failing{ {{- $here -}} }) > 0
           for: 10m
           labels: {severity: warning}
           annotations:
-            summary: The chore {{ $chore }} has failed, with no success in 30 minutes.
+            summary: The chore {{ $chore }} is failing. `kubechore status {{ $chore }}` says for what.
+        - alert: KubechorePaused
+          expr: max by (namespace, chore) (kubechore_chore_paused{ {{- $here -}} }) == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The chore {{ $chore }} is paused. `kubechore status {{ $chore }}` says by whom, and why.
+        - alert: KubechorePlanWaiting
+          expr: max by (namespace, chore) (kubechore_chore_pending_plans{ {{- $here -}} }) > 0
+          for: 1h
+          labels: {severity: info}
+          annotations:
+            summary: A plan of {{ $chore }} waits for approval. `kubechore status {{ $chore }}` names it.
         - alert: KubechoreLoadError
           expr: max by (namespace, chore) (kubechore_chore_load_error{ {{- $here -}} }) == 1
           for: 15m

@@ -1,6 +1,6 @@
 {{- /* Roles for callers of the HTTP API. The daemon asks about these resources, but no server has them. */}}
 {{- if and .Values.rbac.create .Values.auth.kubernetes }}
-{{- range $role, $resource := dict "viewer" "" "runner" "chores/run" "evaluator" "evals" }}
+{{- range $role, $resource := dict "viewer" "" "runner" "chores/run" "evaluator" "evals" "pauser" "chores/pause" "approver" "chores/approve" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::clusters::TestClusters;
 use super::{reviews, watches};
 use crate::admission::{Hook, Skip};
+use crate::brakes::WaitingPlan;
 use crate::chore::{ChoreSpec, EventType, Trigger, TriggerKind};
 use crate::clock::Clock;
 use crate::cluster::Clusters;
@@ -29,6 +32,8 @@ pub struct Delivery<'a> {
     pub clients: &'a Clusters,
     pub own: &'a OwnObjects,
     pub runner: &'a Runner,
+    /// The latest plan that waits for approval.
+    pub waiting: &'a Mutex<Option<WaitingPlan>>,
 }
 
 pub struct Delivered {
@@ -73,6 +78,11 @@ impl Delivery<'_> {
         }
     }
 
+    pub async fn approve(&self, plan: WaitingPlan) -> Result<Delivered, String> {
+        let job = Job { list_unchanged: true, ..Job::approved(self.chore.clone(), Arc::new(plan), "the test") };
+        Ok(Delivered { record: self.run(job).await?.record, remark: None })
+    }
+
     pub fn is_dry_run(&self) -> bool {
         self.step.dry_run.unwrap_or(self.chore_dry_run)
     }
@@ -91,7 +101,10 @@ impl Delivery<'_> {
         job.clock.clone_from(&self.step.now);
         let watches = self.clusters.start_caches(&self.chore.spec, self.clients).await?;
         self.runner.set_caches(job.name(), watches.iter().map(|watch| watch.cache().clone()).collect());
-        let finished = self.runner.run_once(job).await;
+        let finished = self.runner.run_once(job.clone()).await;
+        if let Some(plan) = finished.waiting_plan(&job) {
+            *self.waiting.lock() = Some(plan);
+        }
         Ok(Ended { record: Arc::new(finished.record), value: finished.value, deleted: finished.deleted })
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
 use super::canned::CannedHttp;
@@ -10,6 +11,8 @@ use super::clusters::TestClusters;
 use super::events::{Delivered, Delivery};
 use super::{draft, verify};
 use crate::backend::{Backend, StateRate};
+use crate::brakes::{Brakes, WaitingPlan};
+use crate::chore::brakes::Undo;
 use crate::clock::Clock;
 use crate::cluster::embedded::Embedded;
 use crate::cluster::lease::Fence;
@@ -19,6 +22,7 @@ use crate::config::test_file::{Case, Step};
 use crate::dispatch::Runner;
 use crate::duration;
 use crate::guard::{OwnObjects, Policy};
+use crate::journal::Journal;
 use crate::library::Chore;
 
 /// 2026-01-01T00:00:00Z.
@@ -35,6 +39,7 @@ pub struct Scene {
     http: Arc<CannedHttp>,
     store: Store,
     runner: Runner,
+    waiting: Mutex<Option<WaitingPlan>>,
 }
 
 impl Scene {
@@ -42,6 +47,10 @@ impl Scene {
         let dry_run = case.dry_run.or(defaults.dry_run).unwrap_or(chore.spec.dry_run);
         // A job can't turn off the chore's own dry run.
         chore.spec.dry_run = false;
+        // Nothing that a test can see depends on it then, and its reads would meet errors that are meant for the script.
+        if chore.spec.undo == Undo::Unstated {
+            chore.spec.undo = Undo::Off;
+        }
         let clock = Clock::fixed(case.time.or(defaults.time).unwrap_or(DEFAULT_TIME));
         let clusters = TestClusters::new(&chore.spec, case, defaults, &clock)?;
         clusters.inject(case.errors.iter().chain(&defaults.errors))?;
@@ -52,8 +61,11 @@ impl Scene {
         let mut backend = Backend::new(clients.clone(), &settings, NAMESPACE);
         backend.clock = clock.clone();
         backend.transport = http.clone();
-        // In a cluster of its own, the store is out of reach of errors injected for ConfigMaps.
-        backend.state = StateStore::new(Cluster::new("", Embedded::new(clock.clone()).client()), NAMESPACE);
+        // In a cluster of its own, what the daemon stores is out of reach of errors injected for ConfigMaps.
+        let home = Cluster::new("", Embedded::new(clock.clone()).client());
+        backend.state = StateStore::new(home.clone(), NAMESPACE);
+        backend.brakes = Brakes::new(home.clone(), NAMESPACE, clock.clone());
+        backend.journal = Journal::new(home, NAMESPACE, settings.journal);
         // There is no etcd to spare.
         backend.state_rate = Arc::new(StateRate::new(u64::MAX));
         let store = backend.state.script(&chore.spec.state_name);
@@ -63,15 +75,35 @@ impl Scene {
         }
         let policy = Policy::new(OwnObjects::new(NAMESPACE), &settings);
         let (own, runner) = (policy.own.clone(), Runner::new(backend, policy));
-        Ok(Self { chore: Arc::new(chore), dry_run, clock, clusters, clients, own, http, store, runner })
+        Ok(Self {
+            chore: Arc::new(chore),
+            dry_run,
+            clock,
+            clusters,
+            clients,
+            own,
+            http,
+            store,
+            runner,
+            waiting: Mutex::default(),
+        })
     }
 
     /// The error tells all that went against the step's expectations.
     pub async fn play(&self, step: &Step) -> Result<(), String> {
         self.change_world(step)?;
+        let (brakes, name) = (self.runner.brakes(), &self.chore.spec.name);
+        if step.resume {
+            brakes.resume(Some(name)).await.map_err(|fault| fault.message)?;
+        }
+        let mut approved = None;
+        if step.approve {
+            let plan = self.waiting.lock().take().filter(|plan| plan.record.expires_at > Some(self.clock.now()));
+            approved = Some(plan.ok_or("no plan waits for approval")?);
+        }
         let mut problems = Vec::new();
         let mut delivered = None;
-        if let Some(kind) = step.event {
+        if let Some(kind) = step.event.or(approved.as_ref().map(|plan| plan.record.event)) {
             let delivery = Delivery {
                 kind,
                 step,
@@ -82,9 +114,18 @@ impl Scene {
                 clients: &self.clients,
                 own: &self.own,
                 runner: &self.runner,
+                waiting: &self.waiting,
             };
-            let Delivered { record, .. } = delivered.insert(delivery.deliver().await?);
+            let Delivered { record, .. } = delivered.insert(match approved {
+                Some(plan) => delivery.approve(plan).await?,
+                None => delivery.deliver().await?,
+            });
             problems = verify::run(&step.expect, record, &self.http.take_sent());
+        }
+        match (step.expect.paused, brakes.pauses.of(name)) {
+            (Some(true), None) => problems.push("the chore should be paused, but is not".into()),
+            (Some(false), Some(pause)) => problems.push(format!("the chore should not be paused, but is {pause}")),
+            _ => {}
         }
         problems.extend(verify::cluster(&step.expect, &self.clusters)?);
         if let Some(expected) = &step.expect.state {

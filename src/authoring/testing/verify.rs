@@ -18,9 +18,19 @@ pub fn run(expect: &Expect, run: &RunRecord, sent: &[Sent]) -> Vec<String> {
         .iter()
         .filter(|sent| !sent.had_reply)
         .map(|Sent { request, .. }| format!("no reply fits {} {}: add one under `http`", request.method, request.url));
-    let status = expect.status.unwrap_or(if expect.error.is_some() { RunStatus::Failed } else { RunStatus::Succeeded });
+    let status = expect.status.unwrap_or(match (&expect.error, expect.paused) {
+        // A pause ends the run that spends the budget, and skips those that follow.
+        (None, Some(true)) if run.paused => run.status,
+        (None, _) => RunStatus::Succeeded,
+        (Some(_), _) => RunStatus::Failed,
+    });
     if run.status != status {
-        let problem = format!("the run {}, but should have {}", run.status.as_str(), status.as_str());
+        let words = |status| match status {
+            RunStatus::Pending => "waited for approval",
+            other => RunStatus::as_str(other),
+        };
+        let reason = run.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let problem = format!("the run {}, but should have {}{reason}", words(run.status), words(status));
         return unanswered.chain([problem]).collect();
     }
     let differences = [

@@ -114,6 +114,21 @@ impl Connection {
         serde_json::from_slice(&body).map_err(|_| self.refusal(status, &body))
     }
 
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        body: String,
+        patience: Duration,
+    ) -> anyhow::Result<T> {
+        let response = self.accepted(self.request(Method::POST, path, &[]).body(body).timeout(patience)).await?;
+        let body = response.bytes().await?;
+        serde_json::from_slice(&body).with_context(|| format!("{} doesn't answer like kubechore", self.server))
+    }
+
+    pub fn has_token(&self) -> bool {
+        self.token.is_some()
+    }
+
     fn request(&self, method: Method, path: &[&str], query: &Query<'_>) -> RequestBuilder {
         let mut url = self.server.clone();
         if let Ok(mut segments) = url.path_segments_mut() {

@@ -10,7 +10,7 @@ use anyhow::{Context, bail};
 use jiff::Timestamp;
 use reqwest::StatusCode;
 
-use super::connection::{Connection, Refusal};
+use super::connection::{Connection, Query, Refusal};
 use super::text::{Table, finished};
 use super::{print_json, print_run};
 use crate::cli::args::{Output, Usage};
@@ -34,8 +34,11 @@ pub struct Options {
     #[arg(long, value_name = "NAME", conflicts_with = "subject")]
     chore: Option<String>,
     /// List only runs with this status
-    #[arg(long, value_parser = ["running", "succeeded", "failed", "skipped"])]
+    #[arg(long, value_parser = ["running", "succeeded", "failed", "skipped", "pending"])]
     status: Option<String>,
+    /// List only the runs that changed this object or were about it
+    #[arg(long, value_name = "RESOURCE/[NAMESPACE/]NAME", conflicts_with_all = ["follow", "record"])]
+    object: Option<String>,
     /// The most runs to list
     #[arg(long, default_value_t = 20, value_name = "N")]
     limit: usize,
@@ -64,7 +67,8 @@ pub async fn run(daemon: &Connection, options: &Options, output: Output) -> anyh
     if options.follow {
         return follow(daemon, &filter, options, output).await;
     }
-    let runs = latest(daemon, &filter, options.limit).await?;
+    let object = options.object.clone().map(|object| ("object", object));
+    let runs = latest(daemon, &[&filter, object.as_slice()].concat(), options.limit).await?;
     if let (Some(name), []) = (subject, runs.as_slice()) {
         require_chore(daemon, name).await?;
     }
@@ -81,12 +85,12 @@ pub async fn run(daemon: &Connection, options: &Options, output: Output) -> anyh
 
 type Filter<'a> = [(&'a str, String); 2];
 
-async fn latest(daemon: &Connection, filter: &Filter<'_>, limit: usize) -> anyhow::Result<Vec<RunRecord>> {
-    let query = [filter.as_slice(), &[("limit", limit.to_string())]].concat();
+async fn latest(daemon: &Connection, filter: &Query<'_>, limit: usize) -> anyhow::Result<Vec<RunRecord>> {
+    let query = [filter, &[("limit", limit.to_string())]].concat();
     Ok(daemon.get::<List<RunRecord>>(&["runs"], &query).await?.items)
 }
 
-fn status_of(error: &anyhow::Error) -> Option<StatusCode> {
+pub(super) fn status_of(error: &anyhow::Error) -> Option<StatusCode> {
     error.downcast_ref::<Refusal>().map(|refusal| refusal.status)
 }
 
@@ -131,7 +135,7 @@ fn row(record: &RunRecord) -> [String; 7] {
         Timestamp::strftime(&record.started_at, "%Y-%m-%dT%H:%M:%SZ").to_string(),
         format!("{}ms", record.duration_ms),
         format!("{}{cause}", run.event.as_str()),
-        format!("{}{outcome}", if run.dry_run { "(dry run) " } else { "" }),
+        format!("{}{outcome}", if run.dry_run && record.status != RunStatus::Pending { "(dry run) " } else { "" }),
     ]
 }
 

@@ -9,8 +9,10 @@ use super::print_json;
 use super::text::{Table, finished, one_line, relative};
 use crate::cli::args::Output;
 use crate::run::RunStatus;
-use crate::status::Failure;
-use crate::web::wire::{ChoreDetail, ChoreState, ChoreStatus, DaemonStatus, Health, List, RunSummary, TriggerStatus};
+use crate::status::{Failure, Health};
+use crate::web::wire::{
+    BudgetStatus, ChoreDetail, ChoreState, ChoreStatus, DaemonStatus, List, RunSummary, TriggerStatus,
+};
 
 const RUNS_EXAMINED: usize = 100;
 const SHOWN_FAILURES: usize = 5;
@@ -37,13 +39,22 @@ pub async fn list(daemon: &Connection, output: Output) -> anyhow::Result<ExitCod
         let mut kinds: Vec<_> = chore.triggers.iter().map(|trigger| trigger.kind.as_str()).collect();
         kinds.dedup();
         let failure = chore.failing.first().map(|failure| &failure.message);
+        let waiting = chore.pending.first().map(|id| format!("the plan {id} waits for approval"));
         [
             chore.name.clone(),
             state(chore),
             if kinds.is_empty() { "-".into() } else { kinds.join(",") },
             chore.last_run.as_ref().map_or("-".into(), |run| outcome(run, status.time)),
             chore.next_run.map_or("-".into(), |slot| relative(slot, status.time)),
-            chore.reason.iter().chain(&chore.notices).chain(failure).next().cloned().unwrap_or_default(),
+            chore
+                .reason
+                .iter()
+                .chain(&waiting)
+                .chain(&chore.notices)
+                .chain(failure)
+                .next()
+                .cloned()
+                .unwrap_or_default(),
         ]
     }));
     finished(Table::default().print(&rows))
@@ -71,6 +82,7 @@ pub async fn explain(daemon: &Connection, name: &str, output: Output) -> anyhow:
     field("Version", chore.version.clone());
     field("Leader", [status.leader.clone().unwrap_or("none".into())]);
     field("Triggers", chore.triggers.iter().map(|trigger| describe(trigger, now)));
+    field("Budget", chore.budgets.iter().map(describe_budget));
     field("Next run", chore.next_run.map(|slot| format!("{slot} ({})", relative(slot, now))));
     field("Last run", chore.last_run.iter().map(|run| format!("{} ({})", outcome(run, now), run.outcome.id)));
 
@@ -104,6 +116,15 @@ fn describe(trigger: &TriggerStatus, now: Timestamp) -> String {
     format!("{}{}{}", trigger.description, objects.unwrap_or_default(), last.unwrap_or_default())
 }
 
+fn describe_budget(BudgetStatus { deletes, writes, per, ceiling, spent }: &BudgetStatus) -> String {
+    let counts =
+        [(deletes, spent.map(|spent| spent.deletes), "deletes"), (writes, spent.map(|spent| spent.writes), "writes")];
+    let counts = counts.into_iter().filter_map(|(most, spent, what)| {
+        Some(format!("{}{} {what}", spent.map(|spent| format!("{spent} of ")).unwrap_or_default(), (*most)?))
+    });
+    format!("{} per {per}{}", counts.collect::<Vec<_>>().join(" and "), if *ceiling { " (maxBudget)" } else { "" })
+}
+
 /// Everything that keeps the chore from running, or from having the effect that its author expects.
 fn findings(chore: &ChoreStatus, daemon: &DaemonStatus, runs: &[RunSummary]) -> Vec<String> {
     let mut found = Vec::new();
@@ -115,6 +136,13 @@ fn findings(chore: &ChoreStatus, daemon: &DaemonStatus, runs: &[RunSummary]) -> 
     }));
     match chore.state {
         ChoreState::Invalid => {}
+        ChoreState::Paused => found.extend(chore.pause.iter().map(|pause| {
+            format!(
+                "It is {pause}, since {}. `{}` lets it go on",
+                relative(pause.since, daemon.time),
+                pause.way_out(&chore.name)
+            )
+        })),
         ChoreState::Suspended => {
             found.push("It is suspended: its file says `suspend: true`, so no trigger fires".into())
         }
@@ -132,6 +160,9 @@ fn findings(chore: &ChoreStatus, daemon: &DaemonStatus, runs: &[RunSummary]) -> 
             }
         })),
     }
+    found.extend(chore.pending.iter().map(|id| {
+        format!("A plan waits for approval. See `kubechore runs {id}`, then `kubechore approve {id}` or `reject`")
+    }));
     found.extend(chore.notices.iter().cloned());
     if chore.dry_run {
         let cause = if daemon.dry_run { "The daemon has --dry-run" } else { "Its file says `dryRun: true`" };

@@ -9,10 +9,9 @@ use crate::cli::args::Usage;
 use crate::cluster::Clusters;
 use crate::guard::OwnObjects;
 use crate::kubernetes::Object;
-use crate::kubernetes::resource::ResourceName;
-use crate::run::RunRecord;
-use crate::run::event::{Event, Observed};
-use crate::trigger::watch::{Driver, Entry, Outcome, Prepared, Reason, Rules, Run};
+use crate::run::event::Event;
+use crate::run::{ObjectName, RunRecord};
+use crate::trigger::watch::{Driver, Entry, Outcome, Prepared, Run};
 
 /// A run that is ready.
 pub struct Delivery {
@@ -31,7 +30,7 @@ impl Delivery {
         dry_run: bool,
     ) -> anyhow::Result<Self> {
         for (driver, object) in find(spec, object, clusters, own, dry_run).await? {
-            let Some(mut entry) = first_entry(&driver.rules, &object) else { continue };
+            let Some(mut entry) = Entry::first(&driver.rules, &object) else { continue };
             let prepared = driver.prepare(&mut entry, Some(object.clone())).await?;
             let Prepared::Run(run) = prepared else {
                 bail!("`{}` has just gone, or lost its finalizer: there is nothing left to run", object.name);
@@ -65,19 +64,6 @@ impl Delivery {
     }
 }
 
-/// The first run that the trigger would give an object which exists, if it gives any.
-fn first_entry(rules: &Rules, object: &Arc<Object>) -> Option<Entry> {
-    let mut reasons = vec![Reason::Added { initial: true }];
-    if rules.listens_for(EventType::Modified) {
-        reasons.push(Reason::Modified { old: object.clone() });
-    }
-    if rules.watch.resync.is_some() {
-        reasons.push(Reason::Resync);
-    }
-    let mut entries = reasons.into_iter().map(|reason| Entry::new(rules.change(reason, object), Observed::now(true)));
-    entries.find(|entry| entry.owed(rules, None).is_some())
-}
-
 /// The object, once for each trigger that watches it.
 async fn find(
     spec: &ChoreSpec,
@@ -86,12 +72,9 @@ async fn find(
     own: &OwnObjects,
     dry_run: bool,
 ) -> anyhow::Result<Vec<(Driver, Arc<Object>)>> {
-    let (resource, namespace, name) = match object.split('/').collect::<Vec<_>>()[..] {
-        [resource, name] => (resource, None, name),
-        [resource, namespace, name] => (resource, Some(namespace), name),
-        _ => bail!(Usage("write --object as RESOURCE/NAME or RESOURCE/NAMESPACE/NAME".into())),
-    };
-    let resource: ResourceName = resource.parse().map_err(Usage)?;
+    let ObjectName { resource, namespace, name } =
+        object.parse().map_err(|problem| Usage(format!("--object: {problem}")))?;
+    let (namespace, name) = (namespace.as_deref(), name.as_str());
     if !spec.watches().any(|watch| watch.scope.resource.same_objects(&resource)) {
         bail!(Usage(format!(
             "`{}` has no watch trigger on {resource}. To try another trigger, write a test",

@@ -13,7 +13,7 @@ use crate::run::RunStatus;
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Expect {
-    /// By default `succeeded`, or `failed` if `error` is given.
+    /// By default `succeeded`, or `failed` if `error` is given. A plan that waits is `pending`.
     #[serde(skip_serializing_if = "is_default")]
     pub status: Option<RunStatus>,
     #[serde(skip_serializing_if = "is_default")]
@@ -42,6 +42,9 @@ pub struct Expect {
     /// Texts that are each in some log line.
     #[serde(skip_serializing_if = "is_default")]
     pub logs: Vec<String>,
+    /// Whether the chore is paused afterwards.
+    #[serde(skip_serializing_if = "is_default")]
+    pub paused: Option<bool>,
     /// The duration given to `requeue`, or false for no such call.
     #[serde(deserialize_with = "given", skip_serializing_if = "is_default")]
     pub requeue: Option<Value>,

@@ -156,6 +156,9 @@ impl ReportBuilder {
                 Change::Object(change) => {
                     masker.diff(&mut change.diff, change.object.resource == "secrets");
                     masker.string(&mut change.object.name);
+                    if let Some(why) = &mut change.beyond_undo {
+                        masker.string(why);
+                    }
                     if let Some(namespace) = &mut change.object.namespace {
                         masker.string(namespace);
                     }

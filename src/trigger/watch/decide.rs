@@ -95,6 +95,8 @@ pub enum Outcome {
     Failed,
     /// It reached a limit on what it may change, which a retry would get around.
     Stopped,
+    /// The chore was paused. All that was owed still is.
+    Paused,
     Delayed(Delay),
 }
 

@@ -25,6 +25,8 @@ const LONGEST_CHAIN_PAUSE: Duration = Duration::from_secs(30);
 /// A trigger meets one of the objects that multiply this often, however many there are.
 const MULTIPLYING_EVERY: Duration = Duration::from_secs(10);
 const LAPSED_LEASE_PAUSE: Duration = Duration::from_secs(1);
+/// The queue holds back a paused chore's entries a moment after the pause begins.
+const UNTIL_HELD: Duration = Duration::from_millis(100);
 
 pub struct Delivery {
     pub source: Arc<Source>,
@@ -105,6 +107,9 @@ impl Work for Delivery {
         if !self.source.trigger.fence.is_open() {
             return Some((self, LAPSED_LEASE_PAUSE));
         }
+        if self.source.trigger.is_paused() {
+            return Some((self, UNTIL_HELD));
+        }
         let outcome = self.deliver().unwrap_or_else(|fault| {
             self.source.notify(Topic::Undelivered, |_| format!("it can't handle `{}` yet: {fault}", self.name));
             Outcome::Failed
@@ -133,6 +138,7 @@ impl Work for Delivery {
                 self.source.timers.set(Timer::Requeue(self.name), after);
                 return None;
             }
+            Outcome::Paused => UNTIL_HELD,
             Outcome::Delayed(Delay::CatchingUp) => Duration::ZERO,
             Outcome::Delayed(Delay::Slowed) => self.slow_down(),
             Outcome::Failed => {

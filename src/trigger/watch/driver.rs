@@ -105,6 +105,9 @@ impl Driver {
         if event == EventType::Finalize && record.dry_run != self.dry_run {
             return Ok(Outcome::Done);
         }
+        if record.paused {
+            return Ok(Outcome::Paused);
+        }
         // No script has run, so not even leaving the selector may release the object yet.
         if record.status == RunStatus::Skipped {
             return Ok(Outcome::Failed);

@@ -173,6 +173,20 @@ impl Entry {
         Self { pending, observed, failures: 0, delay: None }
     }
 
+    /// For the first run that the trigger would give an object which exists, if it gives any.
+    pub fn first(rules: &Rules, object: &Arc<Object>) -> Option<Self> {
+        let mut reasons = vec![Reason::Added { initial: true }];
+        if rules.listens_for(EventType::Modified) {
+            reasons.push(Reason::Modified { old: object.clone() });
+        }
+        if rules.watch.resync.is_some() {
+            reasons.push(Reason::Resync);
+        }
+        let mut entries =
+            reasons.into_iter().map(|reason| Self::new(rules.change(reason, object), Observed::now(true)));
+        entries.find(|entry| entry.owed(rules, None).is_some())
+    }
+
     /// Why the script has to run for an object that is or was there. `origin` is that of its newest version.
     pub fn owed(&self, rules: &Rules, origin: Option<&Origin>) -> Option<Reason> {
         let reason = match &self.pending {

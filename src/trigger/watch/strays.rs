@@ -91,7 +91,12 @@ async fn sweep(source: Arc<Source>, only: Option<Name>) {
     let (rules, scope) = (&source.driver.rules, &source.driver.rules.watch.scope);
     let chore = &rules.chore;
     let mut failures = 0;
-    while standing(&source, scope.namespace.as_deref()) == Standing::Abandoned {
+    loop {
+        // Finalizers hold during a pause, also against an edit that drops them.
+        source.trigger.dispatcher.resumed(chore).await;
+        if standing(&source, scope.namespace.as_deref()) != Standing::Abandoned {
+            break;
+        }
         let Err(fault) = release(&source, only.as_ref()).await else { break };
         source.notify(Topic::StaleFinalizer, |_| {
             format!(
@@ -115,6 +120,7 @@ async fn release(source: &Source, only: Option<&Name>) -> Result<(), Fault> {
     let finalizer = Finalizer { cluster: &driver.cluster, resource, name: &name, fence: &driver.fence };
     let mut outcome = Ok(());
     for object in holders(source, only).await? {
+        source.trigger.dispatcher.resumed(&driver.rules.chore).await;
         if !is_abandoned(source, &object) {
             continue;
         }

@@ -119,6 +119,8 @@ fn attributes(right: Right<'_>) -> (&'static str, &'static str, Option<&'static 
         Right::View => ("get", "chores", None, None),
         Right::Run(chore) => ("create", "chores", Some("run"), Some(chore)),
         Right::Eval => ("create", "evals", None, None),
+        Right::Pause(chore) => ("create", "chores", Some("pause"), chore),
+        Right::Approve(chore) => ("create", "chores", Some("approve"), Some(chore)),
     }
 }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 use utoipa::IntoParams;
 
 use crate::chore::{ChoreName, ChoreSpec, EventType};
-use crate::dispatch::{Busy, Job};
+use crate::dispatch::{Busy, Job, Ticket};
 use crate::json::reply::Json;
 use crate::library::Chore;
 use crate::run::event::Event;
@@ -42,7 +42,8 @@ pub struct RunQuery {
     request_body(content = Option<Value>, description = "The script's `event.body`"),
     responses(
         (status = 200, description = "The run succeeded", body = RunRecord),
-        (status = 202, description = "The run was accepted", body = RunRecord),
+        (status = 202, description = "The run was accepted, or its plan waits for approval", body = RunRecord),
+        (status = 409, description = "The chore is paused, or doesn't load", body = ErrorBody),
         (status = 422, description = "The run failed", body = RunRecord),
         (status = 429, description = "Too many runs wait", body = ErrorBody),
         (status = "default", description = "A refusal", body = ErrorBody),
@@ -63,7 +64,7 @@ pub async fn run(
         ApiError::unloadable(StatusCode::CONFLICT, &format!("the chore `{name}` doesn't load"), entry.errors.clone())
     })?;
     let body = if body.is_empty() { None } else { app.capacity.render(move || parse_json(&body)).await?? };
-    submit(&app, &caller, &query, chore, body).await
+    start(&app, &caller, &query, chore, body).await
 }
 
 fn parse_json(body: &[u8]) -> Result<Option<Value>, ApiError> {
@@ -101,6 +102,7 @@ pub async fn eval(
     let spec = ChoreSpec {
         permissions: adhoc.permissions.clone(),
         limits: adhoc.limits,
+        budgets: Vec::from_iter(app.daemon.settings.max_budget),
         ..ChoreSpec::named(&ChoreName::adhoc())
     };
     let snapshot = app.daemon.library.borrow().clone();
@@ -108,10 +110,10 @@ pub async fn eval(
     let chore = chore.map_err(|problems| {
         ApiError::unloadable(StatusCode::UNPROCESSABLE_ENTITY, "the script doesn't compile", problems)
     })?;
-    submit(&app, &caller, &query, Arc::new(chore), None).await
+    start(&app, &caller, &query, Arc::new(chore), None).await
 }
 
-async fn submit(
+async fn start(
     app: &App,
     caller: &Caller,
     query: &RunQuery,
@@ -121,22 +123,38 @@ async fn submit(
     let mut job = Job::new(chore, Event { body, ..Event::new(EventType::Http) });
     job.dry_run = query.dry_run == Some(true);
     job.caller = Some(caller.name().into());
-    let ticket = app.daemon.dispatcher.submit(job).map_err(|busy| match busy {
+    let ticket = submit(app, job)?;
+    if query.wait == Some(false) {
+        return Ok(accepted(ticket.record));
+    }
+    answer(outcome(ticket).await?)
+}
+
+pub(super) fn submit(app: &App, job: Job) -> Result<Ticket, ApiError> {
+    app.daemon.dispatcher.submit(job).map_err(|busy| match busy {
         Busy::TooMany => ApiError::busy(busy.to_string()),
         Busy::NotLeading => ApiError::new(StatusCode::MISDIRECTED_REQUEST, busy.to_string()),
-    })?;
-    if query.wait == Some(false) {
-        let location = [(header::LOCATION, format!("/v1/runs/{}", ticket.record.id))];
-        return Ok((StatusCode::ACCEPTED, location, Json(ticket.record)).into_response());
-    }
-    let record = ticket.done.await.map_err(|_| ApiError::unavailable("the daemon stopped before the run ended"))?;
-    let status = match record.status {
-        RunStatus::Succeeded => StatusCode::OK,
-        RunStatus::Failed => StatusCode::UNPROCESSABLE_ENTITY,
+        Busy::Paused(reason) => ApiError::conflict(reason),
+    })
+}
+
+pub(super) async fn outcome(ticket: Ticket) -> Result<Arc<RunRecord>, ApiError> {
+    ticket.done.await.map_err(|_| ApiError::unavailable("the daemon stopped before the run ended"))
+}
+
+pub(super) fn answer(record: Arc<RunRecord>) -> Result<Response, ApiError> {
+    let reason = || record.reason.as_deref().unwrap_or("the daemon is stopping");
+    match record.status {
+        RunStatus::Succeeded => Ok((StatusCode::OK, Json(record)).into_response()),
+        RunStatus::Failed => Ok((StatusCode::UNPROCESSABLE_ENTITY, Json(record)).into_response()),
+        RunStatus::Pending => Ok(accepted(record)),
+        RunStatus::Skipped if record.paused => Err(ApiError::conflict(reason())),
         RunStatus::Running | RunStatus::Skipped => {
-            let reason = record.reason.as_deref().unwrap_or("the daemon is stopping");
-            return Err(ApiError::unavailable(format!("the run didn't start: {reason}")));
+            Err(ApiError::unavailable(format!("the run didn't start: {}", reason())))
         }
-    };
-    Ok((status, Json(record)).into_response())
+    }
+}
+
+fn accepted(record: Arc<RunRecord>) -> Response {
+    (StatusCode::ACCEPTED, [(header::LOCATION, format!("/v1/runs/{}", record.id))], Json(record)).into_response()
 }

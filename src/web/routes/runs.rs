@@ -12,6 +12,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::config::test_file;
+use crate::dispatch::{RunFilter, merge_runs};
 use crate::run::{RunRecord, RunStatus};
 use crate::web::App;
 use crate::web::auth::{Caller, Right};
@@ -30,6 +31,9 @@ pub struct RunsQuery {
     chore: Option<String>,
     #[serde(default, deserialize_with = "input::filter")]
     status: Option<RunStatus>,
+    /// Only the runs that changed this object or were about it: RESOURCE/NAME or RESOURCE/NAMESPACE/NAME.
+    #[serde(default, deserialize_with = "input::filter")]
+    object: Option<String>,
     /// The most runs to return: 500 by default.
     limit: Option<usize>,
     /// Return each run as a `RunSummary`: without logs, changes and result.
@@ -48,14 +52,22 @@ pub async fn list(
     Query(query): Query<RunsQuery>,
 ) -> Result<Response, ApiError> {
     app.auth.require(&caller, Right::View).await?;
-    let (dispatcher, summary) = (app.daemon.dispatcher.clone(), query.summary == Some(true));
-    let find =
-        move || dispatcher.history().list(query.chore.as_deref(), query.status, query.limit.unwrap_or(DEFAULT_LIMIT));
-    if summary {
-        let summaries = move || List { items: find().iter().map(|run| RunSummary::from(&**run)).collect() };
-        app.capacity.render_json(summaries).await
+    let object = query
+        .object
+        .map(|object| object.parse())
+        .transpose()
+        .map_err(|problem| ApiError::invalid(format!("bad query: object: {problem}")))?;
+    let filter =
+        RunFilter { chore: query.chore, status: query.status, object, limit: query.limit.unwrap_or(DEFAULT_LIMIT) };
+    let (dispatcher, wanted) = (app.daemon.dispatcher.clone(), filter.clone());
+    let recent = app.capacity.render(move || dispatcher.recent_runs(&wanted)).await?;
+    let stored = app.daemon.dispatcher.stored_runs(&filter, recent.len()).await?;
+    let runs = merge_runs(recent, stored, filter.limit);
+    if query.summary == Some(true) {
+        app.capacity
+            .render_json(move || List { items: runs.iter().map(|run| RunSummary::from(&**run)).collect() })
+            .await
     } else {
-        let runs = app.capacity.render(find).await?;
         Ok(([(header::CONTENT_TYPE, "application/json")], in_pieces(app, runs)).into_response())
     }
 }
@@ -94,7 +106,7 @@ pub async fn one(
     Segment(id): Segment,
 ) -> Result<Response, ApiError> {
     app.auth.require(&caller, Right::View).await?;
-    let run = find(&app, &id)?;
+    let run = find(&app, &id).await?;
     app.capacity.render_json(|| run).await
 }
 
@@ -110,10 +122,10 @@ pub async fn recording(
     Extension(caller): Extension<Caller>,
     Segment(id): Segment,
 ) -> Result<Response, ApiError> {
-    let run = find(&app, &id)?;
+    let run = find(&app, &id).await?;
     app.auth.require(&caller, if run.chore.is_adhoc() { Right::Eval } else { Right::Run(run.chore.as_str()) }).await?;
     let recording = app.daemon.dispatcher.history().recording(&id).ok_or_else(|| {
-        ApiError::not_found(format!("run {id} has no recording: only the latest failed runs keep one, until a restart"))
+        ApiError::not_found(format!("run {id} has no recording: only the first run with each error and the latest failures keep one, until a restart"))
     })?;
     let headers = [
         (header::CONTENT_TYPE, "application/yaml".to_owned()),
@@ -123,7 +135,11 @@ pub async fn recording(
     Ok((headers, file).into_response())
 }
 
-fn find(app: &App, id: &str) -> Result<Arc<RunRecord>, ApiError> {
-    let run = app.daemon.dispatcher.history().get(id);
-    run.ok_or_else(|| ApiError::not_found(format!("there is no run `{id}`; the history keeps only the latest runs")))
+pub(super) async fn find(app: &App, id: &str) -> Result<Arc<RunRecord>, ApiError> {
+    let run = app.daemon.dispatcher.find_run(id).await?;
+    run.ok_or_else(|| {
+        ApiError::not_found(format!(
+            "there is no run `{id}`; the history keeps only the latest runs, and those that changed something"
+        ))
+    })
 }

@@ -1,0 +1,60 @@
+//! Pauses, budgets and the plans that wait for approval. All three are kept in the cluster.
+
+use std::sync::Arc;
+
+use crate::chore::ChoreName;
+use crate::chore::brakes::Pause;
+use crate::clock::Clock;
+use crate::cluster::Cluster;
+use crate::cluster::packed::Packed;
+use crate::cluster::state::StateStore;
+use crate::fault::{Cause, ErrorKind, Fault};
+
+mod budgets;
+mod ledger;
+mod pauses;
+mod plans;
+
+pub use budgets::{Admitted, Budgets};
+pub use pauses::{Pauses, Subject};
+pub use plans::{Plans, WaitingPlan};
+
+#[derive(Clone)]
+pub struct Brakes {
+    pub pauses: Pauses,
+    pub budgets: Arc<Budgets>,
+    pub plans: Plans,
+}
+
+impl Brakes {
+    pub fn new(cluster: Cluster, namespace: &str, clock: Clock) -> Self {
+        Self {
+            pauses: Pauses::new(cluster.clone(), namespace, clock.clone()),
+            budgets: Arc::new(Budgets::new(StateStore::new(cluster.clone(), namespace), clock)),
+            plans: Plans::new(Packed::new(cluster, namespace)),
+        }
+    }
+
+    /// Ends the pause of one chore, or the one on all. A chore whose budget had paused it gets that anew.
+    ///
+    /// Returns a line for each chore concerned that another pause still holds.
+    pub async fn resume(&self, chore: Option<&ChoreName>) -> Result<Vec<String>, Fault> {
+        let mut subjects = vec![chore.cloned().map_or(Subject::All, Subject::Chore)];
+        if let Some(chore) = chore.filter(|chore| self.pauses.holds(&Subject::Budget((*chore).clone()))) {
+            self.budgets.renew(chore).await?;
+            subjects.push(Subject::Budget(chore.clone()));
+        }
+        self.pauses.lift(&subjects).await?;
+        let concerned = chore.map_or_else(|| self.pauses.chores(), |chore| vec![chore.clone()]);
+        Ok(concerned.iter().filter_map(|chore| Some(explain_pause(chore, &self.pauses.of(chore)?))).collect())
+    }
+}
+
+/// Ends a run of a chore that is paused.
+pub fn paused_fault(chore: &ChoreName, pause: &Pause) -> Fault {
+    Fault::new(ErrorKind::Paused, explain_pause(chore, pause)).because(Cause::Paused)
+}
+
+pub fn explain_pause(chore: &ChoreName, pause: &Pause) -> String {
+    format!("`{chore}` is {pause}; `{}` lets it go on", pause.way_out(chore.as_str()))
+}

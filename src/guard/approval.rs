@@ -1,0 +1,185 @@
+//! Notes the steps of a plan that may need approval, and holds the real run to them.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::Layer;
+use super::unchanged::{Trial, pass_if_unchanged};
+use crate::chore::brakes::Cost;
+use crate::effect::{Effect, Handler, HttpBody, Reply, Write, WriteBody, without_query};
+use crate::encoding::sha256_hex;
+use crate::fault::{ErrorKind, Fault};
+use crate::kubernetes::Object;
+use crate::run::diff;
+use crate::run::plan::{Plan, Step};
+
+#[cfg(test)]
+mod tests;
+
+/// Later calls of `now()` repeat the last of these.
+const MAX_TIMES: usize = 10_000;
+/// In hex digits.
+const DIGEST_LENGTH: usize = 32;
+
+#[derive(Debug, Clone, Default)]
+pub enum Binding {
+    #[default]
+    Free,
+    /// The run makes a plan. `now()` gives these times first, so that time alone makes no plan differ from the last.
+    Planning(Vec<Timestamp>),
+    /// The run may do what is left of this plan, and no more.
+    Bound(Plan),
+}
+
+pub struct Approval {
+    binding: Binding,
+    /// What the run has done, and the times that it was told.
+    done: Plan,
+    /// The UIDs and names that the server chose in this run, each with what stands for it in any run.
+    chosen: Vec<(String, String)>,
+}
+
+impl Layer for Approval {
+    fn handle(&mut self, effect: &mut Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
+        match (&self.binding, &*effect) {
+            (Binding::Free, _) => next.handle(effect),
+            (_, Effect::Now) => self.now(next),
+            _ if effect.cost() == Cost::default() => next.handle(effect),
+            _ => self.change(effect, next),
+        }
+    }
+}
+
+impl Approval {
+    pub fn new(binding: Binding) -> Self {
+        Self { binding, done: Plan::default(), chosen: Vec::new() }
+    }
+
+    pub fn take_plan(&mut self) -> Plan {
+        std::mem::take(&mut self.done)
+    }
+
+    fn now(&mut self, next: &mut dyn Handler) -> Result<Reply, Fault> {
+        let replayed = match &self.binding {
+            Binding::Planning(times) | Binding::Bound(Plan { times, .. }) => &times[..],
+            Binding::Free => &[],
+        };
+        let count = self.done.times.len();
+        let time = match (replayed.get(count).or(replayed.last()), next.handle(&mut Effect::Now)?) {
+            _ if count == MAX_TIMES => return Ok(Reply::Time(self.done.times[count - 1])),
+            (Some(time), _) => *time,
+            (None, Reply::Time(time)) => time,
+            (None, other) => return Ok(other),
+        };
+        self.done.times.push(time);
+        Ok(Reply::Time(time))
+    }
+
+    fn change(&mut self, effect: &mut Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
+        let (step, mut planned) = (self.step(effect), None);
+        if let Binding::Bound(plan) = &self.binding {
+            planned = plan.position(&step);
+            if planned.is_none() {
+                // The plan has no step for a call that changed nothing or failed, and the script may count on those.
+                return match pass_if_unchanged(effect, next) {
+                    Trial::Passed(reply) => reply,
+                    Trial::Failed(fault) => Err(fault),
+                    Trial::WouldChange => Err(unplanned(effect)),
+                };
+            }
+            pin_uid(effect);
+        }
+        let reply = next.handle(effect);
+        if effect.may_have_changed(&reply) {
+            if let (Binding::Bound(plan), Some(index)) = (&mut self.binding, planned) {
+                plan.steps.remove(index);
+            }
+            if let (Effect::Write(write), Ok(Reply::Written(written))) = (&*effect, &reply)
+                && write.before.is_absent()
+                && let Ok(created) = Object::parse(written.object.clone())
+            {
+                self.note_created(write, &created, &step);
+            }
+            self.done.steps.push(step);
+        }
+        reply
+    }
+
+    fn note_created(&mut self, write: &Write, created: &Object, step: &Step) {
+        let number = self.done.steps.iter().filter(|earlier| earlier.aim == step.aim).count();
+        let mut chosen = vec![(&created.uid, "uid")];
+        if write.body.name().is_empty() {
+            chosen.push((&created.name, "name"));
+        }
+        for (text, what) in chosen.into_iter().filter(|(text, _)| !text.is_empty()) {
+            self.chosen.push((text.to_string(), format!("<{what} {} {number}>", step.aim)));
+        }
+    }
+
+    fn step(&self, effect: &Effect) -> Step {
+        let (aim, values) = match effect {
+            Effect::Write(write) => {
+                let Write { target, body, before, .. } = write;
+                // An object that this run has made may have no UID in its plan.
+                let uid = Some(before.metadata("uid")).filter(|uid| self.chosen.iter().all(|(own, _)| own != uid));
+                (json!([body.label(), target.object_ref(body.name()), uid.unwrap_or_default()]), changed_values(write))
+            }
+            Effect::Delete(delete) => {
+                let uid = delete.object.uid.as_deref().unwrap_or(delete.before.metadata("uid"));
+                let object = delete.target.object_ref(&delete.object.name);
+                (json!([delete.removal.label(), object, uid, delete.options]), Vec::new())
+            }
+            Effect::Http(call) => {
+                (json!([call.method, call.url]), vec![json!(call.body.as_ref().map(HttpBody::value))])
+            }
+            _ => (Value::Null, Vec::new()),
+        };
+        Step { aim: self.digest(&aim), values: values.iter().map(|value| self.digest(value)).collect() }
+    }
+
+    fn digest(&self, value: &Value) -> String {
+        let mut text = value.to_string();
+        for (chosen, stand_in) in &self.chosen {
+            if text.contains(chosen) {
+                text = text.replace(chosen, stand_in);
+            }
+        }
+        sha256_hex(text.as_bytes())[..DIGEST_LENGTH].into()
+    }
+}
+
+/// They are predicted here, since the server's answer has values that it makes up anew each time.
+fn changed_values(Write { body, before, .. }: &Write) -> Vec<Value> {
+    let Ok(after) = body.predict(before.value()) else { return vec![body.value().clone()] };
+    let changed = diff::objects(before.value(), &after).into_iter();
+    let mut values: Vec<Value> = changed.map(|field| json!([field.path, field.new])).collect();
+    // An apply also removes what it leaves out, so the fields that it names are part of what it does.
+    if let WriteBody::Apply(object) = body {
+        values.push(diff::objects(&Value::Null, object).into_iter().map(|field| field.path).collect());
+    }
+    values
+}
+
+/// The copy that the step was made from may be older than an object that has taken its name.
+fn pin_uid(effect: &mut Effect) {
+    match effect {
+        Effect::Write(write) if !write.before.metadata("uid").is_empty() => {
+            write.body.require("uid", write.before.metadata("uid"));
+        }
+        Effect::Delete(delete) if !delete.before.metadata("uid").is_empty() => {
+            delete.object.uid.get_or_insert_with(|| delete.before.metadata("uid").into());
+        }
+        _ => {}
+    }
+}
+
+fn unplanned(effect: &Effect) -> Fault {
+    let deed = match effect {
+        Effect::Write(write) => write.access().to_string(),
+        Effect::Delete(delete) => delete.access().to_string(),
+        Effect::Http(call) => format!("{} {}", call.method, without_query(&call.url)),
+        _ => "make a change".into(),
+    };
+    let message = format!("the run tried to {deed} in a way that its plan did not hold: run it again for a new plan");
+    Fault::new(ErrorKind::Unplanned, message)
+}

@@ -1,0 +1,102 @@
+//! A person's word on a plan that waits, or on an edit that is held.
+
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use serde_json::{Value, json};
+
+use super::execute::{answer, outcome, submit};
+use super::runs::find;
+use crate::brakes::WaitingPlan;
+use crate::dispatch::Job;
+use crate::json::reply::Json;
+use crate::run::{RunRecord, RunStatus};
+use crate::web::App;
+use crate::web::auth::{Caller, Right};
+use crate::web::error::ApiError;
+use crate::web::input::Segment;
+use crate::web::wire::ErrorBody;
+
+/// Carries out a plan, unless the script would now do something new.
+#[utoipa::path(post, path = "/v1/runs/{id}/approve", params(("id" = String, Path)), responses(
+    (status = 200, description = "The real run succeeded", body = RunRecord),
+    (status = 409, description = "Nothing was changed, and this new plan waits; or, as a refusal, the plan is void", body = RunRecord),
+    (status = 422, description = "The real run failed", body = RunRecord),
+    (status = "default", description = "A refusal", body = ErrorBody),
+))]
+pub async fn approve(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    Segment(id): Segment,
+) -> Result<Response, ApiError> {
+    let (dispatcher, waiting) = (&app.daemon.dispatcher, waiting(&app, &caller, &id).await?);
+    let plan = &waiting.record;
+    let (Some(chore), None) = (dispatcher.loaded(&plan.chore), dispatcher.void_reason(plan)) else {
+        let reason = dispatcher.void_reason(plan).unwrap_or_default();
+        return Err(ApiError::conflict(format!("the plan {id} can't be approved: {reason}")));
+    };
+    if chore.spec.approval.is_some_and(|approval| approval.other_person)
+        && plan.caller.as_deref() == Some(caller.name())
+    {
+        let message = format!("{} asked for this run, and `{}` has `otherPerson: true`", caller.name(), plan.chore);
+        return Err(ApiError::new(StatusCode::FORBIDDEN, message + ": someone else has to approve it"));
+    }
+    let record = outcome(submit(&app, Job::approved(chore, Arc::new(waiting), caller.name()))?).await?;
+    match record.status {
+        RunStatus::Pending => Ok((StatusCode::CONFLICT, Json(record)).into_response()),
+        RunStatus::Skipped => Err(ApiError::conflict(record.reason.clone().unwrap_or_default())),
+        _ => answer(record),
+    }
+}
+
+/// Drops a plan.
+#[utoipa::path(post, path = "/v1/runs/{id}/reject", params(("id" = String, Path)), responses(
+    (status = 200, description = "The plan, now skipped", body = RunRecord),
+    (status = "default", description = "A refusal", body = ErrorBody),
+))]
+pub async fn reject(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    Segment(id): Segment,
+) -> Result<Json<Arc<RunRecord>>, ApiError> {
+    let waiting = waiting(&app, &caller, &id).await?;
+    let closed = app.daemon.dispatcher.close_plan(&waiting.record, format!("{} rejected it", caller.name())).await?;
+    closed.map(Json).ok_or_else(|| ApiError::conflict(format!("the plan {id} was approved or rejected meanwhile")))
+}
+
+async fn waiting(app: &App, caller: &Caller, id: &str) -> Result<WaitingPlan, ApiError> {
+    let run = find(app, id).await?;
+    app.auth.require(caller, Right::Approve(run.chore.as_str())).await?;
+    app.daemon.dispatcher.brakes().plans.get(id).await?.ok_or_else(|| {
+        let why = run.reason.as_deref().filter(|_| run.status == RunStatus::Skipped);
+        ApiError::conflict(format!(
+            "{id} doesn't wait for approval{}",
+            why.map(|why| format!(": {why}")).unwrap_or_default()
+        ))
+    })
+}
+
+/// Lets an edit go live that its rehearsal holds back.
+#[utoipa::path(post, path = "/v1/chores/{name}/accept", params(("name" = String, Path)), responses(
+    (status = 200, description = "The `version` that goes live", body = Object),
+    (status = 409, description = "No edit is held", body = ErrorBody),
+    (status = "default", description = "A refusal", body = ErrorBody),
+))]
+pub async fn accept(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    Segment(name): Segment,
+) -> Result<Json<Value>, ApiError> {
+    app.auth.require(&caller, Right::Approve(&name)).await?;
+    let snapshot = app.daemon.library.borrow().clone();
+    let entry =
+        snapshot.entries.get(name.as_str()).ok_or_else(|| ApiError::no_such_chore(&name, snapshot.entries.keys()))?;
+    let edit =
+        entry.edit.as_ref().ok_or_else(|| ApiError::conflict(format!("no edit of `{name}` is held by a rehearsal")))?;
+    app.daemon.verdicts.overrule(edit).await?;
+    tracing::warn!(chore = name, version = edit.chore.version, caller = caller.name(), "a rehearsal was overruled");
+    Ok(Json(json!({"version": edit.chore.version})))
+}

@@ -1,0 +1,167 @@
+//! Stops chores and runs, and lets chores go on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Extension;
+use axum::extract::State;
+use bytes::Bytes;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::runs::find;
+use crate::brakes::Subject;
+use crate::chore::ChoreName;
+use crate::chore::brakes::Pause;
+use crate::fault::{ErrorKind, Fault};
+use crate::json::reply::Json;
+use crate::run::{RunRecord, RunStatus};
+use crate::web::App;
+use crate::web::auth::{Caller, Right};
+use crate::web::error::ApiError;
+use crate::web::input::{self, Query, Segment};
+use crate::web::wire::{ErrorBody, PauseAnswer, PauseRequest};
+
+const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
+
+/// The same as the body, which wins.
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct PauseQuery {
+    reason: Option<String>,
+    #[serde(rename = "for")]
+    length: Option<String>,
+}
+
+/// Stops a chore's cron, startup, watch and requested runs. Plans and admission go on.
+#[utoipa::path(post, path = "/v1/chores/{name}/pause", params(("name" = String, Path), PauseQuery), request_body = Option<PauseRequest>, responses(
+    (status = 200, description = "It is paused", body = PauseAnswer),
+    (status = "default", description = "A refusal", body = ErrorBody),
+))]
+pub async fn pause(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    Segment(name): Segment,
+    Query(query): Query<PauseQuery>,
+    body: Bytes,
+) -> Result<Json<PauseAnswer>, ApiError> {
+    app.auth.require(&caller, Right::Pause(Some(&name))).await?;
+    set(&app, &caller, Some(known(&app, &name)?), query, &body).await
+}
+
+/// The same for every chore, and for ad-hoc scripts.
+#[utoipa::path(post, path = "/v1/pause", params(PauseQuery), request_body = Option<PauseRequest>, responses(
+    (status = 200, description = "They are paused", body = PauseAnswer),
+    (status = "default", description = "A refusal", body = ErrorBody),
+))]
+pub async fn pause_all(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    Query(query): Query<PauseQuery>,
+    body: Bytes,
+) -> Result<Json<PauseAnswer>, ApiError> {
+    app.auth.require(&caller, Right::Pause(None)).await?;
+    set(&app, &caller, None, query, &body).await
+}
+
+async fn set(
+    app: &App,
+    caller: &Caller,
+    chore: Option<ChoreName>,
+    query: PauseQuery,
+    body: &[u8],
+) -> Result<Json<PauseAnswer>, ApiError> {
+    let text = Some(input::text(body)?.trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
+    let asked: PauseRequest = serde_json::from_str(text).map_err(|error| {
+        ApiError::invalid(format!("the body must be empty, or JSON with `reason` and `for`: {error}"))
+    })?;
+    let (reason, length) = (asked.reason.or(query.reason), asked.length.or(query.length));
+    let pause = Pause::new(caller.name(), reason.as_deref(), length.as_deref()).map_err(ApiError::invalid)?;
+    let (pauses, subject) =
+        (&app.daemon.dispatcher.brakes().pauses, chore.clone().map_or(Subject::All, Subject::Chore));
+    pauses.set(&subject, pause).await.map_err(|fault| {
+        fault.during("the pause holds on this replica, but isn't stored yet, so a restart would end it")
+    })?;
+    let snapshot = app.daemon.library.borrow().clone();
+    let loaded = snapshot.entries.values().filter_map(|entry| entry.chore.as_ref()).map(|chore| &chore.spec);
+    let reviewing = loaded
+        .filter(|spec| spec.has_admission() && !spec.suspend && chore.as_ref().is_none_or(|name| *name == spec.name));
+    let notes = reviewing.map(|spec| Pause::admission_note(spec.name.as_str())).collect();
+    Ok(Json(PauseAnswer { pause: pauses.on(&subject), notes }))
+}
+
+/// Ends a chore's pause. If its budget had paused it, it gets that anew.
+#[utoipa::path(post, path = "/v1/chores/{name}/resume", params(("name" = String, Path)), responses(
+    (status = 200, description = "Its own pause has ended", body = PauseAnswer),
+    (status = "default", description = "A refusal", body = ErrorBody),
+))]
+pub async fn resume(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    Segment(name): Segment,
+) -> Result<Json<PauseAnswer>, ApiError> {
+    app.auth.require(&caller, Right::Pause(Some(&name))).await?;
+    lift(&app, &caller, Some(known(&app, &name)?)).await
+}
+
+/// Ends the pause on all chores. Those that have one of their own keep it.
+#[utoipa::path(post, path = "/v1/resume", responses(
+    (status = 200, description = "That pause has ended", body = PauseAnswer),
+    (status = "default", description = "A refusal", body = ErrorBody),
+))]
+pub async fn resume_all(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+) -> Result<Json<PauseAnswer>, ApiError> {
+    app.auth.require(&caller, Right::Pause(None)).await?;
+    lift(&app, &caller, None).await
+}
+
+async fn lift(app: &App, caller: &Caller, chore: Option<ChoreName>) -> Result<Json<PauseAnswer>, ApiError> {
+    let brakes = app.daemon.dispatcher.brakes();
+    let notes = brakes.resume(chore.as_ref()).await?;
+    tracing::info!(chore = chore.as_ref().map(ChoreName::as_str), caller = caller.name(), "resumed");
+    Ok(Json(PauseAnswer { pause: chore.and_then(|chore| brakes.pauses.of(&chore)), notes }))
+}
+
+/// A pause outlives its chore's files, so a removed chore can still be resumed.
+fn known(app: &App, name: &str) -> Result<ChoreName, ApiError> {
+    let snapshot = app.daemon.library.borrow().clone();
+    let paused = app.daemon.dispatcher.brakes().pauses.chores();
+    let is_known =
+        |chore: &ChoreName| snapshot.entries.contains_key(chore) || chore.is_adhoc() || paused.contains(chore);
+    name.parse().ok().filter(is_known).ok_or_else(|| ApiError::no_such_chore(name, snapshot.entries.keys()))
+}
+
+/// Ends one run, as failed.
+#[utoipa::path(post, path = "/v1/runs/{id}/cancel", params(("id" = String, Path)), responses(
+    (status = 200, description = "The run, once it has ended", body = RunRecord),
+    (status = 409, description = "It is not running", body = ErrorBody),
+    (status = "default", description = "A refusal", body = ErrorBody),
+))]
+pub async fn cancel(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    Segment(id): Segment,
+) -> Result<Json<Arc<RunRecord>>, ApiError> {
+    let run = find(&app, &id).await?;
+    app.auth.require(&caller, Right::Pause(Some(run.chore.as_str()))).await?;
+    match run.status {
+        RunStatus::Running => {}
+        RunStatus::Pending => return Err(ApiError::conflict(format!("{id} is a plan that waits: reject it instead"))),
+        ended => return Err(ApiError::conflict(format!("the run {id} is over already: it {}", ended.as_str()))),
+    }
+    let history = app.daemon.dispatcher.history();
+    let mut updates = history.subscribe();
+    history.cut_short(|run| {
+        (run.id == id).then(|| Fault::new(ErrorKind::Cancelled, format!("{} cancelled the run", caller.name())))
+    });
+    let ended = async {
+        while history.get(&id).is_some_and(|run| run.status == RunStatus::Running) {
+            let _ = updates.recv().await;
+        }
+    };
+    let _ = tokio::time::timeout(CANCEL_PATIENCE, ended).await;
+    Ok(Json(history.get(&id).unwrap_or(run)))
+}
