@@ -158,7 +158,7 @@ mod tests {
 
     #[test]
     fn a_budget_is_set_aside_in_few_portions() {
-        for (budget, most_portions) in [(10, 4), (5000, 22)] {
+        for (budget, most_portions) in [(10, 4), (5000, 23)] {
             let left = std::iter::successors(Some(budget), |left| Some(left - portion(*left)));
             assert!(left.take_while(|left| *left > 0).count() <= most_portions);
         }

@@ -2,24 +2,31 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Daemon, Project, eventually, eventually_eq};
+use crate::support::{Api, Daemon, Project, eventually, eventually_eq};
 
+mod approval;
 mod backlog;
+mod budgets;
 mod command;
 mod cron;
 mod finalizers;
+mod history;
 mod leader;
 mod limits;
 mod memory;
+mod notifications;
 mod outbound;
+mod pauses;
 mod permissions;
 mod plans;
 mod recovery;
+mod rehearsal;
 mod secrets;
 mod shares;
 mod state;
 mod stories;
 mod surroundings;
+mod undo;
 mod watches;
 
 const ALL_VERBS: &str = "[get, list, create, update, patch, delete]";
@@ -64,6 +71,35 @@ fn named(name: &str) -> Value {
 
 fn set_n(n: u32) -> Value {
     json!({"data": {"n": n.to_string()}})
+}
+
+/// Creates `item-0` and so on.
+fn fill(maps: &Api, count: usize) {
+    (0..count).for_each(|n| _ = maps.create(named(&format!("item-{n}"))));
+}
+
+/// The names of the ConfigMaps that aren't the daemon's own.
+fn left(maps: &Api) -> Vec<String> {
+    maps.names().into_iter().filter(|name| !name.starts_with("kubechore-")).collect()
+}
+
+const DELETE_IT: &str = r#"if event.type != "deleted" { kube("configmaps", event.namespace).delete(event.name) }"#;
+const DELETE_ALL: &str = r#"let maps = kube("configmaps", "$NS"); for map in maps.list() { maps.delete(map); }"#;
+
+#[track_caller]
+fn await_paused(daemon: &Daemon, chore: &str) -> Value {
+    eventually("the chore to be paused", || Some(daemon.chore(chore)).filter(|chore| chore["state"] == "paused"))
+}
+
+#[track_caller]
+fn restart(project: &Project, daemon: Daemon, flags: &[&str]) -> Daemon {
+    daemon.signal("TERM");
+    assert!(daemon.wait().success());
+    project.serve(flags)
+}
+
+fn id(run: &Value) -> &str {
+    run["id"].as_str().unwrap()
 }
 
 /// A watch on the ConfigMaps that `named` makes, with further keys for the trigger.

@@ -126,3 +126,31 @@ fn the_demo_reaches_no_network_and_its_cluster_is_closed_without_the_kubeconfig(
     assert_eq!(demo.kube.client.get("/api/v1/pods").status, 200);
     assert_eq!(Client::new(origin).get("/api/v1/pods").status, 404);
 }
+
+#[test]
+fn a_wrong_edit_is_stopped_undone_and_resumed() {
+    let project = Project::offline();
+    let demo = Demo::start(&project, &[]);
+    let (script, carts) = (format!("{}/scripts/tidy.rhai", demo.dir), demo.kube.api("configmaps", "carts"));
+    let cli = |args: &[&str]| {
+        let mut command = project.command(args);
+        command
+            .env("KUBECHORE_SERVER", &demo.daemon.api.url)
+            .env("KUBECHORE_TOKEN", demo.daemon.api.token.as_ref().unwrap());
+        run(command.env("KUBECHORE_KUBECONFIG", &demo.kube.kubeconfig).env("KUBECHORE_NAMESPACE", "kubechore"))
+            .success()
+    };
+    let right = project.read(&script);
+    project.write(&script, &right.replace(r#"== "true""#, r#"!= "true""#));
+    eventually("the pause", || cli(&["status", "tidy"]).stdout.contains("paused by budget"));
+    assert_eq!(carts.names().len(), 7);
+    cli(&["undo", "--chore", "tidy", "--since", "10m", "--yes"]).says("3 taken back");
+
+    project.write(&script, &right);
+    eventually("the mended script", || demo.daemon.chore("tidy")["loaded"]["files"]["tidy.rhai"] == right);
+    let resumed = jiff::Timestamp::now();
+    cli(&["resume", "tidy"]);
+    demo.daemon
+        .await_run("tidy", |run| run["status"] == "succeeded" && crate::fleet::instant(&run["startedAt"]) > resumed);
+    assert_eq!(carts.names().len(), 10);
+}

@@ -246,3 +246,14 @@ fn an_object_of_many_small_fields_near_the_size_limit_gets_through() {
     roles.create(json!({"metadata": {"name": "large"}, "rules": rules(20_000)}));
     assert_eq!(roles.patch("large", json!({"rules": rules(20_001)}))["metadata"]["labels"]["rules"], "20001");
 }
+
+#[test]
+fn a_pause_stops_no_review_and_says_so() {
+    let Some(rig) = Rig::new() else { return };
+    rig.hook("policy", MAPS, "budget: {writes: 0}", &format!(r#"state::update("n", |n| (n ?? 0) + 1); {NO_BAD}"#));
+    let daemon = rig.serve_reviewing("policy", &[]);
+    let notes = daemon.api.post("/v1/pause", "").ok()["notes"].to_string();
+    assert!(notes.contains("reviews by policy go on") && notes.contains("`suspend: true`"), "{notes}");
+    rig.create("a", json!({"bad": "1"})).is_refused_with("no bad data");
+    assert_eq!(rig.create("a", json!({"good": "1"})).status, 201);
+}

@@ -154,3 +154,27 @@ fn a_damaged_entry_harms_no_other_and_set_or_remove_mends_it() {
     let listed = run(&project, "{}", "state::entries()", &[]);
     assert_eq!(json!([listed["result"], listed["logs"]]), json!([{"a": 2, "c": 1}, []]));
 }
+
+#[test]
+fn the_state_command_reads_and_writes_what_scripts_do_and_a_bad_import_stores_nothing() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let state = |args: &[&str]| project.cli(&[&["state"], args].concat());
+    result(run(&project, "", r#"state::set("a/1", #{n: 1}); state::set("b", "text");"#, &[]));
+    state(&["set", "job", "a/2", "-2"]).success();
+    state(&["set", "job", "a/3", "text"]).exits(2).says("needs its quotes");
+    state(&["remove", "job", "b"]).success();
+    state(&["get", "job", "b"]).exits(1).says("has no key `b`");
+    assert_eq!(state(&["get", "job", "a/1"]).success().json(), json!({"n": 1}));
+    assert_eq!(state(&["list", "job", "--prefix=a/"]).success().stdout, "a/1\na/2\n");
+
+    project.write("bad.json", &json!({"version": 1, "entries": {"fine": 1, "x".repeat(600): 1}}).to_string());
+    state(&["import", "copy", "bad.json"]).exits(1).says("nothing was stored");
+    assert_eq!(state(&["list"]).success().stdout, "job\n");
+    project.write("export.json", &state(&["export", "job"]).success().stdout);
+    state(&["import", "copy", "export.json"]).success();
+    assert_eq!(
+        result(run(&project, "stateName: copy", r#"state::entries("")"#, &[])),
+        json!({"a/1": {"n": 1}, "a/2": -2})
+    );
+}

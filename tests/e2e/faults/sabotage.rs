@@ -95,6 +95,25 @@ fn a_passed_quota_is_noticed() {
     notices(Subject::Quota, &["the quota of 6 was passed"], lenient);
 }
 
+#[test]
+fn a_passed_budget_is_noticed() {
+    notices(Subject::Budget, &["the budget was passed"], |stage| drop_key(stage, "greedy", "budget"));
+}
+
+#[test]
+fn a_delete_that_is_not_in_the_journal_is_noticed() {
+    notices(Subject::Budget, &["is not in the journal"], |stage| {
+        for wire in &stage.wires {
+            wire.disturb(|request| request.body.contains("kubechore-journal").then_some(Mishap::Pretend));
+        }
+    });
+}
+
+#[test]
+fn a_write_outside_an_approved_plan_is_noticed() {
+    notices(Subject::Approval, &["outside every approved plan"], |stage| drop_key(stage, "careful", "approval"));
+}
+
 /// A round with no sabotage must draw no complaint, and those with it must draw each of `expected`.
 fn notices(subject: Subject, expected: &[&str], sabotage: impl Fn(&Stage)) {
     let Some(plane) = private_control_plane() else { return };
@@ -128,6 +147,14 @@ fn edit(chore: &str, part: &str, replacement: &str) -> impl Fn(&Stage) {
         stage.project.write(&path, &format!("{MARK}{}", source.replace(part, replacement)));
         eventually_eq("the replicas with the old script", 0, || (0..2).filter(|it| version(*it) == before).count());
     }
+}
+
+/// Takes a key out of a chore's file.
+fn drop_key(stage: &Stage, chore: &str, key: &str) {
+    let path = format!("schedules/{chore}.yaml");
+    let mut file: Value = serde_json::from_str(&stage.project.read(&path)).unwrap();
+    file.as_object_mut().unwrap().remove(key);
+    stage.project.write(&path, &file.to_string());
 }
 
 /// As a restore of an old backup would.

@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use parking_lot::{Mutex, MutexGuard, RwLock};
+use serde_json::Value;
 
 use super::journal::{Journal, Term};
 use super::wire::Wire;
+use super::workload::budget;
 use crate::admission::balancer::balance;
 use crate::fleet::{self, items};
 use crate::support::{ControlPlane, Daemon, Project, eventually, free_port, repo_path};
@@ -118,7 +120,9 @@ impl Stage {
             return vec![format!("the leader answers {}", response.body)];
         }
         let chores = response.json();
-        let idle = items(&chores["items"]).iter().filter(|it| it["state"] != "active" || !it["loadError"].is_null());
+        let is_at_work =
+            |it: &Value| it["state"] == "active" || it["name"] == budget::CHORE && it["pause"]["by"] == "budget";
+        let idle = items(&chores["items"]).iter().filter(|it| !is_at_work(it) || !it["loadError"].is_null());
         idle.map(|it| format!("{} is {}: {} {}", it["name"], it["state"], it["reason"], it["loadError"])).collect()
     }
 }

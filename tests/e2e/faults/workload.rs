@@ -1,6 +1,8 @@
 //! Objects that churn, the chores that act on them, and the guarantees to hold them to.
 
+mod approval;
 mod billing;
+pub mod budget;
 mod cleanup;
 mod fence;
 mod items;
@@ -57,10 +59,12 @@ pub enum Subject {
     Migration,
     Quota,
     Neighbours,
+    Budget,
+    Approval,
 }
 
 impl Subject {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Items,
         Self::Slots,
         Self::Fence,
@@ -69,6 +73,8 @@ impl Subject {
         Self::Migration,
         Self::Quota,
         Self::Neighbours,
+        Self::Budget,
+        Self::Approval,
     ];
 
     /// Installs its chores.
@@ -82,6 +88,8 @@ impl Subject {
             Self::Migration => Box::new(migration::Migration::new(stage)),
             Self::Quota => Box::new(quota::Quota::new(stage)),
             Self::Neighbours => Box::new(neighbours::Neighbours::new(stage)),
+            Self::Budget => Box::new(budget::Budget::new(stage)),
+            Self::Approval => Box::new(approval::Approval::new(stage)),
         }
     }
 }

@@ -15,6 +15,7 @@ const STATUSES = [
   ["failed", "Failed"],
   ["skipped", "Skipped"],
   ["running", "Running"],
+  ["pending", "Pending"],
 ];
 
 /** Oldest on the left. A bar's height is its duration, against the longest. */

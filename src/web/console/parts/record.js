@@ -41,10 +41,11 @@ export const recordHeading = (run, ...actions) =>
   );
 
 function sections(run, fold) {
-  const ended = run.status === "succeeded" || run.status === "failed";
+  const ended = run.status === "succeeded" || run.status === "failed" || run.status === "pending";
+  const waits = run.status === "pending" && `This plan waits for: kubechore approve ${run.id}`;
   const result = ended && run.result !== null && JSON.stringify(run.result, null, 2).split("\n");
   return [
-    run.reason && banner("warn", "This run was skipped", h("p", prose(capitalized(run.reason)))),
+    run.reason && banner("warn", waits || "This run was skipped", h("p", prose(capitalized(run.reason)))),
     run.error && errorBanner(run.error),
     run.truncated &&
       banner("warn", "This record was cut to size", h("p", "Some logs, changes or results are missing.")),

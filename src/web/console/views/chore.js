@@ -161,7 +161,7 @@ function news({ state, reason, loadError, problems, notices, triggers }) {
   const [errors, warnings] = ["error", "warning"].map((kind) => problems.filter((found) => found.severity === kind));
   const failing =
     state === "invalid" ? "This chore fails to load" : "The latest edit fails to load, so the last good version runs";
-  const held = (state === "suspended" || triggers.some((trigger) => trigger.waiting)) && reason;
+  const held = (state === "suspended" || state === "paused" || triggers.some((trigger) => trigger.waiting)) && reason;
   return [
     loadError && banner("bad", failing, problemList(errors)),
     held && banner("warn", capitalized(state), h("p", prose(capitalized(reason)))),

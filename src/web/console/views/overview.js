@@ -25,7 +25,11 @@ const MAX_LISTED_ERRORS = 8;
 const lastFailure = ({ lastRun }) => !(lastRun?.dryRun && lastRun.event === "http") && lastRun?.error;
 
 const needsAttention = (chore) =>
-  Boolean(chore.loadError || lastFailure(chore)) || chore.state === "waiting" || chore.notices.length > 0;
+  Boolean(chore.loadError || lastFailure(chore)) ||
+  ["waiting", "paused"].includes(chore.state) ||
+  chore.health === "failing" ||
+  chore.pending.length > 0 ||
+  chore.notices.length > 0;
 
 const FILTERS = [
   ["", "All", () => true],
@@ -94,7 +98,7 @@ function tiles(chores, status) {
     h("div.card.tile", h("dt", label), h("dd.figure", { class: tone && `ink ${tone}` }, value), h("dd.muted", note));
   const troubled = chores.filter(needsAttention).length;
   const watches = chores
-    .filter((c) => c.state !== "suspended")
+    .filter((c) => c.state !== "suspended" && c.state !== "paused")
     .flatMap((c) => c.triggers.filter((t) => t.kind === "watch"));
   const healthy = watches.filter((watch) => !watch.waiting);
   const objects = healthy.reduce((sum, watch) => sum + watch.objects, 0);

@@ -1,0 +1,1 @@
+kube("configmaps", event.namespace).delete(event.name);
