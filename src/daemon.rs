@@ -150,6 +150,7 @@ pub async fn start(
         ];
         stages.push((saving, savers));
         background.push(tokio::spawn(dispatcher.clone().tend_plans()));
+        background.push(tokio::spawn(dispatcher.clone().keep_progress()));
         background.push(tokio::spawn(backend.journal.clone().keep_pruned()));
         let notifier = Notifier {
             dispatcher: dispatcher.clone(),

@@ -54,6 +54,7 @@ use workers::Task;
 
 /// A review that waits this long for a worker makes its chore count as behind.
 const LONG_REVIEW_WAIT: Duration = Duration::from_secs(1);
+const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 
 /// Why a run was not accepted.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -231,7 +232,7 @@ impl Dispatcher {
             return self.skip(job, "the daemon stopped or lost leadership before the run's turn came");
         }
         let deadline = job.start_deadline();
-        self.0.history.begin(self.0.runner.blank_record(job), deadline.clone(), true);
+        self.0.history.begin(self.0.runner.blank_record(job), deadline.clone(), Some(job.progress.clone()));
         let mut finished = self.0.runner.run(job, deadline);
         self.let_wait(job, &mut finished);
         self.keep(job, finished)
@@ -250,7 +251,7 @@ impl Dispatcher {
         if !job.fence.is_over() {
             self.0.status.observe(&record, &job.chore.behaviour);
         }
-        if record.made_changes() {
+        if record.is_worth_storing() {
             self.keep_changes(&record);
         }
         self.0.history.finish(&record, recording);
@@ -270,6 +271,16 @@ impl Dispatcher {
                 self.0.status.notify(&record.chore, Topic::BeyondUndo, |count| {
                     format!("{count} of its deletes are beyond undo, the last of {}: {why}", change.object)
                 });
+            }
+        }
+    }
+
+    /// Stores what long runs have changed so far, so that a crash loses only the last seconds of that too.
+    pub async fn keep_progress(self) {
+        loop {
+            tokio::time::sleep(PROGRESS_EVERY).await;
+            for partial in self.0.history.take_progress(PROGRESS_EVERY) {
+                self.0.runner.journal().records.add(&partial);
             }
         }
     }

@@ -23,7 +23,7 @@ use crate::masker::Masker;
 use crate::run::event::Event;
 use crate::run::plan::Plan;
 use crate::run::recording::Recording;
-use crate::run::{Deadline, Deleted};
+use crate::run::{Deadline, Deleted, Progress};
 
 mod approval;
 mod authorise;
@@ -82,6 +82,7 @@ pub struct Terms {
     pub binding: Binding,
     /// Neither a pause nor the budget holds.
     pub is_forced: bool,
+    pub progress: Option<Progress>,
 }
 
 pub struct Guard {
@@ -95,6 +96,7 @@ pub struct Guard {
     journal: journal::Journal,
     hide: hide::Hide,
     end: Box<dyn Handler>,
+    progress: Option<Progress>,
 }
 
 impl Guard {
@@ -109,9 +111,10 @@ impl Guard {
             approval: approval::Approval::new(terms.binding),
             brake: brake::Brake::new(event.kind, terms.is_forced),
             record: record::Record::new(report, event, terms.record_all),
-            journal: journal::Journal::new(grants.clone(), spec.undo),
+            journal: journal::Journal::new(grants.clone(), spec.undo).for_attempt(event.attempt),
             hide: hide::Hide::new(grants),
             end,
+            progress: terms.progress,
         }
     }
 
@@ -123,6 +126,10 @@ impl Guard {
     /// What the run and its earlier attempts have deleted.
     pub fn deleted(&self) -> Deleted {
         self.limit.deleted()
+    }
+
+    pub fn has_entries(&self) -> bool {
+        self.journal.has_entries()
     }
 
     /// The steps of a run that was planning.
@@ -154,7 +161,11 @@ impl Handler for Guard {
             &mut self.journal,
             &mut self.hide,
         ];
-        pass_down(effect, layers, &mut *self.end)
+        let reply = pass_down(effect, layers, &mut *self.end);
+        if let (Some(progress), true) = (&self.progress, effect.is_change()) {
+            progress.lock().extend(self.record.report.take_news(&self.mask.masker));
+        }
+        reply
     }
 
     fn held_bytes(&self) -> usize {

@@ -1,7 +1,7 @@
 //! Decides whether an edit may go live: its tests must pass, and so must a dry run on the live objects.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 
@@ -33,23 +33,24 @@ impl library::Rehearser for Rehearser {
     fn follow(&self, edit: Arc<Edit>, report: Box<dyn Fn(Verdict) + Send + Sync>) -> BoxFuture<'static, ()> {
         let this = self.clone();
         Box::pin(async move {
-            let (mut reported, mut failures, mut is_settled) = (None, 0, false);
+            let (mut reported, mut failures, mut is_settled, mut retry_at) = (None, 0, false, Instant::now());
             while reported != Some(Verdict::Passed) {
-                let (verdict, pause) = match this.verdict(&edit).await {
+                let verdict = match this.verdict(&edit, Instant::now() >= retry_at).await {
                     Ok(verdict) => {
                         is_settled = verdict.is_some();
-                        (verdict, LOOK_EVERY)
+                        verdict
                     }
-                    Err(_) if is_settled => (None, LOOK_EVERY),
+                    Err(_) if is_settled => None,
                     Err(fault) => {
                         failures += 1;
-                        (Some(undecided(&edit, &fault)), backoff(LOOK_EVERY, LONGEST_PAUSE, failures))
+                        retry_at = Instant::now() + backoff(LOOK_EVERY, LONGEST_PAUSE, failures);
+                        Some(undecided(&edit, &fault))
                     }
                 };
                 if let Some(verdict) = verdict.filter(|verdict| Some(verdict) != reported.as_ref()) {
                     report(reported.insert(verdict).clone());
                 }
-                tokio::time::sleep(pause).await;
+                tokio::time::sleep(LOOK_EVERY).await;
             }
         })
     }
@@ -57,9 +58,9 @@ impl library::Rehearser for Rehearser {
 
 impl Rehearser {
     /// `None` while the leader has none yet.
-    async fn verdict(&self, edit: &Arc<Edit>) -> Result<Option<Verdict>, Fault> {
+    async fn verdict(&self, edit: &Arc<Edit>, may_rehearse: bool) -> Result<Option<Verdict>, Fault> {
         match self.verdicts.of(edit).await? {
-            None if self.leadership.is_leader() => {
+            None if may_rehearse && self.leadership.is_leader() => {
                 self.verdicts.settle(edit, self.rehearse(edit).await?).await.map(Some)
             }
             stored => Ok(stored),

@@ -1,6 +1,9 @@
 //! What a run is: the event that starts it, its record, and the recording that replays it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 mod deadline;
 pub mod diff;
@@ -18,6 +21,9 @@ pub use record::{
     Approved, CHANGE_BYTES, Change, FieldChange, HttpChange, LogLevel, LogLine, ObjectChange, RunRecord, RunStatus,
     STATE_RESOURCE, Verdict,
 };
+
+/// The changes of a run under way that have not been stored yet, masked and with no diffs.
+pub type Progress = Arc<Mutex<Vec<Change>>>;
 
 /// What the attempts at one event or slot have deleted, or may have, and how often. They share one `limits.deletes`.
 pub type Deleted = BTreeMap<String, u64>;

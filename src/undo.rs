@@ -12,7 +12,7 @@ use crate::fault::{ErrorKind, Fault};
 use crate::journal::{Journal, Line, Search};
 use crate::kubernetes::decode;
 use crate::run::diff::{self, Replaced};
-use crate::run::{FieldChange, ObjectRef};
+use crate::run::{FieldChange, ObjectRef, RunStatus};
 
 mod fields;
 mod manifest;
@@ -55,7 +55,8 @@ impl Undo {
     pub async fn plan(journal: &Journal, clusters: Clusters, search: &Search) -> Result<Self, Fault> {
         let (mut entries, since) = (journal.entries.find(search).await?, search.since);
         let runs = journal.records.find(search, search.run.as_deref().unwrap_or_default(), usize::MAX, move |run| {
-            since.is_none_or(|since| run.started_at.as_millisecond() + run.duration_ms as i64 >= since.as_millisecond())
+            let end = run.started_at.as_millisecond().saturating_add_unsigned(run.duration_ms);
+            run.status == RunStatus::Running || since.is_none_or(|since| end >= since.as_millisecond())
         });
         let runs = runs.await?;
         entries.items.retain(|line| records::may_have_happened(line, &runs.items));
@@ -81,19 +82,36 @@ impl Undo {
         Ok(undo)
     }
 
-    /// `lines` are about one name, the oldest first. Only the last object to have that name is brought back.
+    /// `lines` are about one name, the oldest first. If several objects had it, the first that was deleted comes back,
+    /// since a later one may be only what a controller made to replace that.
     async fn steps_for(&self, lines: &[Line]) -> Result<Vec<Step>, Fault> {
-        let last = &lines[lines.len() - 1];
-        let lines: Vec<&Line> = lines.iter().filter(|line| line.entry.uid == last.entry.uid).collect();
+        let is_delete = |line: &&Line| matches!(line.entry.kept, Kept::Object(_));
+        let chosen = lines.iter().find(is_delete).unwrap_or(&lines[lines.len() - 1]);
+        let (own, others): (Vec<&Line>, Vec<&Line>) = lines.iter().partition(|line| line.entry.uid == chosen.entry.uid);
+        let mut steps = self.steps_for_object(&own).await?;
+        let runs: BTreeSet<&str> = others.iter().map(|line| line.run.as_str()).collect();
+        if let (Some(step), Some(run)) = (steps.first_mut(), runs.first()) {
+            step.notes.push(format!(
+                "{} runs, such as {run}, met other objects of this name, which are left out",
+                runs.len()
+            ));
+        }
+        Ok(steps)
+    }
+
+    async fn steps_for_object(&self, lines: &[&Line]) -> Result<Vec<Step>, Fault> {
+        let last = lines[lines.len() - 1];
         let writes = |subresource: Option<Option<&str>>| -> Vec<&Replaced> {
             let meant =
                 lines.iter().filter(|line| subresource.is_none_or(|meant| line.entry.target.subresource() == meant));
             meant.flat_map(|line| if let Kept::Fields(fields) = &line.entry.kept { &fields[..] } else { &[] }).collect()
         };
-        let deleted = lines.iter().rev().find_map(|line| match &line.entry.kept {
+        // An object that takes time to go may have been deleted again meanwhile.
+        let kept = lines.iter().filter_map(|line| match &line.entry.kept {
             Kept::Object(object) => Some((*line, object)),
             Kept::Fields(_) => None,
         });
+        let deleted = kept.max_by_key(|(_, object)| object["metadata"]["deletionTimestamp"].is_null());
         let leave = |why: &str| Ok(vec![Step::new(last, Action::Leave(why.into()))]);
         let whole = last.entry.target.with_subresource(None);
         let present = match (self.read(&whole, &last.entry.name).await?, deleted) {

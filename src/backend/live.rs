@@ -98,9 +98,9 @@ impl Live {
     fn keep(&self, entry: &Entry) -> Result<Reply, Fault> {
         let (run, chore) = (self.run_id.clone(), self.writer.chore.clone());
         let line = Line { run, chore, at: jiff::Timestamp::now(), entry: entry.clone() };
-        self.reads
-            .calls
-            .wait(async { Ok(self.journal.keep(&line).await.map_or_else(Reply::Dropped, |()| Reply::Done)) })
+        let kept = self.reads.calls.wait(async { Ok(self.journal.keep(&line).await) })?;
+        self.spending.check_again()?;
+        Ok(kept.map_or_else(Reply::Dropped, |()| Reply::Done))
     }
 
     fn delete(&self, delete: &Delete) -> Result<Reply, Fault> {

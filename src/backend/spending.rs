@@ -18,15 +18,18 @@ pub struct Spending {
     /// The last refusal may have been for what a daemon has only set aside.
     may_have_room: bool,
     admitted: Option<Admitted>,
+    /// A run that is forced never asks to.
+    has_spent: bool,
 }
 
 impl Spending {
     pub fn new(spec: &ChoreSpec, brakes: Brakes, clock: Clock, is_manual: bool) -> Self {
         let (chore, budgets) = (spec.name.clone(), spec.budgets.clone());
-        Self { chore, budgets, brakes, clock, is_manual, may_have_room: false, admitted: None }
+        Self { chore, budgets, brakes, clock, is_manual, may_have_room: false, admitted: None, has_spent: false }
     }
 
     pub fn spend(&mut self, calls: &Calls, cost: Cost) -> Result<Reply, Fault> {
+        self.has_spent = true;
         self.check_pause()?;
         if cost == Cost::default() || self.budgets.is_empty() {
             return Ok(Reply::Done);
@@ -73,6 +76,13 @@ impl Spending {
             tracing::warn!(chore = self.chore.as_str(), "its budget has paused it, and that isn't stored yet: {fault}");
         }
         Fault::new(ErrorKind::LimitExceeded, explain_pause(&self.chore, &pause)).because(Cause::Paused)
+    }
+
+    /// For a change that was admitted and has had to wait since. A pause by the budget lets it finish.
+    pub fn check_again(&self) -> Result<(), Fault> {
+        let pauses = &self.brakes.pauses;
+        let pause = pauses.on(&Subject::Chore(self.chore.clone())).or_else(|| pauses.on(&Subject::All));
+        pause.filter(|_| self.has_spent).map_or(Ok(()), |pause| Err(paused_fault(&self.chore, &pause)))
     }
 
     fn check_pause(&self) -> Result<(), Fault> {

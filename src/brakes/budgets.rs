@@ -142,11 +142,11 @@ impl Budgets {
                 let mut book = account.book.lock();
                 book.others = ledger.clone();
                 book.own.forget_older(Duration::from_secs(ledger.keep_seconds), now);
+                // A write replaces what was set aside, even if its answer is lost. So does a resume after a refusal.
+                (book.set_aside, book.until) = (Cost::default(), Timestamp::MIN);
                 if let Some(budget) = book.refusal(budgets, cost, now) {
                     return Ok(Some(Refusal { budget, is_held_elsewhere: ledger.is_held(now) }));
                 }
-                // The write replaces what was set aside before, even if its answer is lost.
-                (book.set_aside, book.until) = (Cost::default(), Timestamp::MIN);
                 (book.own.clone(), book.next_portion(budgets, cost, now))
             };
             own.add(until, portion, shortest(budgets));

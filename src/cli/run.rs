@@ -162,7 +162,7 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
 /// What a daemon stores in the background.
 async fn store_outcome(runner: &Runner, record: &RunRecord) {
     runner.brakes().budgets.release_all().await;
-    if !record.made_changes() {
+    if !record.is_worth_storing() {
         return;
     }
     runner.journal().records.add(record);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -12,7 +12,7 @@ use self::ended::Ended;
 use crate::chore::{ChoreName, EventType};
 use crate::fault::Fault;
 use crate::run::recording::Recording;
-use crate::run::{Deadline, RunRecord, RunStatus};
+use crate::run::{Deadline, Progress, RunRecord, RunStatus};
 
 mod ended;
 
@@ -37,7 +37,9 @@ struct Running {
     record: Arc<RunRecord>,
     /// Until the run has a worker, this is only a way to cancel it.
     deadline: Deadline,
-    has_worker: bool,
+    /// `None` until the run has a worker.
+    progress: Option<Progress>,
+    since: Instant,
 }
 
 impl Default for History {
@@ -101,9 +103,9 @@ impl History {
         }
     }
 
-    pub(super) fn begin(&self, record: RunRecord, deadline: Deadline, has_worker: bool) -> Arc<RunRecord> {
+    pub(super) fn begin(&self, record: RunRecord, deadline: Deadline, progress: Option<Progress>) -> Arc<RunRecord> {
         let record = Arc::new(record);
-        let running = Running { record: record.clone(), deadline: deadline.clone(), has_worker };
+        let running = Running { record: record.clone(), deadline: deadline.clone(), progress, since: Instant::now() };
         let queued = self.runs.lock().running.insert(record.id.clone(), running);
         if let Some(Err(fault)) = queued.map(|queued| queued.deadline.check()) {
             deadline.cut_short(fault);
@@ -151,6 +153,17 @@ impl History {
         }
     }
 
+    /// For each run that has gone on for `age`, a record of what it has changed since the last call.
+    pub(super) fn take_progress(&self, age: Duration) -> Vec<RunRecord> {
+        let runs = self.runs.lock();
+        let long = runs.running.values().filter(|running| running.since.elapsed() >= age);
+        let partial = |running: &Running| {
+            let changes = std::mem::take(&mut *running.progress.as_ref()?.lock());
+            (!changes.is_empty()).then(|| RunRecord { changes, truncated: true, ..RunRecord::clone(&running.record) })
+        };
+        long.filter_map(partial).collect()
+    }
+
     pub(super) fn forget_pending(&self, is_meant: impl Fn(&str) -> bool) {
         self.runs.lock().pending.retain(|id, _| !is_meant(id));
     }
@@ -168,7 +181,8 @@ impl History {
     /// The cron, startup or requested run that has the chore's turn and a worker.
     pub(super) fn in_turn(&self, chore: &ChoreName) -> Option<Arc<RunRecord>> {
         let runs = self.runs.lock();
-        let mut begun = runs.running.values().filter(|running| running.has_worker).map(|running| &running.record);
+        let mut begun =
+            runs.running.values().filter(|running| running.progress.is_some()).map(|running| &running.record);
         let takes_turns = |run: &RunRecord| match run.event {
             EventType::Cron | EventType::Startup => true,
             event => event == EventType::Http && !run.dry_run,
@@ -178,8 +192,10 @@ impl History {
 
     pub(super) fn overdue_by(&self, margin: Duration) -> Option<Arc<RunRecord>> {
         let runs = self.runs.lock();
-        let overdue =
-            runs.running.values().find(|running| running.has_worker && running.deadline.at().elapsed() > margin);
+        let overdue = runs
+            .running
+            .values()
+            .find(|running| running.progress.is_some() && running.deadline.at().elapsed() > margin);
         overdue.map(|running| running.record.clone())
     }
 }

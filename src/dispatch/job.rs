@@ -12,7 +12,7 @@ use crate::chore::ChoreName;
 use crate::cluster::lease::Fence;
 use crate::library::Chore;
 use crate::run::event::Event;
-use crate::run::{Deadline, Deleted};
+use crate::run::{Deadline, Deleted, Progress};
 
 #[derive(Clone)]
 pub struct Job {
@@ -44,6 +44,7 @@ pub struct Job {
     pub is_forced: bool,
     /// It is made by hand, beside any daemon.
     pub is_manual: bool,
+    pub progress: Progress,
 }
 
 impl Job {
@@ -65,6 +66,7 @@ impl Job {
             approved: None,
             is_forced: false,
             is_manual: false,
+            progress: Progress::default(),
         }
     }
 

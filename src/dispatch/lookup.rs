@@ -1,5 +1,6 @@
 //! Finds runs, in memory and among the stored records of those that changed something.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,10 +38,10 @@ impl Dispatcher {
             return Ok(in_memory);
         }
         let search = Search { run: Some(id.into()), ..Search::default() };
-        match (self.0.runner.journal().records.find(&search, id, 1, |_| true).await, in_memory) {
+        match (self.0.runner.journal().records.find(&search, id, usize::MAX, |_| true).await, in_memory) {
             (Ok(mut found), in_memory) if !found.items.is_empty() => {
                 let has_recording = in_memory.is_some_and(|run| run.has_recording);
-                Ok(Some(Arc::new(RunRecord { has_recording, ..found.items.remove(0) })))
+                Ok(Some(Arc::new(RunRecord { has_recording, ..as_ended(found.items.remove(0)) })))
             }
             (_, Some(cut)) => Ok(Some(cut)),
             (Ok(_), None) => Ok(self.brakes().plans.get(id).await?.map(|waiting| Arc::new(waiting.record))),
@@ -81,13 +82,26 @@ impl Dispatcher {
     }
 }
 
+/// For a stored record of a run that is not under way here.
+fn as_ended(run: RunRecord) -> RunRecord {
+    if run.status != RunStatus::Running {
+        return run;
+    }
+    let fault = Fault::unavailable(
+        "the end of this run was never stored, as after a crash, so its last changes may be missing",
+    );
+    RunRecord { status: RunStatus::Failed, error: Some(fault.into()), ..run }
+}
+
 /// Newest first. Of two records of one run, the one with all of its changes stays.
 pub fn merge_runs(mut runs: Vec<Arc<RunRecord>>, stored: Vec<RunRecord>, limit: usize) -> Vec<Arc<RunRecord>> {
     if stored.is_empty() {
         return runs;
     }
     let now = Timestamp::now();
-    runs.extend(stored.into_iter().map(Arc::new));
+    let in_memory: HashSet<String> = runs.iter().map(|run| run.id.clone()).collect();
+    let stored = stored.into_iter().filter(|run| run.status != RunStatus::Running || !in_memory.contains(&run.id));
+    runs.extend(stored.map(|run| Arc::new(as_ended(run))));
     runs.sort_by(|a, b| (b.recency(now), &b.id, b.changes.len()).cmp(&(a.recency(now), &a.id, a.changes.len())));
     runs.dedup_by(|a, b| a.id == b.id);
     runs.truncate(limit);

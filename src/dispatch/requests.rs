@@ -31,7 +31,7 @@ impl Dispatcher {
         }
         let place = self.0.turns.admit_request(job.name()).ok_or(Busy::TooMany)?;
         let waiting = Deadline::after(NO_END, None);
-        let record = self.0.history.begin(self.0.runner.blank_record(&job), waiting.clone(), false);
+        let record = self.0.history.begin(self.0.runner.blank_record(&job), waiting.clone(), None);
         let (sender, done) = oneshot::channel();
         let (this, unfinished, aside) = (self.clone(), self.unfinished(), record.dry_run || job.name().is_adhoc());
         tokio::spawn(async move {

@@ -15,7 +15,7 @@ use crate::backend::{self, Backend};
 use crate::brakes::{Brakes, WaitingPlan, explain_pause};
 use crate::chore::{ChoreName, EventType};
 use crate::cluster::watch::Cache;
-use crate::fault::{Cause, Fault};
+use crate::fault::{Cause, ErrorKind, Fault};
 use crate::guard::{self, Binding, Guard, Policy};
 use crate::journal::Journal;
 use crate::json::{self, JsonText};
@@ -172,13 +172,14 @@ impl Runner {
         }
         if let Some(error) = &mut record.error {
             present(error, masker, job);
-            record.paused = error.cause == Some(Cause::Paused);
+            // A write that the pause cut short has another cause.
+            record.paused = error.kind == ErrorKind::Paused || error.cause == Some(Cause::Paused);
         }
         record.status = if record.error.is_some() { RunStatus::Failed } else { RunStatus::Succeeded };
         record.logs = report.logs;
         record.changes = report.changes;
         (record.unchanged_writes, record.unchanged) = (report.unchanged_writes, report.unchanged);
-        record.truncated = report.truncated;
+        (record.truncated, record.has_entries) = (report.truncated, guard.has_entries());
         record.requeue_after_ms = report.requeue_after.map(|after| after.as_millis() as u64);
         record.duration_ms = started.elapsed().as_millis() as u64;
         let is_recorded = job.record || record.error.is_some() && !record.paused;
@@ -225,6 +226,7 @@ impl Runner {
             record_all: job.record,
             rights_advice: job.rights_advice,
             binding,
+            progress: if dry_run { None } else { Some(job.progress.clone()) },
             is_forced: job.is_forced,
         };
         Guard::new(&self.policy, spec, &job.event, terms, end)
@@ -274,6 +276,7 @@ impl Runner {
                 .as_ref()
                 .map(|(waiting, by)| Approved { plan: waiting.record.id.clone(), by: by.clone() }),
             paused: false,
+            has_entries: false,
         }
     }
 }

@@ -33,10 +33,16 @@ impl Layer for Brake {
         }
         let reply = next.handle(effect);
         if cost != Cost::default() {
-            next.handle(&mut Effect::Settle { changed: effect.may_have_changed(&reply) })?;
+            next.handle(&mut Effect::Settle { changed: effect.may_have_changed(&reply) && !is_repeat(effect) })?;
         }
         reply
     }
+}
+
+/// One object that is slow to go must not use up the budget, however often it is deleted again.
+fn is_repeat(effect: &Effect) -> bool {
+    let Effect::Delete(delete) = effect else { return false };
+    !delete.before.metadata("deletionTimestamp").is_empty() && delete.options.grace_period_seconds.is_none()
 }
 
 #[cfg(test)]

@@ -13,12 +13,20 @@ pub struct Grants {
     pub permissions: Permissions,
     /// No permission opens these.
     pub own: Arc<OwnObjects>,
+    /// Its plans name objects by UID, so a delete is worth a list to learn that.
+    pub has_approval: bool,
     advice: Option<&'static str>,
 }
 
 impl Grants {
     pub fn new(spec: &ChoreSpec, own: Arc<OwnObjects>, advice: Option<&'static str>) -> Self {
-        Self { chore: spec.name.clone(), permissions: spec.script_permissions(), own, advice }
+        Self {
+            chore: spec.name.clone(),
+            permissions: spec.script_permissions(),
+            own,
+            has_approval: spec.approval.is_some(),
+            advice,
+        }
     }
 
     pub fn allows(&self, target: &Target, verb: Verb, name: &str) -> bool {

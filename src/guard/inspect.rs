@@ -98,7 +98,7 @@ impl Inspect {
             Means::Get
         } else if verb == Verb::Patch {
             Means::EmptyPatch
-        } else if fresh && self.grants.allows(&whole, Verb::List, name) {
+        } else if (fresh || self.grants.has_approval) && self.grants.allows(&whole, Verb::List, name) {
             Means::List
         } else {
             Means::None

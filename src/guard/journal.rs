@@ -2,6 +2,7 @@
 //!
 //! The request then names the version that was kept, so the journal never holds another than the one that went.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use serde_json::Value;
@@ -10,7 +11,9 @@ use super::Layer;
 use super::grants::Grants;
 use crate::chore::brakes::Undo;
 use crate::chore::permission::Verb;
-use crate::effect::{Before, Delete, Effect, Entry, Handler, Kept, Look, Means, Reply, Target, Write, wrong_reply};
+use crate::effect::{
+    Before, Delete, Effect, Entry, Handler, Kept, Look, Means, Removal, Reply, Target, Write, wrong_reply,
+};
 use crate::fault::{ErrorKind, Fault};
 use crate::kubernetes::lean::decode_lean;
 use crate::run::diff;
@@ -24,6 +27,8 @@ const MAX_CONFLICTS: u32 = 3;
 pub struct Journal {
     grants: Rc<Grants>,
     undo: Undo,
+    is_retry: bool,
+    has_entries: Cell<bool>,
 }
 
 /// What became of the attempt to keep something.
@@ -36,6 +41,11 @@ enum Keeping {
 
 impl Layer for Journal {
     fn handle(&mut self, effect: &mut Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
+        let next = &mut |effect: &mut Effect| {
+            let reply = next.handle(effect);
+            self.has_entries.update(|has| has || matches!((&*effect, &reply), (Effect::Journal(_), Ok(Reply::Done))));
+            reply
+        };
         match effect {
             Effect::Delete(delete) if self.undo != Undo::Off => self.delete(delete, next),
             Effect::Write(write) if self.undo == Undo::Changes && write.body.verb() != Verb::Create => {
@@ -48,10 +58,25 @@ impl Layer for Journal {
 
 impl Journal {
     pub fn new(grants: Rc<Grants>, undo: Undo) -> Self {
-        Self { grants, undo }
+        Self { grants, undo, is_retry: false, has_entries: false.into() }
+    }
+
+    pub fn for_attempt(self, attempt: u32) -> Self {
+        Self { is_retry: attempt > 1, ..self }
+    }
+
+    pub fn has_entries(&self) -> bool {
+        self.has_entries.get()
     }
 
     fn delete(&self, delete: &mut Delete, next: &mut dyn Handler) -> Result<Reply, Fault> {
+        // These are often refused, again and again, and each attempt would otherwise take room in the journal.
+        if self.is_retry || delete.removal == Removal::Evict {
+            match next.handle(&mut Effect::TryDelete(delete.clone())) {
+                Err(refusal) if refusal.code.is_some() => return Err(refusal),
+                _ => {}
+            }
+        }
         let whole = delete.target.with_subresource(None);
         let wanted = [("uid", &delete.object.uid), ("resourceVersion", &delete.object.resource_version)];
         let is_another = wanted

@@ -18,6 +18,8 @@ const RECORDS_LABEL: &str = "kubechore.dev/runs";
 /// Both kinds have it, so one list finds them all.
 const BATCH_LABEL: &str = "kubechore.dev/batch";
 const CONTENTS_ANNOTATION: &str = "kubechore.dev/contents";
+/// Far more than a batch ever has. An annotation that says more is damaged.
+const MAX_PARTS: usize = 1000;
 /// About what an object costs etcd besides its data.
 const OVERHEAD: u64 = 1 << 10;
 
@@ -83,7 +85,7 @@ impl Batch {
             created: metadata.creation_timestamp,
             is_own: false,
         };
-        (metadata.name == batch.name(0)).then_some(batch)
+        (metadata.name == batch.name(0) && batch.contents.parts <= MAX_PARTS).then_some(batch)
     }
 
     pub fn name(&self, part: usize) -> String {

@@ -1,6 +1,6 @@
 //! The records of the runs that changed something, each with all of its changes.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ use super::{Found, Search};
 use crate::chore::ChoreName;
 use crate::cluster::packed::{Holder, pack, unpack};
 use crate::fault::{ErrorKind, Fault};
-use crate::run::RunRecord;
+use crate::run::{RunRecord, RunStatus};
 use crate::status::{StatusRegistry, Topic};
 
 /// Of one record's logs, diffs and result.
@@ -234,9 +234,25 @@ impl Records {
                 Err(fault) => return Err(fault),
             }
         }
-        // A write whose answer was lost is made again.
-        let mut seen = HashSet::new();
-        items.retain(|record| seen.insert(record.id.clone()));
-        Ok(Found { items, problems })
+        Ok(Found { items: one_for_each_run(items), problems })
     }
+}
+
+/// `records` come from the newest to the oldest. A long run has a `running` one for each part of its changes, and those
+/// make way for its final one. That can be there twice, since a write whose answer was lost is made again.
+fn one_for_each_run(records: Vec<RunRecord>) -> Vec<RunRecord> {
+    let (mut whole, mut places) = (Vec::<RunRecord>::new(), HashMap::new());
+    for mut record in records {
+        let place = *places.entry(record.id.clone()).or_insert(whole.len());
+        match whole.get_mut(place) {
+            None => whole.push(record),
+            Some(known) if known.status != RunStatus::Running => {}
+            Some(known) if record.status != RunStatus::Running => *known = record,
+            Some(known) => {
+                record.changes.append(&mut known.changes);
+                *known = record;
+            }
+        }
+    }
+    whole
 }

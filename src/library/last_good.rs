@@ -78,13 +78,15 @@ impl Store {
     async fn save(&mut self, snapshot: &Snapshot) -> Result<(), Fault> {
         let mut outcome = Ok(());
         for (name, entry) in &snapshot.entries {
-            // While the files are broken, another replica may know a later good version than this one does.
-            if entry.errors.is_empty()
-                && entry.edit.is_none()
-                && self.keeps(entry)
-                && self.saved.get(name) != Some(&entry.files)
-            {
-                let stored = self.put(name, &entry.files).await;
+            let files = match &entry.edit {
+                // The edit may be the one that turns rehearsal on, and after a restart must not pass for a first version.
+                Some(edit) if !self.saved.contains_key(name) => &edit.running.files,
+                None if entry.errors.is_empty() && self.keeps(entry) => &entry.files,
+                // While the files are broken, another replica may know a later good version than this one does.
+                _ => continue,
+            };
+            if self.saved.get(name) != Some(files) {
+                let stored = self.put(name, files).await;
                 outcome =
                     outcome.and(stored.map_err(|fault| fault.during(format!("can't store the last good `{name}`"))));
             }
@@ -105,7 +107,8 @@ impl Store {
     }
 
     fn keeps(&self, entry: &Entry) -> bool {
-        !self.from_folders || entry.chore.as_ref().is_none_or(|chore| chore.spec.rehearse == Some(true))
+        let is_rehearsed = entry.chore.as_ref().is_some_and(|chore| chore.spec.rehearse == Some(true));
+        !self.from_folders || is_rehearsed || entry.edit.is_some() || !entry.errors.is_empty()
     }
 
     async fn put(&mut self, chore: &ChoreName, files: &Files) -> Result<(), Fault> {

@@ -42,6 +42,10 @@ pub fn replaced(old: &Value, new: &Value) -> Vec<Replaced> {
             found.push(Replaced { path, old: old.clone(), new: new.clone() });
             continue;
         }
+        // An empty map can mean the opposite of none, as a selector does, so the map itself is a change too.
+        if old.is_null() && !path.is_empty() {
+            found.push(Replaced { path: path.clone(), old: Value::Null, new: Value::Object(Default::default()) });
+        }
         open.extend(
             keys.into_iter().rev().map(|key| ([&path[..], std::slice::from_ref(key)].concat(), &old[key], &new[key])),
         );

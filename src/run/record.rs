@@ -100,6 +100,9 @@ pub struct RunRecord {
     /// A pause kept the run from starting, or ended it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
+    /// The journal has entries of it. If their changes then failed, only its record says so.
+    #[serde(skip)]
+    pub has_entries: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -112,6 +115,10 @@ pub struct Approved {
 impl RunRecord {
     pub fn made_changes(&self) -> bool {
         !self.dry_run && !self.changes.is_empty()
+    }
+
+    pub fn is_worth_storing(&self) -> bool {
+        !self.dry_run && (self.has_entries || !self.changes.is_empty())
     }
 
     pub fn cost(&self) -> Cost {
@@ -257,6 +264,24 @@ impl Change {
         match self {
             Self::Object(change) => diff_size(&change.diff),
             Self::Http(change) => change.body.as_ref().map_or(0, json_size),
+        }
+    }
+
+    pub fn without_details(&self) -> Self {
+        match self {
+            Self::Object(change) => Self::Object(ObjectChange {
+                verb: change.verb.clone(),
+                object: change.object.clone(),
+                diff: Vec::new(),
+                beyond_undo: change.beyond_undo.clone(),
+                ..*change
+            }),
+            Self::Http(change) => Self::Http(HttpChange {
+                method: change.method.clone(),
+                url: change.url.clone(),
+                body: None,
+                status: change.status,
+            }),
         }
     }
 

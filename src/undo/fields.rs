@@ -18,18 +18,17 @@ pub fn take_back(object: &mut Value, writes: &[&Replaced]) -> Vec<String> {
     paths.retain(|path| !writes.iter().any(|write| write.path == **path && write.old == *at(object, path)));
     paths.sort();
     paths.dedup();
+    let all = paths.clone();
+    paths.retain(|path| !all.iter().any(|inner| inner != path && inner.starts_with(path)));
     paths.into_iter().map(|path| path.join(".")).collect()
 }
 
 pub fn revert(line: &Line, present: &Value, writes: &[&Replaced]) -> Step {
     let mut reverted = present.clone();
     let newer = take_back(&mut reverted, writes);
-    let (mut patch, mut is_empty) =
-        (json!({"metadata": {"resourceVersion": present["metadata"]["resourceVersion"]}}), true);
-    for Replaced { path, new, .. } in diff::replaced(present, &reverted) {
-        let place = path.iter().fold(&mut patch, |place, key| &mut place[key]);
-        (*place, is_empty) = (new, false);
-    }
+    let mut patch = merge_patch(present, &reverted);
+    let is_empty = patch == json!({});
+    json_patch::merge(&mut patch, &json!({"metadata": {"resourceVersion": present["metadata"]["resourceVersion"]}}));
     let note = (!newer.is_empty()).then(|| format!("something newer stays in {}", newer.join(", ")));
     if is_empty {
         return Step::new(line, Action::Leave(note.unwrap_or_else(|| "it is as it was".into())));
@@ -39,6 +38,12 @@ pub fn revert(line: &Line, present: &Value, writes: &[&Replaced]) -> Step {
         notes: Vec::from_iter(note),
         ..Step::new(line, Action::Revert(patch))
     }
+}
+
+fn merge_patch(old: &Value, new: &Value) -> Value {
+    let (Value::Object(old_fields), Value::Object(new_fields)) = (old, new) else { return new.clone() };
+    let changed = old_fields.keys().chain(new_fields.keys()).filter(|key| old[key] != new[key]);
+    changed.map(|key| (key.clone(), merge_patch(&old[key], &new[key]))).collect()
 }
 
 fn at<'a>(object: &'a Value, path: &[String]) -> &'a Value {
@@ -52,6 +57,15 @@ fn nested(path: &[String], value: &Value) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_map_that_a_write_made_goes_with_its_last_field() {
+        let (before, after) =
+            (json!({"spec": {"n": 1}}), json!({"spec": {"n": 1, "selector": {"matchLabels": {"a": "b"}}}}));
+        let (writes, mut reverted) = (diff::replaced(&before, &after), after.clone());
+        assert!(take_back(&mut reverted, &Vec::from_iter(&writes)).is_empty());
+        assert_eq!(merge_patch(&after, &reverted), json!({"spec": {"selector": null}}));
+    }
 
     #[test]
     fn writes_are_taken_back_in_turn_and_a_newer_value_stays() {

@@ -21,6 +21,8 @@ const DISCOVERY_ATTEMPTS: u32 = 20;
 
 /// `writes` are those that came before the delete.
 pub fn restore(line: &Line, object: &Value, writes: &[&Replaced]) -> Step {
+    let mut object = object.clone();
+    fields::take_back(&mut object, writes);
     let (target, metadata) = (&line.entry.target, &object["metadata"]);
     let leave = |why: &str| Step::new(line, Action::Leave(why.into()));
     // The plan shows the entry's name, so the object must not have another.
@@ -30,8 +32,6 @@ pub fn restore(line: &Line, object: &Value, writes: &[&Replaced]) -> Step {
     if !metadata["deletionTimestamp"].is_null() {
         return leave("it was being deleted already when the run deleted it");
     }
-    let mut object = object.clone();
-    fields::take_back(&mut object, writes);
     json_patch::merge(
         &mut object,
         &json!({"metadata": SERVERS_OWN.into_iter().map(|field| (field, Value::Null)).collect::<Value>()}),

@@ -5,15 +5,15 @@ use std::collections::HashSet;
 use crate::effect::Kept;
 use crate::journal::Line;
 use crate::masker::MASK;
-use crate::run::{Change, ObjectChange, RunRecord, STATE_RESOURCE};
+use crate::run::{Change, ObjectChange, RunRecord, RunStatus, STATE_RESOURCE};
 
 fn is_removal(change: &ObjectChange) -> bool {
     matches!(change.verb.as_str(), "delete" | "evict")
 }
 
-/// An entry is stored before its change is sent, which may then fail. With no record, as after a crash, that is open.
+/// An entry is stored before its change is sent, which may then fail. With no final record, as after a crash, that is open.
 pub fn may_have_happened(line: &Line, runs: &[RunRecord]) -> bool {
-    let Some(run) = runs.iter().find(|run| run.id == line.run) else { return true };
+    let Some(run) = runs.iter().find(|run| run.id == line.run && run.status != RunStatus::Running) else { return true };
     let (object, removes) =
         (line.entry.target.object_ref(&line.entry.name), matches!(line.entry.kept, Kept::Object(_)));
     run.changes.iter().any(|change| match change {

@@ -45,6 +45,8 @@ pub struct ReportBuilder {
     diff_bytes: usize,
     most_diff_bytes: usize,
     state_changes: usize,
+    /// How many changes `take_news` has given.
+    told: usize,
     failures: usize,
 }
 
@@ -61,6 +63,7 @@ impl ReportBuilder {
             diff_bytes: 0,
             most_diff_bytes: MAX_DIFF_BYTES.min(spec.limits.memory as usize / 8),
             state_changes: 0,
+            told: 0,
             failures: 0,
         }
     }
@@ -139,6 +142,14 @@ impl ReportBuilder {
         self.report.changes.push(change);
     }
 
+    /// The changes since the last call, with no diffs.
+    pub fn take_news(&mut self, masker: &Masker) -> Vec<Change> {
+        let told = std::mem::replace(&mut self.told, self.report.changes.len());
+        let mut news: Vec<Change> = self.report.changes.iter().skip(told).map(Change::without_details).collect();
+        news.iter_mut().for_each(|change| mask(change, masker));
+        news
+    }
+
     /// Masks all of it once more, since a value may have turned out secret after it was noted.
     pub fn finish(&mut self, masker: &Masker) -> Report {
         let mut report = std::mem::take(&mut self.report);
@@ -151,26 +162,28 @@ impl ReportBuilder {
             masker.string(&mut line.message);
             masker.map(&mut line.fields);
         }
-        for change in &mut report.changes {
-            match change {
-                Change::Object(change) => {
-                    masker.diff(&mut change.diff, change.object.resource == "secrets");
-                    masker.string(&mut change.object.name);
-                    if let Some(why) = &mut change.beyond_undo {
-                        masker.string(why);
-                    }
-                    if let Some(namespace) = &mut change.object.namespace {
-                        masker.string(namespace);
-                    }
-                }
-                Change::Http(change) => {
-                    masker.string(&mut change.url);
-                    if let Some(body) = &mut change.body {
-                        masker.value(body);
-                    }
-                }
+        report.changes.iter_mut().for_each(|change| mask(change, masker));
+        report
+    }
+}
+
+fn mask(change: &mut Change, masker: &Masker) {
+    match change {
+        Change::Object(change) => {
+            masker.diff(&mut change.diff, change.object.resource == "secrets");
+            masker.string(&mut change.object.name);
+            if let Some(why) = &mut change.beyond_undo {
+                masker.string(why);
+            }
+            if let Some(namespace) = &mut change.object.namespace {
+                masker.string(namespace);
             }
         }
-        report
+        Change::Http(change) => {
+            masker.string(&mut change.url);
+            if let Some(body) = &mut change.body {
+                masker.value(body);
+            }
+        }
     }
 }

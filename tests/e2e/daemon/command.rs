@@ -91,7 +91,7 @@ fn a_one_off_script_is_read_only_unless_told_otherwise() {
     project.cli(&["run", "-e", "state::set(\"a\", 1)"]).success();
     assert_eq!(maps.names(), ["a"]);
     project.cli(&["run", "-e", &delete, "--write"]).success().says("1 deleted");
-    assert_eq!(maps.names(), [""; 0]);
+    assert_eq!(left(&maps), [""; 0]);
 }
 
 #[test]

@@ -96,3 +96,23 @@ fn health_follows_each_object_and_the_first_run_with_each_error_keeps_its_record
     eventually("health", || daemon.chore("job")["health"] == "ok");
     client(&project, &daemon, &["status", "job"]).success().says("Nothing keeps it from running");
 }
+
+#[test]
+fn a_kill_in_a_long_run_loses_none_of_its_earlier_changes() {
+    let Some(kube) = control_plane() else { return };
+    let (project, gate) = (Project::on(kube), Gate::new());
+    let maps = kube.api("configmaps", &project.namespace);
+    fill(&maps, 1);
+    let file =
+        format!("limits: {{timeout: 5m}}\npermissions: [{}, {{resource: configmaps, verbs: [delete]}}]", gate.grant());
+    let daemon = project
+        .chore("job", &file, &(r#"kube("configmaps", "$NS").delete("item-0");"#.to_owned() + gate.wait().as_str()))
+        .serve(&[]);
+    let run = daemon.api.post("/v1/chores/job/run?wait=false", "").ok();
+    eventually("a part of its record", || maps.names().iter().any(|name| name.starts_with("kubechore-runs")));
+    daemon.kill();
+    client(&project, &project.serve(&[]), &["runs", id(&run)])
+        .success()
+        .says("item-0 (beyond undo")
+        .says("after a crash");
+}

@@ -35,7 +35,9 @@ fn a_run_that_ends_at_a_limit_is_not_retried_until_its_object_or_its_chore_chang
     project.write("schedules/job.yaml", &yaml(15));
     eventually("the rest to go", || secrets.names().is_empty());
     let status = daemon.chore("job");
-    assert_eq!(json!([status["health"], status["notices"]]), json!(["ok", []]));
+    assert_eq!(status["health"], "ok");
+    let [notice] = &status["notices"].as_array().unwrap()[..] else { panic!("{status}") };
+    assert!(notice.as_str().unwrap().starts_with("25 of its deletes are beyond undo"), "{notice}");
 }
 
 #[test]
@@ -64,8 +66,9 @@ fn a_write_that_changes_nothing_is_sent_but_neither_counted_nor_shown() {
     let maps = kube.api("configmaps", &project.namespace);
     (0..8).for_each(|n| drop(maps.create(json!({"metadata": {"name": format!("m{n}")}, "data": {"n": "0"}}))));
     let yaml = granting(&["configmaps"]) + "limits: {writes: 3}";
-    let is_stored_write =
-        |request: &crate::support::Request| request.method != "GET" && request.param("dryRun").is_none();
+    let is_stored_write = |request: &crate::support::Request| {
+        request.method != "GET" && request.param("dryRun").is_none() && !request.is_bookkeeping()
+    };
     for (round, write) in [
         "maps.apply(#{ metadata: #{ name: name }, data: #{ n: n } })",
         "maps.patch(name, #{ data: #{ n: n } })",

@@ -3,7 +3,7 @@
 use super::*;
 use crate::api::client;
 use crate::api::sign_in::{account, run as may_run, view};
-use crate::support::control_plane;
+use crate::support::{Mishap, Proxy, control_plane};
 
 const STAMP: &str = r#"if event.type != "deleted" && event.type != "finalize" {
     kube("configmaps", "$NS").patch(event.name, #{data: #{seen: event.object.data.n}});
@@ -45,7 +45,7 @@ fn after_a_resume_the_chore_meets_each_present_state_and_finalizers_held_meanwhi
     let project = Project::on(kube);
     let maps = kube.api("configmaps", &project.namespace);
     fill(&maps, 2);
-    project.chore("job", &(watching("finalizer: true") + &granting(&["configmaps"])), STAMP);
+    project.chore("job", &[watching("finalizer: true"), granting(&["configmaps"])].concat(), STAMP);
     let daemon = project.chore("witness", &watching(""), DESCRIBE).serve(&[]);
     let seen = |name: &str| maps.get(name).map(|map| map["data"]["seen"].clone());
     eventually("the first stamps", || seen("item-0") == Some(json!("0")) && seen("item-1") == Some(json!("0")));
@@ -147,4 +147,23 @@ fn pausing_and_approving_are_rights_of_their_own() {
     assert_eq!(approver.post(&approve, "").status, 409);
     pauser.post("/v1/chores/job/resume", "").ok();
     assert!(approver.post(&approve, "").ok()["approved"]["by"].as_str().unwrap().ends_with(":approver"));
+}
+
+#[test]
+fn a_run_that_a_pause_ends_in_the_middle_of_a_write_is_still_owed() {
+    let Some(kube) = control_plane() else { return };
+    let (proxy, project) = (Proxy::start(kube), Project::on(kube));
+    let maps = kube.api("configmaps", &project.namespace);
+    fill(&maps, 1);
+    proxy.inject(Mishap::Hang, 1, |request| request.method == "DELETE");
+    let daemon = project
+        .chore("job", &(granting(&["configmaps"]) + "triggers: [{startup: true}]"), DELETE_ALL)
+        .through(&proxy.kube)
+        .serve(&[]);
+    eventually("the write", || proxy.count(|request| request.method == "DELETE") == 1);
+    daemon.api.post("/v1/chores/job/pause", "").ok();
+    assert_eq!(daemon.await_run("job", |_| true)["changes"][0]["uncertain"], true);
+    assert_eq!(daemon.chore("job")["health"], "ok");
+    daemon.api.post("/v1/chores/job/resume", "").ok();
+    eventually("the run to be made again", || left(&maps).is_empty());
 }

@@ -14,7 +14,7 @@ fn a_refused_call_never_leaves_the_process_and_names_the_permission() {
         record["error"]["message"].as_str().unwrap().ends_with("{resource: secrets, verbs: [get], namespaces: [team]}"),
         "{record}"
     );
-    assert_eq!(proxy.count(|request| request.path != "/version"), 0);
+    assert_eq!(proxy.count(|request| request.path != "/version" && !request.is_bookkeeping()), 0);
 }
 
 #[test]
@@ -108,13 +108,13 @@ fn a_write_or_delete_past_the_limit_is_not_sent_and_cannot_be_caught() {
     let Some(kube) = control_plane() else { return };
     let project = Project::on(kube);
     let maps = kube.api("configmaps", &project.namespace);
-    for (limit, call, left) in
+    for (limit, call, count) in
         [("writes: 3", "create(#{metadata: #{name: `m${n}`}})", 3), ("deletes: 1", "delete(`m${n}`)", 2)]
     {
         let script = format!(r#"for n in 0..9 {{ try {{ kube("configmaps", "$NS").{call}; }} catch {{}} }}"#);
         let record = run(&project, &format!("{}limits: {{{limit}}}", granting(&["configmaps"])), &script, &[]);
         assert_eq!(record["error"]["kind"], "LimitExceeded", "{record}");
-        assert_eq!(maps.list().len(), left);
+        assert_eq!(left(&maps).len(), count);
     }
 }
 
@@ -150,13 +150,13 @@ fn only_calls_that_are_safe_to_repeat_are_retried() {
         result(run(&project, &granting(&["configmaps"]), &script, &[])),
         json!(["ok", "ok", "Unavailable", "Unavailable"])
     );
-    assert_eq!(proxy.count(|request| request.method == "POST"), 4);
+    assert_eq!(proxy.count(|request| request.method == "POST" && !request.is_bookkeeping()), 4);
     proxy.inject(Mishap::DropReply, 1, |request| request.method == "DELETE");
     let name = kube.api("configmaps", &project.namespace).create(named("doomed"))["metadata"]["name"].clone();
     let record =
         run(&project, &granting(&["configmaps"]), &format!(r#"kube("configmaps", "$NS").delete({name})"#), &[]);
     assert_eq!([&record["changes"][0]["name"], &record["changes"][0]["uncertain"]], [&name, &json!(true)]);
-    assert_eq!(kube.api("configmaps", &project.namespace).list().len(), 2);
+    assert_eq!(left(&kube.api("configmaps", &project.namespace)).len(), 2);
 }
 
 #[test]

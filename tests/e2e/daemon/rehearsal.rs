@@ -103,3 +103,15 @@ fn a_held_edit_can_still_suspend_the_chore_and_only_a_plain_no_turns_rehearsal_o
     project.write("schedules/job.yaml", &rehearsed("rehearse: false"));
     await_live(&daemon, r#"throw "wrong""#);
 }
+
+#[test]
+fn the_edit_that_turns_rehearsal_on_is_held_through_a_restart_too() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    let daemon = project.write("scripts/wrong.rhai", r#"throw "wrong""#).chore("job", "", "1").serve(&[]);
+    project.write("schedules/job.yaml", "rehearse: true\nscript: wrong.rhai");
+    await_held(&daemon, "wrong");
+    eventually("the last good version", || maps.get("kubechore-last-good-job"));
+    assert_eq!(restart(&project, daemon, &[]).run("job", "").ok()["result"], 1);
+}

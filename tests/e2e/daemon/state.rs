@@ -123,7 +123,7 @@ fn many_keys_take_one_write_for_each_shard_and_a_store_larger_than_the_runs_memo
     let fill = text_of(3000)
         + r#"let all = #{ "one/a": 1 }; for n in 0..2000 { all[`many/${n}`] = text; } state::set_all(all)"#;
     result(run(&project, "limits: {timeout: 5m}", &fill, &[]));
-    assert!(proxy.count(|request| request.method != "GET") <= 256);
+    assert!(proxy.count(|request| request.method != "GET" && !request.is_bookkeeping()) <= 256);
 
     let small = "limits: {timeout: 5m, memory: 2Mi}";
     let read = r#"let bytes = 0; for entry in state::scan("many/") { bytes += entry.value.len(); } [bytes, state::entries("one/")]"#;

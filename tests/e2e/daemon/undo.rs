@@ -106,9 +106,12 @@ fn a_delete_that_failed_is_not_undone_when_someone_else_makes_it() {
     let maps = kube.api("configmaps", &project.namespace);
     fill(&maps, 2);
     proxy.inject(Mishap::Status(403), 1, |request| request.method == "DELETE" && request.path.ends_with("item-1"));
-    let record = run(&project.through(&proxy.kube), &granting(&["configmaps"]), DELETE_ALL, &[]);
+    proxy.inject(Mishap::Status(403), 1, |request| request.method == "DELETE" && request.path.ends_with("item-1"));
+    for _ in ["after another delete", "as the run's only one"] {
+        run(&project.through(&proxy.kube), &granting(&["configmaps"]), DELETE_ALL, &[]);
+    }
     maps.delete("item-1");
-    undo(&project, &record, &["--yes"]).success();
+    project.cli(&["undo", "--chore=job", "--since=10m", "--yes"]).success();
     assert_eq!(left(&maps), ["item-0"]);
 }
 
@@ -179,7 +182,7 @@ fn entries_are_written_once_in_batches_outlive_a_kill_are_hidden_from_scripts_an
     fill(&maps, 100);
     let is_entry = |request: &crate::support::Request| request.body.contains("kubechore-journal");
     proxy.inject(Mishap::Delay(std::time::Duration::from_millis(200)), usize::MAX, is_entry);
-    project.chore("job", &(watching("") + &granting(&["configmaps"])), DELETE_IT);
+    project.chore("job", &[watching(""), granting(&["configmaps"])].concat(), DELETE_IT);
     let daemon = project.through(&proxy.kube).serve(&[]);
     eventually("the deletes", || left(&maps).is_empty());
     daemon.kill();
@@ -196,4 +199,20 @@ fn entries_are_written_once_in_batches_outlive_a_kill_are_hidden_from_scripts_an
     project.write("schedules/job.yaml", "").write("config.yaml", "journal: {keep: 1s}");
     let _daemon = project.serve(&["--config=config.yaml"]);
     eventually("the entries to go", || !maps.names().iter().any(|name| name.starts_with("kubechore-journal")));
+}
+
+#[test]
+fn of_repeated_deletes_and_of_namesakes_the_first_comes_back_and_a_repeat_costs_no_budget() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let (maps, file) = (kube.api("configmaps", &project.namespace), granting(&["configmaps"]) + "budget: {deletes: 2}");
+    maps.create(json!({"metadata": {"name": "a", "finalizers": ["example.com/slow"]}, "data": {"n": "real"}}));
+    (0..4).for_each(|_| _ = result(run(&project, &file, DELETE_ALL, &[])));
+    let undo = || project.cli(&["undo", "--chore=job", "--since=10m", "--yes"]).success();
+    undo().says("still being deleted");
+    maps.patch("a", json!({"metadata": {"finalizers": null}}));
+    maps.create(named("a"));
+    result(run(&project, &file, DELETE_ALL, &[]));
+    undo().says("other objects of this name");
+    assert_eq!(maps.get("a").unwrap()["data"]["n"], "real");
 }

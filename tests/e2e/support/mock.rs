@@ -41,6 +41,13 @@ impl Request {
         serde_json::from_str(&self.body).unwrap_or_default()
     }
 
+    /// Whether it reads the pauses, or stores the journal or a run's record. No script makes these.
+    pub fn is_bookkeeping(&self) -> bool {
+        let name = self.json()["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        self.path.ends_with("/kubechore-pauses")
+            || ["kubechore-journal-", "kubechore-runs-"].iter().any(|start| name.starts_with(start))
+    }
+
     pub fn is_watch(&self) -> bool {
         self.param("watch").is_some()
     }
