@@ -102,7 +102,7 @@ fn time_new_uids_and_calls_that_change_nothing_make_no_plan_stale() {
         maps.patch("item-0", #{data: #{n: "0"}});
         maps.update("item-0", |map| { map.data.at = `${now()}`; map });
         maps.delete("absent");
-        http::post("SINK", #{at: `${now()}`});"#;
+        http::post("SINK", #{json: #{at: `${now()}`}});"#;
     let grants = format!("[{{url: {}, methods: [POST]}}, {{resource: configmaps, verbs: {ALL_VERBS}}}]", sink.url);
     let daemon = project
         .chore("job", &format!("permissions: {grants}\napproval: always"), &script.replace("SINK", &sink.url))

@@ -87,9 +87,9 @@ fn health_follows_each_object_and_the_first_run_with_each_error_keeps_its_record
 
     (0..60).for_each(|n| _ = maps.patch(&format!("item-{n}"), set_n(2)));
     eventually("many more failures", || run_count(&daemon, "job", "failed") > 100);
-    let firsts =
+    let mut firsts =
         daemon.runs("job").into_iter().filter(|run| run["hasRecording"] == true && run["error"] == rare["error"]);
-    let first = firsts.last().expect("a recording of the rare error");
+    let first = firsts.next_back().expect("a recording of the rare error");
     assert_eq!(daemon.api.get(&format!("/v1/runs/{}/recording", id(&first))).status, 200);
 
     (0..60).for_each(|n| _ = maps.patch(&format!("item-{n}"), set_n(3)));

@@ -63,7 +63,7 @@ fn undo_changes_puts_back_each_field_that_holds_nothing_newer_and_lists_the_rest
         maps.delete("item-2");
         maps.create(#{metadata: #{name: "made"}});
         kube("deployments.apps/scale", "$NS").patch("web", #{spec: #{replicas: 0}});
-        http::post("SINK", "");"#;
+        http::post("SINK", #{body: ""});"#;
     let grants = format!(
         "[{{url: {}, methods: [POST]}}, {{resource: [configmaps, deployments.apps/scale], verbs: {ALL_VERBS}}}]",
         sink.url
