@@ -16,7 +16,7 @@ mod pauses;
 mod plans;
 
 pub use budgets::{Admitted, Budgets};
-pub use pauses::{Pauses, Subject};
+pub use pauses::{NAME as PAUSES_NAME, Pauses, Subject};
 pub use plans::{Plans, WaitingPlan};
 
 #[derive(Clone)]
@@ -37,16 +37,18 @@ impl Brakes {
 
     /// Ends the pause of one chore, or the one on all. A chore whose budget had paused it gets that anew.
     ///
-    /// Returns a line for each chore concerned that another pause still holds.
+    /// Returns notes, such as one for each chore concerned that another pause still holds.
     pub async fn resume(&self, chore: Option<&ChoreName>) -> Result<Vec<String>, Fault> {
         let mut subjects = vec![chore.cloned().map_or(Subject::All, Subject::Chore)];
         if let Some(chore) = chore.filter(|chore| self.pauses.holds(&Subject::Budget((*chore).clone()))) {
             self.budgets.renew(chore).await?;
             subjects.push(Subject::Budget(chore.clone()));
         }
+        let was_paused = subjects.iter().any(|subject| self.pauses.holds(subject));
         self.pauses.lift(&subjects).await?;
         let concerned = chore.map_or_else(|| self.pauses.chores(), |chore| vec![chore.clone()]);
-        Ok(concerned.iter().filter_map(|chore| Some(explain_pause(chore, &self.pauses.of(chore)?))).collect())
+        let still_held = concerned.iter().filter_map(|chore| Some(explain_pause(chore, &self.pauses.of(chore)?)));
+        Ok((!was_paused).then(|| "there was no such pause".into()).into_iter().chain(still_held).collect())
     }
 }
 

@@ -83,7 +83,7 @@ pub async fn start(
         dry_run,
         rehearser: Arc::new(Rehearser { surveyor, verdicts: verdicts.clone(), leadership: leadership.clone() }),
     };
-    let library = library::start(sources, settings.clone(), clusters.clone(), serving.clone()).await?;
+    let (library, refresher) = library::start(sources, settings.clone(), clusters.clone(), serving.clone()).await?;
     let pauses = backend.brakes.pauses.follow().await;
 
     let size = PoolSize { workers: options.workers.into(), max_memory: settings.max_limits.memory };
@@ -120,6 +120,7 @@ pub async fn start(
         leadership: leadership.clone(),
         clusters: clusters.clone(),
         verdicts,
+        refresher,
         settings: settings.clone(),
         namespace: namespace.clone(),
         dry_run,

@@ -92,8 +92,7 @@ impl Undo {
         let runs: BTreeSet<&str> = others.iter().map(|line| line.run.as_str()).collect();
         if let (Some(step), Some(run)) = (steps.first_mut(), runs.first()) {
             step.notes.push(format!(
-                "{} runs, such as {run}, met other objects of this name, which are left out",
-                runs.len()
+                "the journal has other objects of this name too, which this leaves alone; the run {run} met one"
             ));
         }
         Ok(steps)

@@ -15,7 +15,7 @@ use crate::chore::settings::Settings;
 use crate::cluster::Clusters;
 use crate::cluster::lease::Leadership;
 use crate::dispatch::Dispatcher;
-use crate::library::{Library, Verdicts};
+use crate::library::{Library, Refresher, Verdicts};
 use crate::listener;
 use crate::status::StatusRegistry;
 
@@ -69,6 +69,7 @@ pub struct Context {
     pub leadership: Leadership,
     pub clusters: Clusters,
     pub verdicts: Verdicts,
+    pub refresher: Refresher,
     pub settings: Arc<Settings>,
     pub namespace: String,
     pub dry_run: bool,

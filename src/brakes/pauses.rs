@@ -16,7 +16,7 @@ use crate::fault::{ErrorKind, Fault};
 use crate::kubernetes::decode;
 use crate::kubernetes::resource::ResourceName;
 
-const NAME: &str = "kubechore-pauses";
+pub const NAME: &str = "kubechore-pauses";
 const FORMAT_KEY: &str = "format";
 const FORMAT: &str = "1";
 const RETRY: Duration = Duration::from_secs(1);
@@ -89,6 +89,11 @@ impl Pauses {
 
     pub fn holds(&self, subject: &Subject) -> bool {
         self.on(subject).is_some()
+    }
+
+    /// Whether the chore has a pause that outlasts the one on all chores.
+    pub fn is_own(&self, chore: &ChoreName) -> bool {
+        self.holds(&Subject::Chore(chore.clone())) || self.holds(&Subject::Budget(chore.clone()))
     }
 
     /// The chores that have a pause of their own.

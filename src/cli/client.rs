@@ -10,6 +10,7 @@ use crate::run::{RunRecord, RunStatus};
 
 mod brakes;
 mod connection;
+mod pauses;
 mod runs;
 mod status;
 mod text;

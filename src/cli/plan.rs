@@ -7,7 +7,7 @@ use anstyle::{AnsiColor, Style};
 use serde_json::Value;
 
 use super::args;
-use crate::run::{Change, FieldChange, HttpChange, ObjectChange, RunError, RunRecord, STATE_RESOURCE};
+use crate::run::{Change, FieldChange, HttpChange, ObjectChange, RunError, RunRecord, RunStatus, STATE_RESOURCE};
 
 const ADDED: Style = AnsiColor::Green.on_default();
 const REMOVED: Style = AnsiColor::Red.on_default();
@@ -59,8 +59,11 @@ impl fmt::Display for Plan<'_> {
                 totals.iter().map(|(effect, count)| format!("{count} {}", effect.words(record.dry_run))).collect();
             counted.extend((record.omitted_changes > 0).then(|| format!("{} more changes", record.omitted_changes)));
             let summary = if counted.is_empty() { "no changes".into() } else { counted.join(", ") };
-            let (label, note) =
-                if record.dry_run { ("Plan", " This was a dry run: nothing was changed.") } else { ("Done", "") };
+            let (label, note) = match record.status {
+                RunStatus::Pending => ("Plan", " It waits for approval: nothing was changed."),
+                _ if record.dry_run => ("Plan", " This was a dry run: nothing was changed."),
+                _ => ("Done", ""),
+            };
             writeln!(f, "{}{BOLD}{label}: {summary}.{BOLD:#}{note}", if totals.is_empty() { "" } else { "\n" })?;
         }
         if record.unchanged_writes > 0 {

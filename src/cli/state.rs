@@ -97,6 +97,11 @@ pub fn run(command: Command, global: &Global) -> anyhow::Result<ExitCode> {
                 let value = serde_json::from_str(&value).map_err(|error| {
                     Usage(format!("the value is not JSON: {error}; text needs its quotes, as in '\"on\"'"))
                 })?;
+                if !stores.script_names().await?.contains(store.as_str()) {
+                    anstream::eprintln!(
+                        "warning: the namespace `{namespace}` had no store `{store}`, so this makes one"
+                    );
+                }
                 write(&of(&store), [(key, value)].into()).await?;
             }
             Command::Remove(Key { store, key }) => write(&of(&store), [(key, Value::Null)].into()).await?,

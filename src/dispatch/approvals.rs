@@ -63,7 +63,9 @@ impl Dispatcher {
     /// For an approved run whose turn has come. The error says why it doesn't start.
     pub(super) async fn claim_plan(&self, job: &Job, waiting: &WaitingPlan, by: &str) -> Result<(), String> {
         let (plan, void) = (&waiting.record, self.void_reason(&waiting.record));
-        let reason = void.clone().unwrap_or_else(|| format!("{by} approved it; see the run {}", job.id));
+        let reason = void
+            .clone()
+            .unwrap_or_else(|| format!("{by} approved it, and the run {} shows whether it was carried out", job.id));
         match (self.close_plan(plan, reason).await, void) {
             (Ok(Some(_)), None) => Ok(()),
             (_, Some(void)) => Err(format!("the plan {} can't be approved: {void}", plan.id)),

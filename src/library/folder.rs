@@ -138,6 +138,11 @@ impl Changes {
         self.stale = true;
     }
 
+    /// Has the next `read` look at the files, whatever `wait` has seen.
+    pub fn distrust(&mut self) {
+        self.stale = true;
+    }
+
     /// The files, once the save that is under way is done.
     pub async fn read(&mut self) -> Sources {
         if std::mem::take(&mut self.stale) {

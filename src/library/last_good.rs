@@ -23,6 +23,11 @@ const FORMAT_LABEL: &str = "kubechore.dev/format";
 const FORMAT: &str = "1";
 const RETRY: Duration = Duration::from_secs(5);
 
+/// The chore whose files an object with these labels holds. A daemon that reads ConfigMaps stores every chore so.
+pub fn stored_chore(labels: &BTreeMap<String, String>) -> Option<&str> {
+    labels.get(LABEL).filter(|_| !labels.contains_key(FOLDER_LABEL)).map(String::as_str)
+}
+
 type Files = BTreeMap<String, String>;
 
 pub struct Store {

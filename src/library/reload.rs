@@ -38,13 +38,27 @@ pub struct Options {
     pub rehearser: Arc<dyn Rehearser>,
 }
 
+/// For whoever must not act on a snapshot from before the latest save.
+#[derive(Clone)]
+pub struct Refresher(mpsc::Sender<oneshot::Sender<()>>);
+
+impl Refresher {
+    /// Returns once the snapshot is of the sources as they are now.
+    pub async fn refresh(&self) {
+        let (done, refreshed) = oneshot::channel();
+        if self.0.send(done).await.is_ok() {
+            let _ = refreshed.await;
+        }
+    }
+}
+
 /// Returns after the first load, and follows the sources until `stop`.
 pub async fn start(
     options: Options,
     settings: Arc<Settings>,
     clusters: Clusters,
     stop: CancellationToken,
-) -> anyhow::Result<Library> {
+) -> anyhow::Result<(Library, Refresher)> {
     let mut reloader = Reloader {
         folders: options.folders.map(Changes::new),
         config_maps: None,
@@ -91,13 +105,14 @@ pub async fn start(
     if let (Some(store), false) = (store, options.dry_run) {
         tokio::spawn(stop.clone().run_until_cancelled_owned(store.keep(library.clone())));
     }
+    let (refresher, requests) = mpsc::channel(1);
     tokio::spawn(async move {
-        stop.run_until_cancelled(reloader.follow()).await;
+        stop.run_until_cancelled(reloader.follow(requests)).await;
         // Readers take a closed channel for an error, so it stays open for as long as one is left.
         let Reloader { published, .. } = { reloader };
         published.closed().await;
     });
-    Ok(library)
+    Ok((library, Refresher(refresher)))
 }
 
 type RightsCheck = BoxFuture<'static, (Arc<Chore>, Vec<Diagnostic>)>;
@@ -122,13 +137,18 @@ struct Reloader {
 }
 
 impl Reloader {
-    async fn follow(&mut self) {
+    async fn follow(&mut self, mut refreshes: mpsc::Receiver<oneshot::Sender<()>>) {
         let mut recheck = tokio::time::interval(RECHECK_RIGHTS);
         recheck.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
                 Some(()) = OptionFuture::from(self.folders.as_mut().map(Changes::wait)) => self.reload_or_log().await,
                 Some(()) = OptionFuture::from(self.config_maps.as_mut().map(ConfigMaps::wait)) => self.reload_or_log().await,
+                Some(done) = refreshes.recv() => {
+                    self.folders.iter_mut().for_each(Changes::distrust);
+                    self.reload_or_log().await;
+                    let _ = done.send(());
+                }
                 Some((chore, missing)) = self.checks.next() => self.note_rights(&chore, missing),
                 Some((name, entry)) = OptionFuture::from(self.edits.as_mut().map(Edits::next)) => {
                     let mut built = Snapshot::clone(&self.built);

@@ -39,6 +39,21 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Why the version that runs is not the one in the chore's files.
+    pub fn why_outdated(&self) -> Option<String> {
+        self.chore.as_ref()?;
+        match (&self.edit, self.errors.first()) {
+            (Some(_), None) => Some("the latest edit is being rehearsed".into()),
+            (Some(_), Some(why)) => Some(format!("the latest failed its rehearsal: {why}")),
+            (None, Some(error)) => Some(format!("the latest fails to load: {error}")),
+            (None, None) => None,
+        }
+    }
+
+    pub fn is_being_rehearsed(&self) -> bool {
+        self.edit.is_some() && self.errors.is_empty()
+    }
+
     pub(super) fn loaded(chore: Arc<Chore>) -> Self {
         let (warnings, files) = (chore.program.warnings().to_vec(), chore.files.clone());
         Self { chore: Some(chore), errors: Vec::new(), warnings, files, braked: false, edit: None }

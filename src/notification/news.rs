@@ -57,12 +57,13 @@ impl Observer {
 
         let error = entry.errors.first();
         // An edit that is being rehearsed has no error yet.
-        if error.is_some() || entry.edit.is_none() {
+        if !entry.is_being_rehearsed() {
             now.load_error = error.map(|error| sha256_hex(error.to_string().as_bytes())[..16].into());
         }
         if let Some(error) = error.filter(|_| now.load_error != before.load_error) {
             let running = if entry.chore.is_some() { "its last good version runs" } else { "it doesn't run" };
-            tell("loadError", format!("doesn't load, so {running}: {error}"), None);
+            let trouble = if entry.edit.is_some() { "has an edit that failed its rehearsal" } else { "doesn't load" };
+            tell("loadError", format!("{trouble}, so {running}: {error}"), None);
         }
         let Some(chore) = &entry.chore else { return (now, messages) };
 

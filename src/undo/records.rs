@@ -30,7 +30,7 @@ pub fn beyond_undo(runs: &[RunRecord], lines: &[Line]) -> Vec<String> {
         .iter()
         .map(|line| (line.run.as_str(), line.entry.target.object_ref(&line.entry.name).to_string()))
         .collect();
-    let mut beyond = Vec::new();
+    let (mut beyond, mut listed) = (Vec::new(), HashSet::new());
     for (run, change) in runs.iter().rev().flat_map(|run| run.changes.iter().map(move |change| (run, change))) {
         let why = match change {
             Change::Http(_) => "an HTTP call can't be taken back",
@@ -45,7 +45,10 @@ pub fn beyond_undo(runs: &[RunRecord], lines: &[Line]) -> Vec<String> {
             Change::Object(change) if is_removal(change) => "the journal has no entry for it that you can read",
             Change::Object(_) => "the journal keeps what a write replaced only with `undo: changes`",
         };
-        beyond.push(format!("{change}: {why}"));
+        let line = format!("{change}: {why}");
+        if listed.insert(line.clone()) {
+            beyond.push(line);
+        }
     }
     if lines.iter().any(|line| matches!(line.entry.kept, Kept::Object(_))) {
         beyond.push("whatever the garbage collector or a finalizer removed along with the deleted objects".into());

@@ -36,23 +36,21 @@ pub fn chore_status(daemon: &Context, name: &ChoreName, entry: &Entry, leaderles
             (ChoreState::Suspended, Some("its file says `suspend: true`, so it runs only on request".into()))
         }
         Some(_) if waiting.is_some() => (ChoreState::Waiting, waiting),
-        Some(_) if entry.edit.is_some() && load_error.is_none() => {
-            (ChoreState::Active, Some("the last good version runs, while the latest edit is rehearsed".into()))
-        }
         Some(_) => {
-            let stale = |error| format!("the last good version runs, because the latest fails to load: {error}");
-            (ChoreState::Active, load_error.as_ref().map(stale))
+            (ChoreState::Active, entry.why_outdated().map(|why| format!("the last good version runs, because {why}")))
         }
     };
     let condition = entry.chore.as_ref().map(|chore| daemon.dispatcher.conditions().of(chore)).unwrap_or_default();
     let recent = daemon.dispatcher.history().list(Some(name.as_str()), None, RECENT_RUNS);
     let pending = daemon.dispatcher.history().pending();
+    let next_run = spec.filter(|_| pause.is_none()).and_then(|spec| slots(spec).next());
     ChoreStatus {
         name: name.to_string(),
         description: spec.map(|spec| spec.description.clone()).unwrap_or_default(),
         state,
         reason,
         load_error,
+        held: entry.edit.is_some() && !entry.is_being_rehearsed(),
         problems: entry.errors.iter().chain(&entry.warnings).cloned().collect(),
         health: condition.health(),
         notices: condition.notices.into_iter().map(|(_, text)| text).collect(),
@@ -64,7 +62,7 @@ pub fn chore_status(daemon: &Context, name: &ChoreName, entry: &Entry, leaderles
         version: entry.chore.as_ref().map(|chore| chore.version.clone()),
         dry_run: daemon.dry_run || spec.is_some_and(|spec| spec.dry_run),
         triggers,
-        next_run: spec.and_then(|spec| slots(spec).next()),
+        next_run,
         last_run: recent.first().map(|run| run.as_ref().into()),
         recent: recent.iter().map(|run| run.as_ref().into()).collect(),
     }

@@ -163,6 +163,9 @@ pub struct ChoreStatus {
     pub pause: Option<Pause>,
     #[serde(default)]
     pub budgets: Vec<BudgetStatus>,
+    /// Its `loadError` is about an edit that loads, and failed its rehearsal.
+    #[serde(default)]
+    pub held: bool,
     /// The IDs of its plans that wait for approval.
     #[serde(default)]
     pub pending: Vec<String>,

@@ -42,6 +42,8 @@ pub fn add(request: &mut HttpRequest, credential: &Credential, secret: &str) -> 
             return Ok(masker);
         }
     };
+    // With its scheme, even a short secret is long enough to be told from other text.
+    masker.learn(value.as_bytes());
     let mut value = HeaderValue::from_str(&value)
         .map_err(|_| Fault::unavailable("the credential's token is more than one line"))?;
     value.set_sensitive(true);

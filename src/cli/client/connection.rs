@@ -117,10 +117,11 @@ impl Connection {
     pub async fn post<T: DeserializeOwned>(
         &self,
         path: &[&str],
+        query: &Query<'_>,
         body: String,
         patience: Duration,
     ) -> anyhow::Result<T> {
-        let response = self.accepted(self.request(Method::POST, path, &[]).body(body).timeout(patience)).await?;
+        let response = self.accepted(self.request(Method::POST, path, query).body(body).timeout(patience)).await?;
         let body = response.bytes().await?;
         serde_json::from_slice(&body).with_context(|| format!("{} doesn't answer like kubechore", self.server))
     }

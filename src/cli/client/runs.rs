@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use reqwest::StatusCode;
 
 use super::connection::{Connection, Query, Refusal};
-use super::text::{Table, finished};
+use super::text::{Table, finished, one_line};
 use super::{print_json, print_run};
 use crate::cli::args::{Output, Usage};
 use crate::run::{RunRecord, RunStatus};
@@ -59,6 +59,9 @@ pub async fn run(daemon: &Connection, options: &Options, output: Output) -> anyh
     if let Some(id) = &options.subject
         && let Some(record) = found(daemon.get::<RunRecord>(&["runs", id], &[]).await)?
     {
+        if output == Output::Text {
+            anstream::eprintln!("{}", one_line(&heading(&record)));
+        }
         print_run(&record, output);
         return Ok(ExitCode::SUCCESS);
     }
@@ -109,6 +112,14 @@ async fn require_chore(daemon: &Connection, name: &str) -> anyhow::Result<()> {
         }
         answer => answer.map(drop),
     }
+}
+
+/// What ran, when, and at whose word.
+fn heading(record: &RunRecord) -> String {
+    let [id, chore, status, started, _, cause, _] = row(record);
+    let approval =
+        record.approved.as_ref().map(|approved| format!(", approved by {}", approved.by)).unwrap_or_default();
+    format!("Run {id} of {chore}, version {}: {status}. Started {started}, on {cause}{approval}.", record.version)
 }
 
 fn row(record: &RunRecord) -> [String; 7] {

@@ -131,6 +131,9 @@ fn findings(chore: &ChoreStatus, daemon: &DaemonStatus, runs: &[RunSummary]) -> 
     found.extend(daemon.not_ready.iter().map(|reason| format!("The daemon isn't ready: {reason}")));
     found.extend(chore.problems.iter().map(|problem| match (problem.is_error(), chore.state) {
         (true, ChoreState::Invalid) => format!("It fails to load: {problem}"),
+        (true, _) if chore.held => {
+            format!("The latest edit failed its rehearsal, so the last good version runs: {problem}")
+        }
         (true, _) => format!("The latest edit fails to load, so the last good version runs: {problem}"),
         (false, _) => format!("Warning: {problem}"),
     }));
@@ -168,7 +171,7 @@ fn findings(chore: &ChoreStatus, daemon: &DaemonStatus, runs: &[RunSummary]) -> 
         let cause = if daemon.dry_run { "The daemon has --dry-run" } else { "Its file says `dryRun: true`" };
         found.push(format!("{cause}, so its runs only plan"));
     }
-    found.extend(history_findings(runs, daemon.time));
+    found.extend(history_findings(chore, runs, daemon.time));
     found.extend(chore.failing.iter().take(SHOWN_FAILURES).map(|failure| describe_failure(failure, daemon.time)));
     if chore.failing_count > SHOWN_FAILURES {
         found.push(format!("It is failing for {} more", chore.failing_count - SHOWN_FAILURES));
@@ -191,13 +194,15 @@ fn describe_failure(failure: &Failure, now: Timestamp) -> String {
     )
 }
 
-fn history_findings(runs: &[RunSummary], now: Timestamp) -> Vec<String> {
+fn history_findings(chore: &ChoreStatus, runs: &[RunSummary], now: Timestamp) -> Vec<String> {
     let with = |status| runs.iter().filter(move |run| run.outcome.status == status);
     let when = |run: &RunSummary| relative(run.outcome.started_at, now);
     let running =
         with(RunStatus::Running).map(|run| format!("Run {} is under way since {}", run.outcome.id, when(run)));
-    let skipped = with(RunStatus::Skipped).next().map(|latest| {
-        let (count, reason) = (with(RunStatus::Skipped).count(), latest.reason.as_deref().unwrap_or_default());
+    // A plan that waits no longer is `skipped` too, though nothing went wrong.
+    let slots = || with(RunStatus::Skipped).filter(|run| !run.dry_run || chore.dry_run);
+    let skipped = slots().next().map(|latest| {
+        let (count, reason) = (slots().count(), latest.reason.as_deref().unwrap_or_default());
         format!("It was skipped in {count} of its last {} runs, latest {}: {reason}", runs.len(), when(latest))
     });
     // Another object's success says nothing about one that keeps failing.

@@ -22,9 +22,10 @@ impl Runner {
         let cost = planned.record.cost();
         let reason = match approved {
             Some(waiting) if waiting.plan.covers(&planned.plan) => None,
-            Some(waiting) => {
-                Some(format!("the plan {} no longer holds all that the script would do", waiting.record.id))
-            }
+            Some(waiting) => Some(format!(
+                "the script would now do something that the plan {} lacks, so this one waits instead",
+                waiting.record.id
+            )),
             None if approval.over.covers(cost) => None,
             None => Some(format!("it plans {cost}, which needs approval")),
         };

@@ -15,6 +15,7 @@ use crate::chore::ChoreName;
 use crate::chore::brakes::Pause;
 use crate::fault::{ErrorKind, Fault};
 use crate::json::reply::Json;
+use crate::library::Snapshot;
 use crate::run::{RunRecord, RunStatus};
 use crate::web::App;
 use crate::web::auth::{Caller, Right};
@@ -23,6 +24,7 @@ use crate::web::input::{self, Query, Segment};
 use crate::web::wire::{ErrorBody, PauseAnswer, PauseRequest};
 
 const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
+const REHEARSAL_PATIENCE: Duration = Duration::from_secs(20);
 
 /// The same as the body, which wins.
 #[derive(Deserialize, IntoParams)]
@@ -32,6 +34,15 @@ pub struct PauseQuery {
     reason: Option<String>,
     #[serde(rename = "for")]
     length: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ResumeQuery {
+    /// Go on with the version that runs, even if the latest edit is not live.
+    #[serde(default)]
+    force: bool,
 }
 
 /// Stops a chore's cron, startup, watch and requested runs. Plans and admission go on.
@@ -92,37 +103,73 @@ async fn set(
 }
 
 /// Ends a chore's pause. If its budget had paused it, it gets that anew.
-#[utoipa::path(post, path = "/v1/chores/{name}/resume", params(("name" = String, Path)), responses(
+#[utoipa::path(post, path = "/v1/chores/{name}/resume", params(("name" = String, Path), ResumeQuery), responses(
     (status = 200, description = "Its own pause has ended", body = PauseAnswer),
+    (status = 409, description = "Its latest edit is not live", body = ErrorBody),
     (status = "default", description = "A refusal", body = ErrorBody),
 ))]
 pub async fn resume(
     State(app): State<Arc<App>>,
     Extension(caller): Extension<Caller>,
     Segment(name): Segment,
+    Query(query): Query<ResumeQuery>,
 ) -> Result<Json<PauseAnswer>, ApiError> {
     app.auth.require(&caller, Right::Pause(Some(&name))).await?;
-    lift(&app, &caller, Some(known(&app, &name)?)).await
+    lift(&app, &caller, Some(known(&app, &name)?), query).await
 }
 
 /// Ends the pause on all chores. Those that have one of their own keep it.
-#[utoipa::path(post, path = "/v1/resume", responses(
+#[utoipa::path(post, path = "/v1/resume", params(ResumeQuery), responses(
     (status = 200, description = "That pause has ended", body = PauseAnswer),
+    (status = 409, description = "The latest edit of one of them is not live", body = ErrorBody),
     (status = "default", description = "A refusal", body = ErrorBody),
 ))]
 pub async fn resume_all(
     State(app): State<Arc<App>>,
     Extension(caller): Extension<Caller>,
+    Query(query): Query<ResumeQuery>,
 ) -> Result<Json<PauseAnswer>, ApiError> {
     app.auth.require(&caller, Right::Pause(None)).await?;
-    lift(&app, &caller, None).await
+    lift(&app, &caller, None, query).await
 }
 
-async fn lift(app: &App, caller: &Caller, chore: Option<ChoreName>) -> Result<Json<PauseAnswer>, ApiError> {
+async fn lift(
+    app: &App,
+    caller: &Caller,
+    chore: Option<ChoreName>,
+    query: ResumeQuery,
+) -> Result<Json<PauseAnswer>, ApiError> {
     let brakes = app.daemon.dispatcher.brakes();
+    if !query.force {
+        require_latest_edit(app, chore.as_ref()).await?;
+    }
     let notes = brakes.resume(chore.as_ref()).await?;
     tracing::info!(chore = chore.as_ref().map(ChoreName::as_str), caller = caller.name(), "resumed");
     Ok(Json(PauseAnswer { pause: chore.and_then(|chore| brakes.pauses.of(&chore)), notes }))
+}
+
+/// People mend a chore and resume it at once. Until the mend is live, that would let the harmful version go on.
+async fn require_latest_edit(app: &App, chore: Option<&ChoreName>) -> Result<(), ApiError> {
+    app.daemon.refresher.refresh().await;
+    let pauses = &app.daemon.dispatcher.brakes().pauses;
+    let would_go_on = |name: &ChoreName| match chore {
+        Some(chore) => name == chore && pauses.is_own(name),
+        None => pauses.holds(&Subject::All) && !pauses.is_own(name),
+    };
+    let is_settled = |snapshot: &Arc<Snapshot>| {
+        !snapshot.entries.iter().any(|(name, entry)| entry.is_being_rehearsed() && would_go_on(name))
+    };
+    let mut library = app.daemon.library.clone();
+    let _ = tokio::time::timeout(REHEARSAL_PATIENCE, async { library.wait_for(is_settled).await.map(drop) }).await;
+    let snapshot = library.borrow().clone();
+    let mut concerned = snapshot.entries.iter().filter(|(name, _)| would_go_on(name));
+    let Some((name, why)) = concerned.find_map(|(name, entry)| Some((name, entry.why_outdated()?))) else {
+        return Ok(());
+    };
+    Err(ApiError::conflict(format!(
+        "`{name}` stays paused, since an earlier version of it would run, and {why}. Resume once the edit is live, or with \
+         --force (`force=true`) if that version is safe"
+    )))
 }
 
 /// A pause outlives its chore's files, so a removed chore can still be resumed.

@@ -167,3 +167,38 @@ fn a_run_that_a_pause_ends_in_the_middle_of_a_write_is_still_owed() {
     daemon.api.post("/v1/chores/job/resume", "").ok();
     eventually("the run to be made again", || left(&maps).is_empty());
 }
+
+#[test]
+fn a_resume_never_lets_an_earlier_version_go_on_unasked() {
+    let Some(kube) = control_plane() else { return };
+    for (rehearse, which) in [(false, "job"), (true, "--all")] {
+        let project = Project::on(kube);
+        let daemon = project.chore("job", &format!("rehearse: {rehearse}"), "1").serve(&[]);
+        client(&project, &daemon, &["pause", which]).success();
+        project.write("scripts/job.rhai", "let typo = ;");
+        client(&project, &daemon, &["resume", which]).exits(1).says("stays paused").says("fails to load");
+        assert_eq!(daemon.run("job", "").status, 409);
+        client(&project, &daemon, &["resume", which, "--force"]).success();
+        assert_eq!(daemon.run("job", "").ok()["result"], 1);
+
+        daemon.api.post("/v1/chores/job/pause", "").ok();
+        project.write("scripts/job.rhai", "2");
+        daemon.api.post("/v1/chores/job/resume", "").ok();
+        assert_eq!(daemon.run("job", "").ok()["result"], 2);
+        client(&project, &daemon, &["resume", "job"]).success().says("there was no such pause");
+    }
+}
+
+#[test]
+fn a_pause_with_no_daemon_warns_of_a_namespace_or_a_name_that_looks_wrong() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let pause = |name| project.cli(&["pause", name, "--server=127.0.0.1:1"]).success();
+    pause("job").says("may be the wrong one");
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(json!({"metadata": {"name": "chores", "labels": {"chores": "yes"}}, "data": {"job.yaml": "{}", "job.rhai": "1"}}));
+    let _daemon = project.serve(&["--config-maps=chores=yes"]);
+    eventually("the last good version", || maps.get("kubechore-last-good-job"));
+    pause("jbo").says("`jbo` is not among the chores");
+    assert!(!pause("job").stderr.contains("warning"));
+}

@@ -34,6 +34,8 @@ fn an_edit_that_would_pass_the_budget_is_held_through_a_restart_until_it_is_over
     assert!(error.contains("item-0") && error.contains("kubechore accept job"), "{error}");
     project.cli(&["run", "job", "--all", "--dry-run"]).exits(1).says("8 to delete").says("passes its `budget`");
 
+    client(&project, &daemon, &["status", "job"]).says("The latest edit failed its rehearsal");
+
     // With these gone it would pass, but nobody has changed it.
     (1..8).for_each(|n| maps.delete(&format!("item-{n}")));
     let daemon = restart(&project, daemon, &[]);
