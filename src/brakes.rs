@@ -35,6 +35,17 @@ impl Brakes {
         }
     }
 
+    /// Pauses one chore, or all. Returns the pause that then holds, and notes. A short one never ends a longer one.
+    pub async fn pause(&self, chore: Option<&ChoreName>, asked: Pause) -> Result<(Pause, Vec<String>), Fault> {
+        let subject = chore.cloned().map_or(Subject::All, Subject::Chore);
+        let outlasts = |held: &Pause| asked.until.is_some_and(|end| held.until.is_none_or(|held| held > end));
+        if let Some(longer) = self.pauses.on(&subject).filter(outlasts) {
+            return Ok((longer, vec!["this earlier pause lasts longer than yours, so it stays".into()]));
+        }
+        self.pauses.set(&subject, asked.clone()).await?;
+        Ok((Pause { all: chore.is_none(), ..asked }, Vec::new()))
+    }
+
     /// Ends the pause of one chore, or the one on all. A chore whose budget had paused it gets that anew.
     ///
     /// Returns notes, such as one for each chore concerned that another pause still holds.

@@ -82,6 +82,7 @@ pub async fn start(
         namespace: namespace.clone(),
         dry_run,
         rehearser: Arc::new(Rehearser { surveyor, verdicts: verdicts.clone(), leadership: leadership.clone() }),
+        verdicts: verdicts.clone(),
     };
     let (library, refresher) = library::start(sources, settings.clone(), clusters.clone(), serving.clone()).await?;
     let pauses = backend.brakes.pauses.follow().await;

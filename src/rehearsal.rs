@@ -80,7 +80,7 @@ impl Rehearser {
         if let Some(problem) = failed_test(edit.clone()).await? {
             return held(problem);
         }
-        let survey = self.surveyor.survey(&edit.chore, Some(&edit.running)).await?;
+        let survey = self.surveyor.survey(&edit.chore, edit.running.as_ref()).await?;
         let Some(objection) = survey.objection(spec) else { return Ok(Verdict::Passed) };
         let error = survey.failures.first().map(|(_, error)| error);
         // The Roles that an edit needs often come a moment after it.

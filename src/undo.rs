@@ -54,13 +54,14 @@ impl Undo {
     /// Reads, and changes nothing.
     pub async fn plan(journal: &Journal, clusters: Clusters, search: &Search) -> Result<Self, Fault> {
         let (mut entries, since) = (journal.entries.find(search).await?, search.since);
-        let runs = journal.records.find(search, search.run.as_deref().unwrap_or_default(), usize::MAX, move |run| {
+        let needle = search.run.as_deref().unwrap_or_default();
+        let mut runs = journal.records.find(search, needle, usize::MAX, |_| true).await?;
+        runs.items.retain(|run| {
             let end = run.started_at.as_millisecond().saturating_add_unsigned(run.duration_ms);
             run.status == RunStatus::Running || since.is_none_or(|since| end >= since.as_millisecond())
         });
-        let runs = runs.await?;
         entries.items.retain(|line| records::may_have_happened(line, &runs.items));
-        let mut beyond = records::beyond_undo(&runs.items, &entries.items);
+        let mut beyond = records::beyond_undo(&runs.items, &entries.items, since);
         beyond.extend(entries.problems.into_iter().chain(runs.problems));
         let chores = entries.items.iter().map(|line| &line.chore).chain(runs.items.iter().map(|run| &run.chore));
         let mut undo = Self { steps: Vec::new(), beyond, chores: chores.cloned().collect(), clusters };

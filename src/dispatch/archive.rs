@@ -91,12 +91,12 @@ impl Archive {
         }
     }
 
-    /// A slot that failed before a restart is still the last of its trigger, and the next may be a day away.
+    /// A slot or a request that failed before a restart is still the last of its kind, and the next may be a day away.
     fn restore_failures(&self, chore: &ChoreName) {
         let runs = self.dispatcher.history().list(Some(chore.as_str()), None, usize::MAX);
         let status = self.dispatcher.conditions().status;
         let loaded = self.dispatcher.loaded(chore);
-        for run in runs.iter().rev().filter(|run| run.event == EventType::Cron) {
+        for run in runs.iter().rev().filter(|run| matches!(run.event, EventType::Cron | EventType::Http)) {
             let unedited = loaded.as_ref().filter(|chore| chore.version == run.version);
             status.observe(run, unedited.map_or("", |chore| &chore.behaviour));
         }

@@ -164,7 +164,7 @@ impl History {
         long.filter_map(partial).collect()
     }
 
-    pub(super) fn forget_pending(&self, is_meant: impl Fn(&str) -> bool) {
+    pub fn forget_pending(&self, is_meant: impl Fn(&str) -> bool) {
         self.runs.lock().pending.retain(|id, _| !is_meant(id));
     }
 

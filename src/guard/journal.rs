@@ -92,6 +92,8 @@ impl Journal {
             let keeping = match unreadable.take() {
                 Some(why) => Keeping::Failed(why),
                 None if delete.before.is_absent() => return Ok(Reply::AlreadyGone),
+                // No undo brings back what is going anyway, and a stuck object would fill the journal.
+                None if !delete.before.metadata("deletionTimestamp").is_empty() => Keeping::Kept,
                 None => keep_object(&whole, delete, next)?,
             };
             match keeping {

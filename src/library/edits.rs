@@ -4,20 +4,24 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::snapshot::with_brakes;
-use super::{Chore, Entry, Snapshot, Sources, Verdict};
+use super::{Chore, Entry, Snapshot, Sources, Verdict, Verdicts};
 use crate::chore::ChoreName;
 use crate::diagnostic::Diagnostic;
 use crate::encoding::sha256_hex;
 
 pub struct Edit {
     /// It changes with the chore's files and with its tests.
+    pub files_id: String,
+    /// That, and the version that it is compared with.
     pub id: String,
     pub chore: Arc<Chore>,
-    pub running: Arc<Chore>,
+    /// `None` if the chore was gone for a while, and came back with an edit that was held.
+    pub running: Option<Arc<Chore>>,
     pub sources: Arc<Sources>,
 }
 
@@ -34,37 +38,56 @@ struct Rehearsing {
 
 pub struct Edits {
     rehearser: Arc<dyn Rehearser>,
+    stored: Verdicts,
     open: BTreeMap<ChoreName, Rehearsing>,
     sender: mpsc::UnboundedSender<(Arc<Edit>, Verdict)>,
     verdicts: mpsc::UnboundedReceiver<(Arc<Edit>, Verdict)>,
 }
 
 impl Edits {
-    pub fn new(rehearser: Arc<dyn Rehearser>) -> Self {
+    pub fn new(rehearser: Arc<dyn Rehearser>, stored: Verdicts) -> Self {
         let (sender, verdicts) = mpsc::unbounded_channel();
-        Self { rehearser, open: BTreeMap::new(), sender, verdicts }
+        Self { rehearser, stored, open: BTreeMap::new(), sender, verdicts }
     }
 
     /// Puts the running version back for each edit in `built` that has to be rehearsed, and starts that.
-    pub fn hold_back(&mut self, built: &mut Snapshot, previous: &Snapshot, sources: &Arc<Sources>) {
+    pub async fn hold_back(&mut self, built: &mut Snapshot, previous: &Snapshot, sources: &Arc<Sources>) {
         let mut before = std::mem::take(&mut self.open);
         for (name, entry) in built.entries.iter_mut().filter(|(_, entry)| entry.errors.is_empty()) {
+            let Some(chore) = entry.chore.clone() else { continue };
             let running = previous.entries.get(name).and_then(|entry| entry.chore.clone());
-            let (Some(chore), Some(running)) = (entry.chore.clone(), running) else { continue };
-            if !needs_rehearsal(&chore, &running) {
+            if !running.as_ref().map_or(chore.spec.rehearse == Some(true), |running| needs_rehearsal(&chore, running)) {
                 continue;
             }
-            let tests: Vec<_> = sources.tests_of(name.as_str()).collect();
-            let id = sha256_hex(serde_json::json!([chore.version, running.behaviour, tests]).to_string().as_bytes());
+            let files_id = digest(json!([chore.version, Vec::from_iter(sources.tests_of(name.as_str()))]));
+            let (id, held) = match &running {
+                Some(running) => (digest(json!([files_id, running.behaviour])), None),
+                None => match self.hold_on_first_version(&chore, &files_id).await {
+                    Some((id, why)) => (id, Some(why)),
+                    None => continue,
+                },
+            };
             let rehearsing = match before.remove(name) {
                 Some(same) if same.edit.id == id => same,
                 _ => {
-                    let running = with_brakes(&running, &chore.spec).unwrap_or(running);
-                    self.start(Edit { id, chore, running, sources: sources.clone() })
+                    let running = running.map(|running| with_brakes(&running, &chore.spec).unwrap_or(running));
+                    Rehearsing { held, ..self.start(Edit { files_id, id, chore, running, sources: sources.clone() }) }
                 }
             };
             *entry = rehearsing.entry();
             self.open.insert(name.clone(), rehearsing);
+        }
+    }
+
+    /// A checkout or a reinstall takes a chore away for a moment, and must not turn a held edit into a first version.
+    async fn hold_on_first_version(&self, chore: &Chore, files_id: &str) -> Option<(String, Diagnostic)> {
+        match self.stored.earlier_hold(&chore.spec.name, files_id).await {
+            Ok(hold) => hold,
+            Err(fault) if fault.code == Some(403) => None,
+            Err(fault) => {
+                let message = format!("it may be an edit that was held, so it is rehearsed: {fault}");
+                Some((files_id.into(), Diagnostic::error(&chore.spec.script, message)))
+            }
         }
     }
 
@@ -104,8 +127,13 @@ impl Edits {
 impl Rehearsing {
     fn entry(&self) -> Entry {
         let (edit, files) = (Some(self.edit.clone()), self.edit.chore.files.clone());
-        Entry { errors: Vec::from_iter(self.held.clone()), edit, files, ..Entry::loaded(self.edit.running.clone()) }
+        let running = self.edit.running.clone().map(Entry::loaded).unwrap_or_default();
+        Entry { errors: Vec::from_iter(self.held.clone()), edit, files, ..running }
     }
+}
+
+fn digest(parts: Value) -> String {
+    sha256_hex(parts.to_string().as_bytes())
 }
 
 /// An edit that loses the key along with something else is still rehearsed. `rehearse: false` means what it says.

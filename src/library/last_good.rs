@@ -83,10 +83,10 @@ impl Store {
     async fn save(&mut self, snapshot: &Snapshot) -> Result<(), Fault> {
         let mut outcome = Ok(());
         for (name, entry) in &snapshot.entries {
-            let files = match &entry.edit {
+            let files = match (&entry.edit, &entry.chore) {
                 // The edit may be the one that turns rehearsal on, and after a restart must not pass for a first version.
-                Some(edit) if !self.saved.contains_key(name) => &edit.running.files,
-                None if entry.errors.is_empty() && self.keeps(entry) => &entry.files,
+                (Some(_), Some(running)) if !self.saved.contains_key(name) => &running.files,
+                (None, _) if entry.errors.is_empty() && self.keeps(entry) => &entry.files,
                 // While the files are broken, another replica may know a later good version than this one does.
                 _ => continue,
             };

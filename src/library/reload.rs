@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::config_maps::{ConfigMaps, Origins};
 use super::edits::{Edits, Rehearser};
 use super::folder::Changes;
-use super::{Chore, Folders, Library, Snapshot, Sources, build, last_good, missing_rights, news};
+use super::{Chore, Folders, Library, Snapshot, Sources, Verdicts, build, last_good, missing_rights, news};
 use crate::chore::ChoreName;
 use crate::chore::settings::Settings;
 use crate::cluster::Clusters;
@@ -36,6 +36,7 @@ pub struct Options {
     /// Publish no Event, store no last good version, and rehearse nothing.
     pub dry_run: bool,
     pub rehearser: Arc<dyn Rehearser>,
+    pub verdicts: Verdicts,
 }
 
 /// For whoever must not act on a snapshot from before the latest save.
@@ -72,7 +73,7 @@ pub async fn start(
         check_turns: Arc::new(Semaphore::new(CHECKS_AT_ONCE)),
         published: watch::Sender::default(),
         events: None,
-        edits: (!options.dry_run).then(|| Edits::new(options.rehearser)),
+        edits: (!options.dry_run).then(|| Edits::new(options.rehearser, options.verdicts)),
     };
     let (cluster, from_folders) = (reloader.clusters.local().clone(), options.config_maps.is_none());
     let opened = last_good::Store::open(cluster.clone(), &options.namespace, from_folders).await;
@@ -183,7 +184,7 @@ impl Reloader {
         let read = sources.clone();
         let mut built = off_runtime(move || build(&read, &settings, Some(&previous))).await?;
         if let Some(edits) = &mut self.edits {
-            edits.hold_back(&mut built, &self.built, &sources);
+            edits.hold_back(&mut built, &self.built, &sources).await;
         }
         self.adopt(built, first);
         Ok(())

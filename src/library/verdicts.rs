@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Edit;
+use crate::chore::ChoreName;
 use crate::cluster::lease::Fence;
 use crate::cluster::state::{StateStore, Store};
 use crate::diagnostic::Diagnostic;
@@ -21,7 +22,14 @@ pub enum Verdict {
 #[derive(Serialize, Deserialize)]
 struct Stored {
     edit: String,
+    files: String,
     verdict: Verdict,
+}
+
+impl Stored {
+    fn json(edit: &Edit, verdict: Verdict) -> serde_json::Value {
+        json!(Self { edit: edit.id.clone(), files: edit.files_id.clone(), verdict })
+    }
 }
 
 #[derive(Clone)]
@@ -32,9 +40,18 @@ impl Verdicts {
         Ok(parse(self.store(edit).read(KEY).await?.value, edit))
     }
 
+    /// If these very files were held, the ID of that edit and why.
+    pub async fn earlier_hold(&self, chore: &ChoreName, files_id: &str) -> Result<Option<(String, Diagnostic)>, Fault> {
+        let stored = self.0.internal("rehearsal", chore).read(KEY).await?.value;
+        Ok(match stored.and_then(|value| serde_json::from_value(value).ok()) {
+            Some(Stored { edit, files, verdict: Verdict::Held(why) }) if files == files_id => Some((edit, why)),
+            _ => None,
+        })
+    }
+
     /// Returns the verdict that stands, which is an earlier one if there is any.
     pub async fn settle(&self, edit: &Edit, verdict: Verdict) -> Result<Verdict, Fault> {
-        let (store, stored) = (self.store(edit), json!(Stored { edit: edit.id.clone(), verdict: verdict.clone() }));
+        let (store, stored) = (self.store(edit), Stored::json(edit, verdict.clone()));
         loop {
             let reading = store.read(KEY).await?;
             if let Some(earlier) = parse(reading.value, edit) {
@@ -47,7 +64,7 @@ impl Verdicts {
     }
 
     pub async fn overrule(&self, edit: &Edit) -> Result<(), Fault> {
-        let stored = json!(Stored { edit: edit.id.clone(), verdict: Verdict::Passed });
+        let stored = Stored::json(edit, Verdict::Passed);
         self.store(edit).put(KEY, Some(&stored), &Fence::open()).await
     }
 

@@ -10,7 +10,7 @@ use crate::run::diff::{self, Replaced};
 pub fn take_back(object: &mut Value, writes: &[&Replaced]) -> Vec<String> {
     let mut paths: Vec<&Vec<String>> = writes.iter().rev().map(|write| &write.path).collect();
     for Replaced { path, old, new } in writes.iter().rev() {
-        if at(object, path) == new {
+        if at(object, path) == new && has_room(object, path) {
             json_patch::merge(object, &nested(path, old));
         }
     }
@@ -50,6 +50,11 @@ fn at<'a>(object: &'a Value, path: &[String]) -> &'a Value {
     path.iter().fold(object, |value, key| &value[key])
 }
 
+/// False if someone has put another kind of value where the field's map was.
+fn has_room(object: &Value, path: &[String]) -> bool {
+    (0..path.len()).all(|depth| matches!(at(object, &path[..depth]), Value::Object(_) | Value::Null))
+}
+
 fn nested(path: &[String], value: &Value) -> Value {
     path.iter().rev().fold(value.clone(), |value, key| json!({key: value}))
 }
@@ -65,6 +70,14 @@ mod tests {
         let (writes, mut reverted) = (diff::replaced(&before, &after), after.clone());
         assert!(take_back(&mut reverted, &Vec::from_iter(&writes)).is_empty());
         assert_eq!(merge_patch(&after, &reverted), json!({"spec": {"selector": null}}));
+    }
+
+    #[test]
+    fn a_newer_value_in_the_place_of_a_fields_map_stays() {
+        let writes = diff::replaced(&json!({"a": {"x": 1, "y": 1}}), &json!({"a": {"y": 1}}));
+        let mut present = json!({"a": "newer"});
+        assert_eq!(take_back(&mut present, &Vec::from_iter(&writes)), ["a.x"]);
+        assert_eq!(present, json!({"a": "newer"}));
     }
 
     #[test]

@@ -54,6 +54,7 @@ pub fn restore(line: &Line, object: &Value, writes: &[&Replaced]) -> Step {
             Some("the data on the volume is not in the journal")
         }
         ("persistentvolumes" | "persistentvolumeclaims", "") => Some("the data on the volume is not in the journal"),
+        ("services", "") if has_cluster_ip(target, &object) => Some("if its cluster IP is taken, it gets a new one"),
         ("namespaces", "") => Some("what was in it is not in the journal, unless the runs deleted that one by one"),
         ("customresourcedefinitions", "apiextensions.k8s.io") => {
             Some("its objects are not in the journal, unless the runs deleted those one by one")
@@ -80,8 +81,12 @@ pub fn grants_rights(target: &Target) -> Option<&'static str> {
     }
 }
 
+fn has_cluster_ip(target: &Target, object: &Value) -> bool {
+    target.resource.is("services", "") && object["spec"]["clusterIP"].as_str().is_some_and(|address| address != "None")
+}
+
 /// Returns the new UID.
-pub async fn create(cluster: &Cluster, target: &Target, object: Value) -> Result<String, Fault> {
+pub async fn create(cluster: &Cluster, target: &Target, mut object: Value) -> Result<String, Fault> {
     // The entry's own version may no longer be the preferred one.
     let version = object["apiVersion"].as_str().and_then(|text| text.rsplit('/').next()).map(Into::into);
     let (resource, mut attempts) = (ResourceName { version, ..target.resource.clone() }, 0);
@@ -92,8 +97,17 @@ pub async fn create(cluster: &Cluster, target: &Target, object: Value) -> Result
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     };
-    let request = Request::create(api.collection(target.namespace()), &object).query("fieldManager", FIELD_MANAGER);
-    let metadata = decode::<Value>(&cluster.send(request).await?)?["metadata"].take();
+    let send = |object: &Value| {
+        cluster.send(Request::create(api.collection(target.namespace()), object).query("fieldManager", FIELD_MANAGER))
+    };
+    let created = match send(&object).await {
+        Err(fault) if fault.code == Some(422) && has_cluster_ip(target, &object) => {
+            json_patch::merge(&mut object, &json!({"spec": {"clusterIP": null, "clusterIPs": null}}));
+            send(&object).await?
+        }
+        created => created?,
+    };
+    let metadata = decode::<Value>(&created)?["metadata"].take();
     if api.has_subresource("status") && !object["status"].is_null() {
         let path = api.path(target.namespace(), metadata["name"].as_str().unwrap_or_default(), Some("status"));
         let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": object["status"]});

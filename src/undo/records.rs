@@ -1,6 +1,8 @@
 //! What the runs' records add to the journal's entries: which changes were made, and which have no entry.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
+
+use jiff::Timestamp;
 
 use crate::effect::Kept;
 use crate::journal::Line;
@@ -25,13 +27,14 @@ pub fn may_have_happened(line: &Line, runs: &[RunRecord]) -> bool {
 }
 
 /// A line for each change that no entry takes back.
-pub fn beyond_undo(runs: &[RunRecord], lines: &[Line]) -> Vec<String> {
+pub fn beyond_undo(runs: &[RunRecord], lines: &[Line], since: Option<Timestamp>) -> Vec<String> {
     let kept: HashSet<(&str, String)> = lines
         .iter()
         .map(|line| (line.run.as_str(), line.entry.target.object_ref(&line.entry.name).to_string()))
         .collect();
     let (mut beyond, mut listed) = (Vec::new(), HashSet::new());
     for (run, change) in runs.iter().rev().flat_map(|run| run.changes.iter().map(move |change| (run, change))) {
+        let began_earlier = since.is_some_and(|since| run.started_at < since);
         let why = match change {
             Change::Http(_) => "an HTTP call can't be taken back",
             Change::Object(ObjectChange { beyond_undo: Some(why), .. }) => why,
@@ -42,13 +45,27 @@ pub fn beyond_undo(runs: &[RunRecord], lines: &[Line]) -> Vec<String> {
             Change::Object(change) if change.verb == "create" || change.created => {
                 "what a run created stays; delete it if it is not wanted"
             }
-            Change::Object(change) if is_removal(change) => "the journal has no entry for it that you can read",
+            Change::Object(_) if began_earlier => continue,
+            Change::Object(change) if is_removal(change) => {
+                "it was being deleted already, or the journal has no entry for it that you can read"
+            }
             Change::Object(_) => "the journal keeps what a write replaced only with `undo: changes`",
         };
         let line = format!("{change}: {why}");
         if listed.insert(line.clone()) {
             beyond.push(line);
         }
+    }
+    for RunRecord { id, .. } in runs.iter().filter(|run| since.is_some_and(|since| run.started_at < since)) {
+        beyond.push(format!("what the run {id} did before that span: `kubechore undo {id}` covers all of it"));
+    }
+    let ended: HashSet<&str> =
+        runs.iter().filter(|run| run.status != RunStatus::Running).map(|run| run.id.as_str()).collect();
+    let open: BTreeSet<&str> = lines.iter().map(|line| line.run.as_str()).filter(|run| !ended.contains(run)).collect();
+    if let Some(run) = open.first() {
+        beyond.push(format!(
+            "maybe more: the end of the run {run} is not stored. If it has just ended, look again in a few seconds"
+        ));
     }
     if lines.iter().any(|line| matches!(line.entry.kept, Kept::Object(_))) {
         beyond.push("whatever the garbage collector or a finalizer removed along with the deleted objects".into());

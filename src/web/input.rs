@@ -43,6 +43,11 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     }
 }
 
+/// For a route that changes something and takes no query, so that a `dryRun` is refused rather than overlooked.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoKeys {}
+
 /// A switch in a query. A doubtful `dryRun` must never turn into a real run, so an empty one is refused.
 pub fn switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
     match String::deserialize(deserializer)?.to_lowercase().as_str() {

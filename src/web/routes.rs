@@ -1,6 +1,7 @@
 //! The table of routes, and the gate that every request under `/v1` passes.
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use axum::Router;
 
@@ -64,6 +65,8 @@ pub fn router(app: Arc<App>) -> Router {
         .with_state(app)
 }
 
+const PAUSE_PATIENCE: Duration = Duration::from_millis(500);
+
 /// On a request that a follower answers itself: why the leader couldn't.
 #[derive(Clone)]
 struct Leaderless(String);
@@ -86,7 +89,14 @@ async fn gate(State(app): State<Arc<App>>, request: Request, next: Next) -> Resu
     let body = input::read_body(&parts.headers, body).await?;
     parts.extensions.insert(caller);
     let forwarded = parts.headers.contains_key(forward::FORWARDED);
-    let mut response = match forward::route(&app, &parts, &body).await? {
+    let route = forward::route(&app, &parts, &body);
+    let route = if parts.uri.path().ends_with("/pause") && !forwarded {
+        // A pause can't wait for a leader that hangs, and does no harm if both replicas store it.
+        tokio::time::timeout(PAUSE_PATIENCE, route).await.ok().and_then(Result::ok).unwrap_or(Route::Here)
+    } else {
+        route.await?
+    };
+    let mut response = match route {
         Route::Here => next.run(Request::from_parts(parts, body.into())).await,
         Route::Forwarded(response) => response,
         // "Why didn't it run?" matters most when there is no leader, and a follower can tell that much.

@@ -11,7 +11,7 @@ use super::connection::{self, Connection};
 use super::print_json;
 use super::runs::status_of;
 use super::text::one_line;
-use crate::brakes::{Brakes, PAUSES_NAME, Subject};
+use crate::brakes::{Brakes, PAUSES_NAME};
 use crate::chore::ChoreName;
 use crate::chore::brakes::Pause;
 use crate::cli::args::{Global, Output, Usage, print};
@@ -110,10 +110,10 @@ async fn store(name: Option<&ChoreName>, switch: &Switch, global: &Global) -> an
         Switch::Pause(PauseRequest { reason, length }) => {
             let by = user_name(clusters.local()).await;
             let pause = Pause::new(&by, reason.as_deref(), length.as_deref()).map_err(Usage)?;
-            let subject = name.cloned().map_or(Subject::All, Subject::Chore);
-            brakes.pauses.set(&subject, pause).await?;
+            let (pause, more) = brakes.pause(name, pause).await?;
+            notes.extend(more);
             notes.push(format!("any {}", Pause::admission_note(name.map_or("a chore", ChoreName::as_str))));
-            brakes.pauses.on(&subject)
+            Some(pause)
         }
     };
     if let Some(doubt) = doubt_about_aim(Packed::new(clusters.local().clone(), &namespace), name).await {

@@ -17,7 +17,7 @@ use crate::run::{RunRecord, RunStatus};
 use crate::web::App;
 use crate::web::auth::{Caller, Right};
 use crate::web::error::ApiError;
-use crate::web::input::Segment;
+use crate::web::input::{NoKeys, Query, Segment};
 use crate::web::wire::ErrorBody;
 
 /// Carries out a plan, unless the script would now do something new.
@@ -31,6 +31,7 @@ pub async fn approve(
     State(app): State<Arc<App>>,
     Extension(caller): Extension<Caller>,
     Segment(id): Segment,
+    _: Query<NoKeys>,
 ) -> Result<Response, ApiError> {
     let (dispatcher, waiting) = (&app.daemon.dispatcher, waiting(&app, &caller, &id).await?);
     let plan = &waiting.record;
@@ -61,6 +62,7 @@ pub async fn reject(
     State(app): State<Arc<App>>,
     Extension(caller): Extension<Caller>,
     Segment(id): Segment,
+    _: Query<NoKeys>,
 ) -> Result<Json<Arc<RunRecord>>, ApiError> {
     let waiting = waiting(&app, &caller, &id).await?;
     let closed = app.daemon.dispatcher.close_plan(&waiting.record, format!("{} rejected it", caller.name())).await?;
@@ -71,6 +73,8 @@ async fn waiting(app: &App, caller: &Caller, id: &str) -> Result<WaitingPlan, Ap
     let run = find(app, id).await?;
     app.auth.require(caller, Right::Approve(run.chore.as_str())).await?;
     app.daemon.dispatcher.brakes().plans.get(id).await?.ok_or_else(|| {
+        // Someone may have deleted the ConfigMap that held it.
+        app.daemon.dispatcher.history().forget_pending(|pending| pending == id);
         let why = run.reason.as_deref().filter(|_| run.status == RunStatus::Skipped);
         ApiError::conflict(format!(
             "{id} doesn't wait for approval{}",
@@ -89,6 +93,7 @@ pub async fn accept(
     State(app): State<Arc<App>>,
     Extension(caller): Extension<Caller>,
     Segment(name): Segment,
+    _: Query<NoKeys>,
 ) -> Result<Json<Value>, ApiError> {
     app.auth.require(&caller, Right::Approve(&name)).await?;
     let snapshot = app.daemon.library.borrow().clone();

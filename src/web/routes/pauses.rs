@@ -20,7 +20,7 @@ use crate::run::{RunRecord, RunStatus};
 use crate::web::App;
 use crate::web::auth::{Caller, Right};
 use crate::web::error::ApiError;
-use crate::web::input::{self, Query, Segment};
+use crate::web::input::{self, NoKeys, Query, Segment};
 use crate::web::wire::{ErrorBody, PauseAnswer, PauseRequest};
 
 const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
@@ -89,17 +89,15 @@ async fn set(
     })?;
     let (reason, length) = (asked.reason.or(query.reason), asked.length.or(query.length));
     let pause = Pause::new(caller.name(), reason.as_deref(), length.as_deref()).map_err(ApiError::invalid)?;
-    let (pauses, subject) =
-        (&app.daemon.dispatcher.brakes().pauses, chore.clone().map_or(Subject::All, Subject::Chore));
-    pauses.set(&subject, pause).await.map_err(|fault| {
+    let (pause, mut notes) = app.daemon.dispatcher.brakes().pause(chore.as_ref(), pause).await.map_err(|fault| {
         fault.during("the pause holds on this replica, but isn't stored yet, so a restart would end it")
     })?;
     let snapshot = app.daemon.library.borrow().clone();
     let loaded = snapshot.entries.values().filter_map(|entry| entry.chore.as_ref()).map(|chore| &chore.spec);
     let reviewing = loaded
         .filter(|spec| spec.has_admission() && !spec.suspend && chore.as_ref().is_none_or(|name| *name == spec.name));
-    let notes = reviewing.map(|spec| Pause::admission_note(spec.name.as_str())).collect();
-    Ok(Json(PauseAnswer { pause: pauses.on(&subject), notes }))
+    notes.extend(reviewing.map(|spec| Pause::admission_note(spec.name.as_str())));
+    Ok(Json(PauseAnswer { pause: Some(pause), notes }))
 }
 
 /// Ends a chore's pause. If its budget had paused it, it gets that anew.
@@ -191,6 +189,7 @@ pub async fn cancel(
     State(app): State<Arc<App>>,
     Extension(caller): Extension<Caller>,
     Segment(id): Segment,
+    _: Query<NoKeys>,
 ) -> Result<Json<Arc<RunRecord>>, ApiError> {
     let run = find(&app, &id).await?;
     app.auth.require(&caller, Right::Pause(Some(run.chore.as_str()))).await?;

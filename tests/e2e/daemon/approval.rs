@@ -153,3 +153,20 @@ fn a_cron_trigger_has_one_plan_waiting_however_often_it_fires() {
     assert_eq!(approve(&daemon, &plan).ok()["scheduledAt"], plan["scheduledAt"]);
     assert!(left(&maps).is_empty());
 }
+
+#[test]
+fn no_decision_is_taken_for_a_dry_run_and_a_plan_that_was_deleted_waits_no_longer() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    fill(&maps, 1);
+    let daemon = project.chore("job", &careful("always"), DELETE_ALL).serve(&[]);
+    let plan = ask(&daemon);
+    let of_run = ["approve", "reject", "cancel"].map(|verb| format!("runs/{}/{verb}", id(&plan)));
+    for path in of_run.iter().map(String::as_str).chain(["chores/job/accept", "chores/job/resume", "resume", "pause"]) {
+        assert_eq!(daemon.api.post(&format!("/v1/{path}?dryRun=true"), "").status, 400, "{path}");
+    }
+    maps.delete(&format!("kubechore-plan-{}", id(&plan)));
+    assert_eq!(approve(&daemon, &plan).status, 409);
+    assert_eq!((daemon.chore("job")["pending"].take(), left(&maps).len()), (json!([]), 1));
+}

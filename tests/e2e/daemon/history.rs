@@ -116,3 +116,15 @@ fn a_kill_in_a_long_run_loses_none_of_its_earlier_changes() {
         .says("item-0 (beyond undo")
         .says("after a crash");
 }
+
+#[test]
+fn a_chore_whose_last_request_failed_is_still_failing_after_a_restart() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let daemon = project.chore("job", "", r#"if event.body == () { throw "no" }"#).serve(&[]);
+    assert_eq!(daemon.run("job", "").status, 422);
+    let daemon = restart(&project, daemon, &[]);
+    eventually_eq("its health", json!("failing"), || daemon.chore("job")["health"].take());
+    daemon.run("job", "1").ok();
+    assert_eq!(daemon.chore("job")["health"], "ok");
+}

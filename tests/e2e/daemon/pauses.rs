@@ -202,3 +202,23 @@ fn a_pause_with_no_daemon_warns_of_a_namespace_or_a_name_that_looks_wrong() {
     pause("jbo").says("`jbo` is not among the chores");
     assert!(!pause("job").stderr.contains("warning"));
 }
+
+#[test]
+fn a_follower_stores_a_pause_while_the_leader_hangs_and_no_shorter_one_replaces_it() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let leader = project.chore("job", "", "1").serve(&["--leader-elect"]);
+    leader.await_log("leading");
+    let follower = project.serve(&["--leader-elect"]);
+    follower.run("job", "").ok();
+    leader.signal("STOP");
+    let answer = follower.api.post("/v1/chores/job/pause", json!({"reason": "first"}));
+    leader.signal("CONT");
+    assert_eq!(answer.status, 200, "{}", answer.body);
+    assert!(
+        kube.api("configmaps", &project.namespace).get("kubechore-pauses").unwrap()["data"]["chore.job"].is_string()
+    );
+    await_paused(&leader, "job");
+    client(&project, &leader, &["pause", "job", "--for=1s"]).success().says("first").says("lasts longer");
+    assert_eq!(leader.chore("job")["pause"]["until"], Value::Null);
+}

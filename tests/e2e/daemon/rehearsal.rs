@@ -117,3 +117,26 @@ fn the_edit_that_turns_rehearsal_on_is_held_through_a_restart_too() {
     eventually("the last good version", || maps.get("kubechore-last-good-job"));
     assert_eq!(restart(&project, daemon, &[]).run("job", "").ok()["result"], 1);
 }
+
+#[test]
+fn a_held_edit_does_not_pass_for_a_first_version_after_its_chore_was_gone() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    let chores = |script: &str| json!({"metadata": {"name": "chores", "labels": {"chores": "yes"}}, "data": {"job.yaml": "rehearse: true", "job.rhai": script}});
+    maps.create(chores("1"));
+    let daemon = project.serve(&["--config-maps=chores=yes"]);
+    maps.patch("chores", chores(r#"throw "wrong""#));
+    await_held(&daemon, "the edit is held");
+    maps.delete("chores");
+    eventually("the chore to go", || daemon.api.get("/v1/chores/job").status == 404);
+    eventually("its last good version to go", || maps.get("kubechore-last-good-job").is_none());
+
+    maps.create(chores(r#"throw "wrong""#));
+    eventually("the chore to return", || daemon.api.get("/v1/chores/job").status == 200);
+    assert_eq!(await_held(&daemon, "the edit is held")["state"], "invalid");
+    let daemon = restart(&project, daemon, &["--config-maps=chores=yes"]);
+    assert_eq!(await_held(&daemon, "the edit is held")["state"], "invalid");
+    client(&project, &daemon, &["accept", "job"]).success();
+    await_live(&daemon, r#"throw "wrong""#);
+}

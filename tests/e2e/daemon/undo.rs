@@ -216,3 +216,46 @@ fn of_repeated_deletes_and_of_namesakes_the_first_comes_back_and_a_repeat_costs_
     undo().says("other objects of this name");
     assert_eq!(maps.get("a").unwrap()["data"]["n"], "real");
 }
+
+#[test]
+fn an_object_that_is_stuck_takes_room_in_the_journal_once() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(json!({"metadata": {"name": "stuck", "finalizers": ["example.com/hold"]}}));
+    (0..3).for_each(|_| _ = result(run(&project, &(granting(&["configmaps"]) + "undo: deletes"), DELETE_ALL, &[])));
+    assert_eq!(maps.names().iter().filter(|name| name.starts_with("kubechore-journal")).count(), 1);
+}
+
+#[test]
+fn undo_says_when_it_may_not_know_all_that_a_run_did() {
+    let Some(kube) = control_plane() else { return };
+    let (project, gate) = (Project::on(kube), Gate::new());
+    fill(&kube.api("configmaps", &project.namespace), 1);
+    let file = format!("permissions: [{}, {{resource: configmaps, verbs: [list, delete]}}]", gate.grant());
+    let daemon = project.chore("job", &file, &[DELETE_ALL, &gate.wait()].concat()).serve(&[]);
+    let started = daemon.api.post("/v1/chores/job/run?wait=false", "").ok();
+    gate.await_arrivals(1);
+    undo(&project, &started, &["--dry-run"]).success().says("maybe more");
+    let since_now = || project.cli(&["undo", "--chore=job", "--since=0s", "--dry-run"]);
+    let part = eventually("a part of the record", || {
+        Some(since_now().stdout).filter(|plan| plan.contains("before that span"))
+    });
+    assert!(!part.contains("no entry"), "{part}");
+    gate.open();
+    eventually("the end of the record", || !undo(&project, &started, &["--dry-run"]).stdout.contains("maybe more"));
+    since_now().exits(1).says("has no change by that chore in that time");
+}
+
+#[test]
+fn a_service_whose_address_is_taken_comes_back_with_another() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let services = kube.api("services", &project.namespace);
+    let service = |name: &str, address: &Value| json!({"metadata": {"name": name}, "spec": {"clusterIP": address, "ports": [{"port": 80}]}});
+    let address = services.create(service("web", &Value::Null))["spec"]["clusterIP"].take();
+    let record = run(&project, &granting(&["services"]), r#"kube("services", "$NS").delete("web")"#, &[]);
+    eventually("the address to be free", || services.try_create(service("other", &address)).status == 201);
+    undo(&project, &record, &["--yes"]).success().says("it gets a new one");
+    assert_ne!(services.get("web").unwrap()["spec"]["clusterIP"], address);
+}
