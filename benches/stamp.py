@@ -48,7 +48,8 @@ async def next_stamp(changes: AsyncIterator[Json]) -> Json:
     """The metadata of the next object that is seen with its stamp."""
     async for changed in changes:
         metadata: Json = changed["metadata"]
-        if metadata.get("annotations", {}).get("seen") == changed["data"]["n"]:
+        is_stamped = "seen" in metadata.get("annotations", {})
+        if is_stamped and metadata["annotations"]["seen"] == changed["data"]["n"]:
             return metadata
     raise RuntimeError("the API server closed the benchmark's own watch")
 

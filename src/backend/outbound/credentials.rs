@@ -23,8 +23,11 @@ pub fn add(request: &mut HttpRequest, credential: &Credential, secret: &str) -> 
         }
         CredentialSource::Basic { username, .. } => {
             let login = format!("{username}:{secret}");
+            let encoded = BASE64_STANDARD.encode(&login);
             masker.learn(login.as_bytes());
-            (AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(login)))
+            // This can be long enough to be masked when the password is not.
+            masker.learn(encoded.as_bytes());
+            (AUTHORIZATION, format!("Basic {encoded}"))
         }
         CredentialSource::Header { name, .. } => (name.clone(), secret.into()),
         CredentialSource::UrlFile(path) => {
@@ -42,8 +45,6 @@ pub fn add(request: &mut HttpRequest, credential: &Credential, secret: &str) -> 
             return Ok(masker);
         }
     };
-    // With its scheme, even a short secret is long enough to be told from other text.
-    masker.learn(value.as_bytes());
     let mut value = HeaderValue::from_str(&value)
         .map_err(|_| Fault::unavailable("the credential's token is more than one line"))?;
     value.set_sensitive(true);

@@ -45,6 +45,7 @@ impl Request {
     pub fn is_bookkeeping(&self) -> bool {
         let name = self.json()["metadata"]["name"].as_str().unwrap_or_default().to_owned();
         self.path.ends_with("/kubechore-pauses")
+            || self.param("fieldSelector").is_some_and(|it| it == "metadata.name=kubechore-pauses")
             || ["kubechore-journal-", "kubechore-runs-"].iter().any(|start| name.starts_with(start))
     }
 
