@@ -61,11 +61,15 @@ impl Records {
 
     /// Returns false if the record is lost, because too many wait to be stored.
     pub fn add(&self, record: &RunRecord) -> bool {
-        let line = if record.size() > DETAIL_BYTES || record.has_recording {
-            serde_json::to_string(&RunRecord { has_recording: false, ..record.cut_details_to(DETAIL_BYTES) })
-        } else {
-            serde_json::to_string(record)
-        };
+        let mut stored = RunRecord { has_recording: false, ..record.clone() };
+        // Nobody asked for a watch run's result, and it is mostly the whole object that the script last wrote.
+        if record.event.is_watch() {
+            stored.result = Default::default();
+        }
+        if stored.size() > DETAIL_BYTES {
+            stored = stored.cut_details_to(DETAIL_BYTES);
+        }
+        let line = serde_json::to_string(&stored);
         let mut all = self.unsaved.lock();
         let unsaved = all.entry(record.chore.clone()).or_default();
         let (Ok(line), true) = (line, unsaved.text.len() < MAX_UNSAVED_BYTES) else { return false };
