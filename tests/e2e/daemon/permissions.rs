@@ -14,7 +14,10 @@ fn a_refused_call_never_leaves_the_process_and_names_the_permission() {
         record["error"]["message"].as_str().unwrap().ends_with("{resource: secrets, verbs: [get], namespaces: [team]}"),
         "{record}"
     );
-    assert_eq!(proxy.count(|request| request.path != "/version" && !request.is_bookkeeping()), 0);
+    // The command itself asks for the version, and looks up ConfigMaps to follow the pauses.
+    let mut sent = proxy.requests();
+    sent.retain(|request| !matches!(request.path.as_str(), "/version" | "/api/v1") && !request.is_bookkeeping());
+    assert_eq!(Vec::from_iter(sent.iter().map(|request| &request.path)), [""; 0]);
 }
 
 #[test]
