@@ -174,7 +174,10 @@ fn syntax_hint(cause: &ParseErrorType, before: &str, rest: &str) -> Option<Strin
         _ if ["null", "nil"].contains(&word) => "Rhai writes this as `()`".into(),
         _ if word == "var" => "declare a variable with `let`".into(),
         ParseErrorType::Reserved(_) if is_keyword => "choose another name".into(),
-        _ if rest.starts_with('#') => "comments start with `//`, and maps with `#{`".into(),
+        _ if rest.starts_with("#{") && before.ends_with(" in") => {
+            "`for` can't go through a map: write `for key in map.keys()`, and read `map[key]`".into()
+        }
+        _ if rest.starts_with('#') && !rest.starts_with("#{") => "comments start with `//`, and maps with `#{`".into(),
         _ if rest.starts_with(':') && before.contains('{') && !before.contains("#{") => "a map starts with `#{`".into(),
         ParseErrorType::BadInput(LexError::MalformedChar(_)) => "strings take double quotes or back ticks".into(),
         ParseErrorType::BadInput(LexError::MalformedEscapeSequence(_)) => {

@@ -32,6 +32,8 @@ fn a_syntax_error_comes_with_the_rhai_way_to_say_it() {
         ("let a = 'text';", "double quotes"),
         (r#"let a = "\d";"#, "back ticks"),
         ("# a comment", "start with `//`"),
+        ("for (k, v) in #{a: 1} {}", "`for key in map.keys()`"),
+        ("let a = 1\n#{a: a}", "may need a `;`"),
         (r#"let a = { "b": 1 };"#, "starts with `#{`"),
         ("#{ app-name: 1 }", "quote a key"),
         ("let a = 1\nlet b = 2;", "may need a `;`"),
