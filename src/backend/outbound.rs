@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::Method;
-use http::header::{CONTENT_TYPE, HeaderMap};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap};
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
@@ -106,7 +106,11 @@ impl Network {
         Ok(self.client.get_or_init(|| client))
     }
 
-    async fn exchange(&self, request: HttpRequest) -> Result<HttpResponse, Fault> {
+    async fn exchange(&self, mut request: HttpRequest) -> Result<HttpResponse, Fault> {
+        // The client states no length for an empty body, and some servers answer that with 411.
+        if request.body.is_empty() && [Method::POST, Method::PUT, Method::PATCH].contains(&request.method) {
+            request.headers.insert(CONTENT_LENGTH, 0.into());
+        }
         read(self.client()?.request(request.method, request.url).headers(request.headers).body(request.body)).await
     }
 

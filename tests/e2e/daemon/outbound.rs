@@ -149,3 +149,16 @@ fn a_private_ca_is_trusted_only_once_the_config_names_it() {
     project.write("ca.pem", &kube.certificate).write("config.yaml", "caFiles: [ca.pem]");
     assert_eq!(result(run(&project, &yaml, &script, &["--config", "config.yaml"])), 200);
 }
+
+#[test]
+fn a_request_that_could_have_a_body_states_its_length_when_it_has_none() {
+    let Some(kube) = control_plane() else { return };
+    let (project, server) = (Project::on(kube), Mock::start(|_| Reply::text(200, "")));
+    let grant = format!("permissions: [{{url: '{}/', methods: [POST, PUT, PATCH, GET]}}]", server.url);
+    let script =
+        format!(r#"for method in ["POST", "PUT", "PATCH", "GET"] {{ http::request(method, "{}/"); }}"#, server.url);
+    result(run(&project, &grant, &script, &[]));
+    let requests = server.requests();
+    let lengths: Vec<_> = requests.iter().map(|request| request.header("content-length")).collect();
+    assert_eq!(lengths, [Some("0"), Some("0"), Some("0"), None]);
+}
