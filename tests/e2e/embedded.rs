@@ -309,3 +309,12 @@ fn the_embedded_cluster_says_what_it_lacks() {
         refused(send(&kube, "PATCH", &maps, "/a", "merge-patch+json", body), 400, "BadRequest");
     }
 }
+
+#[test]
+fn a_disruption_budget_takes_any_name_that_fits_in_a_path() {
+    on_both(|kube, namespace| {
+        let budgets = kube.api("poddisruptionbudgets.policy", namespace);
+        assert_eq!(budgets.create(named("web-minOne"))["metadata"]["name"], "web-minOne");
+        refused(budgets.try_create(named("web%")), 422, "Invalid");
+    });
+}

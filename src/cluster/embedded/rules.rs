@@ -74,7 +74,9 @@ fn name_problem(resource: &Resource, metadata: &Value) -> Option<String> {
     };
     let valid = match (resource.name.group.as_str(), resource.name.plural.as_str()) {
         ("", "namespaces" | "services") => is_dns_label(name),
-        ("rbac.authorization.k8s.io" | "certificates.k8s.io", _) | ("", "events") => !name.contains(['/', '%']),
+        ("rbac.authorization.k8s.io" | "certificates.k8s.io" | "policy", _) | ("", "events") => {
+            !name.contains(['/', '%'])
+        }
         _ => name.len() <= 253 && name.split('.').all(is_part),
     };
     (!valid).then(|| format!("metadata.name: Invalid value: {name:?}: must be a lowercase RFC 1123 name"))
