@@ -12,7 +12,7 @@ mod request;
 pub mod state;
 pub mod watch;
 
-pub use client::{Cluster, Clusters};
+pub use client::{Answer, Cluster, Clusters};
 pub use connect::connect;
 pub use list::Paging;
 pub use request::{PatchKind, Request};

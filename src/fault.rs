@@ -65,6 +65,8 @@ pub enum Cause {
     MayHaveApplied,
     /// It is a namespace that was not found.
     MissingNamespace,
+    /// The namespace is being deleted, and takes no new object.
+    TerminatingNamespace,
     /// The object would be larger than the server takes, or the answer than was asked for.
     TooLarge,
     /// A namespace was given for a resource that has none.

@@ -1,7 +1,7 @@
 //! The policies of one run, as a stack of layers. Every effect of a script passes through all of them.
 //!
 //! ```text
-//! script ─► mask ─► authorise ─► inspect ─► limit ─► approval ─► brake ─► record ─► journal ─► hide ─► an end
+//! script ─► mask ─► authorise ─► strict ─► inspect ─► limit ─► approval ─► brake ─► record ─► journal ─► hide ─► an end
 //! ```
 //!
 //! No layer does I/O or knows which end it has. What one needs of the world, it asks of the next as an effect.
@@ -38,6 +38,7 @@ mod limit;
 mod mask;
 mod own;
 mod record;
+mod strict;
 mod unchanged;
 
 pub use approval::Binding;
@@ -88,6 +89,7 @@ pub struct Terms {
 pub struct Guard {
     mask: mask::Mask,
     authorise: authorise::Authorise,
+    strict: strict::Strict,
     inspect: inspect::Inspect,
     limit: limit::Limit,
     approval: approval::Approval,
@@ -106,6 +108,7 @@ impl Guard {
         Self {
             mask: mask::Mask::new(event),
             authorise: authorise::Authorise::new(grants.clone(), policy.egress.clone(), event.kind),
+            strict: strict::Strict { is_on: spec.strict },
             inspect: inspect::Inspect::new(grants.clone(), event, spec.limits.memory),
             limit: limit::Limit::new(spec.limits, terms.deadline, terms.fence, terms.deleted),
             approval: approval::Approval::new(terms.binding),
@@ -153,6 +156,7 @@ impl Handler for Guard {
         let layers: &mut [&mut dyn Layer] = &mut [
             &mut self.mask,
             &mut self.authorise,
+            &mut self.strict,
             &mut self.inspect,
             &mut self.limit,
             &mut self.approval,

@@ -17,7 +17,7 @@ pub struct Request {
     pub namespace: Option<String>,
     /// Empty if the server is still to pick it.
     pub name: String,
-    /// `CREATE`, `UPDATE` or `DELETE`.
+    /// `CREATE`, `UPDATE`, `DELETE` or `CONNECT`.
     pub operation: String,
     /// The `userInfo`.
     pub user: Value,

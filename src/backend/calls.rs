@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::requests::{self, Mode};
 use super::{HttpRequest, Transport};
 use crate::chore::permission::Access;
 use crate::cluster::lease::Fence;
 use crate::cluster::state::Store;
-use crate::cluster::{Cluster, Clusters, Request};
+use crate::cluster::{Answer, Cluster, Clusters, Request};
 use crate::duration;
 use crate::effect::{Delete, HttpBody, HttpCall, HttpReply, Reply, Target, without_query};
 use crate::fault::{Cause, Fault};
@@ -41,17 +39,17 @@ impl Calls {
         Ok((cluster, self.wait(cluster.resolve(&target.resource))?))
     }
 
-    pub fn send(&self, cluster: &Cluster, request: Request, access: &Access<'_>) -> Result<Bytes, Fault> {
+    pub fn send(&self, cluster: &Cluster, request: Request, access: &Access<'_>) -> Result<Answer, Fault> {
         // On the runtime, the exchange wakes this thread once. Polled from here, it would at each of its steps.
         let cluster = cluster.clone();
-        let mut task = self.runtime.spawn(async move { cluster.send(request).await });
+        let mut task = self.runtime.spawn(async move { cluster.exchange(request).await });
         let answer = self.wait(async { (&mut task).await.map_err(|_| Fault::unavailable("the daemon is stopping"))? });
         task.abort();
         answer.map_err(|fault| in_call(fault, access))
     }
 
     /// For a dry run, which has changed nothing even if it gets no answer.
-    pub fn try_send(&self, cluster: &Cluster, request: Request, access: &Access<'_>) -> Result<Bytes, Fault> {
+    pub fn try_send(&self, cluster: &Cluster, request: Request, access: &Access<'_>) -> Result<Answer, Fault> {
         self.send(cluster, request, access).map_err(|mut fault| {
             fault.cause.take_if(|cause| *cause == Cause::MayHaveApplied);
             fault

@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::provenance::Claim;
+use crate::cluster::Answer;
 use crate::effect::{Before, Write, WriteBody, Written};
 use crate::fault::Fault;
 use crate::kubernetes::lean::{decode_lean, managed_fields};
@@ -19,15 +19,17 @@ pub struct Judgement {
     pub claim: Option<Claim>,
 }
 
-pub fn judge(write: &Write, answer: Bytes, field_manager: &str) -> Result<Judgement, Fault> {
-    let mut after = decode_lean(&answer)?;
+pub fn judge(write: &Write, answer: Answer, field_manager: &str) -> Result<Judgement, Fault> {
+    let Answer { body: object, warnings } = answer;
+    let mut after = decode_lean(&object)?;
     let scale = write.target.is_scale().then(|| write.target.shown(after.clone()));
     let shown = scale.as_ref().unwrap_or(&after);
     let (diff, claim) = compare(write, shown, field_manager);
     let changed = !diff.is_empty() || may_have_changed_unseen(write, shown, field_manager);
     let metadata = after.get_mut("metadata").map(Value::take).unwrap_or_default();
     let name = metadata["name"].as_str().unwrap_or(write.body.name()).into();
-    Ok(Judgement { written: Written { object: answer, name, diff, changed, unverified: false }, metadata, claim })
+    let written = Written { object, name, diff, changed, unverified: false, warnings };
+    Ok(Judgement { written, metadata, claim })
 }
 
 /// The write's diff, and how sure it is that the returned version is its work.

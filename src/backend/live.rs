@@ -109,7 +109,7 @@ impl Live {
         let request = requests::delete(&api, delete, Mode::Store).fenced(&calls.fence);
         let _in_flight = self.provenance.begin(&delete.target, &delete.object.name);
         let answer: Value = match calls.send(cluster, request, &delete.access()) {
-            Ok(answer) => decode(&answer).unwrap_or_default(),
+            Ok(answer) => decode(&answer.body).unwrap_or_default(),
             Err(fault) if fault.is_missing_object() => return Ok(Reply::AlreadyGone),
             Err(fault) => return Err(doubt_if_cut_short(fault)),
         };

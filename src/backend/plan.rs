@@ -11,6 +11,7 @@ use super::look::look;
 use super::planned_state::PlannedState;
 use super::reads::Reads;
 use super::requests::{self, Mode};
+use crate::cluster::Answer;
 use crate::effect::{
     Before, Delete, Effect, Get, Handler, HttpReply, List, ListId, Look, Page, Reply, Target, Write, WriteBody, Written,
 };
@@ -197,7 +198,7 @@ fn parse(planned: Option<Bytes>) -> Result<Option<Arc<Object>>, Fault> {
 }
 
 /// The answer to a write that rests on an earlier planned one, which the server knows nothing of.
-fn predict(write: &Write, planned: &Value) -> Result<Bytes, Fault> {
+fn predict(write: &Write, planned: &Value) -> Result<Answer, Fault> {
     let name = write.body.name();
     match &write.body {
         WriteBody::Create(_) if !planned.is_null() => {
@@ -214,7 +215,7 @@ fn predict(write: &Write, planned: &Value) -> Result<Bytes, Fault> {
             {
                 after["metadata"]["name"] = json!(format!("{start}{:05x}", fastrand::u32(..1 << 20)));
             }
-            Ok(after.to_string().into())
+            Ok(Answer { body: after.to_string().into(), warnings: Vec::new() })
         }
     }
 }

@@ -68,7 +68,7 @@ impl Reads {
         let (cluster, api) = self.calls.resolve(target)?;
         let request = Request::get(api.path(target.namespace(), name, target.subresource()));
         match self.calls.send(cluster, request, &target.access(Verb::Get, name)) {
-            Ok(json) => Ok(Some(Arc::new(Object::parse(json)?))),
+            Ok(answer) => Ok(Some(Arc::new(Object::parse(answer.body)?))),
             Err(fault) if fault.is_missing_object() => Ok(None),
             Err(fault) => Err(fault),
         }

@@ -30,6 +30,8 @@ pub struct ChoreSpec {
     pub undo: Undo,
     /// `None` if the file doesn't say.
     pub rehearse: Option<bool>,
+    /// A write with an unknown field fails, rather than warns.
+    pub strict: bool,
 }
 
 impl ChoreSpec {
@@ -50,6 +52,7 @@ impl ChoreSpec {
             approval: None,
             undo: Undo::Unstated,
             rehearse: None,
+            strict: false,
         }
     }
 

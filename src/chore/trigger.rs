@@ -87,7 +87,7 @@ impl WatchTrigger {
 pub struct AdmissionTrigger {
     pub mutating: bool,
     pub resource: ResourceName,
-    /// `CREATE`, `UPDATE` or `DELETE`.
+    /// `CREATE`, `UPDATE`, `DELETE` or `CONNECT`.
     pub operations: Vec<String>,
     pub failure_policy: FailurePolicy,
     /// Whole seconds from 1 to 30.
@@ -98,6 +98,28 @@ pub struct AdmissionTrigger {
     pub object_selector: String,
     /// Also review the daemon's namespace, kube-system, and node and control-plane identities.
     pub include_system: bool,
+}
+
+impl AdmissionTrigger {
+    /// Why the API server would never call it, and the fix.
+    pub fn why_never_called(&self) -> Option<(String, &'static str)> {
+        let resource = &self.resource;
+        let names_connect = self.operations.iter().any(|operation| operation == "CONNECT");
+        if resource.connect_options_kind().is_none() {
+            // An aggregated API server may have such subresources of its own.
+            let is_dead = names_connect && self.operations.len() == 1 && resource.subresource.is_none();
+            return is_dead
+                .then(|| (format!("nothing connects to `{resource}`"), "name a subresource, as in pods/exec"));
+        }
+        if !names_connect {
+            return Some((format!("every request to `{resource}` is a CONNECT"), "remove `operations`"));
+        }
+        if !self.object_selector.is_empty() {
+            let hint = "remove `objectSelector`, and read the object's labels in the script";
+            return Some((format!("a request to `{resource}` has no labels to select by"), hint));
+        }
+        None
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]

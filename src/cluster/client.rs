@@ -35,6 +35,13 @@ pub(super) struct Connection {
     pub(super) watches: Watches,
 }
 
+/// A successful answer.
+pub struct Answer {
+    pub body: Bytes,
+    /// Such as of an unknown field, a deprecated version, or from an admission webhook.
+    pub warnings: Vec<String>,
+}
+
 /// A failed attempt.
 pub(super) struct Failure {
     pub fault: Fault,
@@ -68,8 +75,13 @@ impl Cluster {
         &self.0.name
     }
 
-    /// The body of a successful answer. A write is repeated only if it certainly had no effect.
+    /// The body of a successful answer.
     pub async fn send(&self, request: Request) -> Result<Bytes, Fault> {
+        Ok(self.exchange(request).await?.body)
+    }
+
+    /// A write is repeated only if it certainly had no effect.
+    pub async fn exchange(&self, request: Request) -> Result<Answer, Fault> {
         let is_read = request.method == Method::GET;
         let mut attempts = 0;
         loop {
@@ -78,14 +90,16 @@ impl Cluster {
                 timeout = timeout.min(deadline.saturating_duration_since(Instant::now()));
             }
             let attempt = async {
-                let body = self.open(&request).await?;
-                match request.most_bytes {
-                    Some(most) => collect_at_most(body, most).await,
-                    None => collect(body).await,
-                }
+                let (head, body) = self.open(&request).await?.into_parts();
+                let body = match request.most_bytes {
+                    Some(most) => collect_at_most(body, most).await?,
+                    None => collect(body).await?,
+                };
+                let warnings = head.headers.get_all(http::header::WARNING).iter().map(warning_text).collect();
+                Ok::<_, Failure>(Answer { body, warnings })
             };
             let failure = match request.fence.within(tokio::time::timeout(timeout, attempt)).await? {
-                Ok(Ok(body)) => return Ok(body),
+                Ok(Ok(answer)) => return Ok(answer),
                 Ok(Err(failure)) => failure,
                 Err(_) => silence(timeout).into(),
             };
@@ -119,13 +133,13 @@ impl Cluster {
     }
 
     /// One attempt with no timeout, up to the start of a successful answer's body.
-    pub(super) async fn open(&self, request: &Request) -> Result<Body, Failure> {
+    pub(super) async fn open(&self, request: &Request) -> Result<http::Response<Body>, Failure> {
         let client =
             self.0.client.as_ref().map_err(|why| Failure { untouched: true, ..Fault::unavailable(why).into() })?;
         let response = client.send(request.to_http()?).await.map_err(|error| transport_failure(&error))?;
         let code = response.status().as_u16();
         if response.status().is_success() {
-            return Ok(response.into_body());
+            return Ok(response);
         }
         let seconds =
             response.headers().get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
@@ -136,6 +150,12 @@ impl Cluster {
         let retry_after = seconds.map(|seconds| Duration::from_secs(seconds).min(MAX_RETRY_AFTER));
         Err(Failure { fault, untouched: code == 429, retry_after })
     }
+}
+
+/// The server writes a warning as `299 - "text"`, with quotes and backslashes escaped as in JSON.
+fn warning_text(header: &http::HeaderValue) -> String {
+    let header = String::from_utf8_lossy(header.as_bytes());
+    serde_json::from_str(header.trim_start_matches("299 - ")).unwrap_or_else(|_| header.into_owned())
 }
 
 async fn collect(body: Body) -> Result<Bytes, Failure> {
@@ -202,6 +222,7 @@ pub(super) fn status_fault(code: u16, body: &[u8]) -> Fault {
     let message = if status.message.is_empty() { format!("the API server answered {code}") } else { status.message };
     // Only the server's words tell these from the other faults of their code.
     let cause = match code {
+        403 if message.ends_with("because it is being terminated") => Some(Cause::TerminatingNamespace),
         404 if message.starts_with("namespaces \"") => Some(Cause::MissingNamespace),
         422 if message.contains("Too long") => Some(Cause::TooLarge),
         _ => None,

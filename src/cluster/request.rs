@@ -69,7 +69,9 @@ impl Request {
             PatchKind::Json => "application/json-patch+json",
             PatchKind::Apply => "application/apply-patch+yaml",
         };
-        Self { content_type, ..Self::new(Method::PATCH, path.into(), Some(patch)) }
+        let request = Self { content_type, ..Self::new(Method::PATCH, path.into(), None) };
+        let text = patch.to_string();
+        Self { body: if kind == PatchKind::Apply { escape_for_yaml(&text) } else { text }.into(), ..request }
     }
 
     /// `options` is a DeleteOptions object.
@@ -129,4 +131,19 @@ impl Request {
             .body(self.body.clone().into())
             .map_err(|error| Fault::invalid(format!("the request can't be sent: {error}")))
     }
+}
+
+/// The server reads an apply's JSON as YAML, which folds some characters as line ends and refuses others. In JSON they
+/// can only be within a string, where an escape means the same to both.
+fn escape_for_yaml(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                escaped += &format!("\\u{:04x}", u32::from(character));
+            }
+            _ => escaped.push(character),
+        }
+    }
+    escaped
 }

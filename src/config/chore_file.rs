@@ -75,6 +75,7 @@ fn read(section: Section<'_>, defaults: ChoreSpec, settings: &Settings) -> Chore
         approval: section.get("approval").and_then(brakes::approval),
         undo: section.get("undo").and_then(brakes::undo).unwrap_or(defaults.undo),
         rehearse: section.flag("rehearse"),
+        strict: section.flag("strict").unwrap_or(false),
         ..defaults
     }
 }

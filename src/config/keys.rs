@@ -39,7 +39,7 @@ const fn key(name: &'static str, shape: Shape, doc: &'static str) -> Key {
 pub const VERBS: &[&str] = &["get", "list", "watch", "create", "update", "patch", "delete"];
 pub const METHODS: &[&str] = &["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 pub const EVENTS: &[&str] = &["added", "modified", "deleted", "unmatched", "resync", "finalize"];
-pub const OPERATIONS: &[&str] = &["CREATE", "UPDATE", "DELETE"];
+pub const OPERATIONS: &[&str] = &["CREATE", "UPDATE", "DELETE", "CONNECT"];
 pub const UNDO: &[&str] = &["deletes", "changes", "off"];
 pub const NOTIFY_EVENTS: &[&str] = &["failing", "recovered", "paused", "approval", "loadError"];
 
@@ -61,6 +61,7 @@ pub const CHORE: Keys = &[
     ),
     key("undo", Choice(UNDO), "What the journal keeps. If this is given, a change that can't be kept is refused."),
     key("rehearse", Flag, "An edit goes live only after its tests and a dry run have passed."),
+    key("strict", Flag, "A write with an unknown field fails, rather than warns."),
 ];
 
 pub const BUDGET: Keys = &[
@@ -119,7 +120,7 @@ const fn admission(kind: Key) -> [Key; 8] {
     [
         kind,
         NAME,
-        key("operations", Words(OPERATIONS), "Default: CREATE and UPDATE."),
+        key("operations", Words(OPERATIONS), "Default: CREATE and UPDATE, or CONNECT for pods/exec and its like."),
         key("failurePolicy", Words(&["Fail", "Ignore"]), "What a request meets if the script fails. Default: Fail."),
         key("timeout", Text, "Whole seconds from 1s to 30s. Default: 5s."),
         key("namespaceSelector", Text, "Labels of the namespace, as for `kubectl -l`."),

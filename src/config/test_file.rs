@@ -225,9 +225,12 @@ pub struct Step {
     /// False: hand `object` over as written, and leave the cluster alone.
     #[serde(skip_serializing_if = "is_default")]
     pub stored: Option<bool>,
-    /// CREATE, UPDATE or DELETE.
+    /// CREATE, UPDATE, DELETE or CONNECT.
     #[serde(skip_serializing_if = "is_default")]
     pub operation: Option<String>,
+    /// What a CONNECT asks for, such as the `command` of an exec. The script gets it as `event.object`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub options: Option<Map<String, Value>>,
     /// The reviewed request's `userInfo`.
     #[serde(skip_serializing_if = "is_default")]
     pub user: Option<Map<String, Value>>,
@@ -301,6 +304,7 @@ impl Step {
             ("stored", self.stored.is_some(), watch || review),
             ("old", self.old.is_some(), has_old),
             ("operation", self.operation.is_some(), review),
+            ("options", self.options.is_some(), review),
             ("user", self.user.is_some(), review),
             ("expect.verdict", self.expect.verdict.is_some(), review),
             ("approve", self.approve, !any),
@@ -312,8 +316,8 @@ impl Step {
                 None => format!("this `{key}` needs an `event` in the same step: is there a `-` too many?"),
             });
         }
-        if self.operation.as_deref().is_some_and(|operation| !["CREATE", "UPDATE", "DELETE"].contains(&operation)) {
-            return Some("`operation` must be CREATE, UPDATE or DELETE".into());
+        if self.operation.as_deref().is_some_and(|operation| !super::keys::OPERATIONS.contains(&operation)) {
+            return Some("`operation` must be CREATE, UPDATE, DELETE or CONNECT".into());
         }
         if (watch || review) && self.object.is_none() {
             return Some("this event needs an `object`: a manifest, or NAMESPACE/NAME of a stored one".into());

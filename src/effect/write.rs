@@ -60,6 +60,8 @@ pub struct Written {
     pub changed: bool,
     /// It was planned on top of an earlier planned write, so the server couldn't check it.
     pub unverified: bool,
+    /// What the server warned of.
+    pub warnings: Vec<String>,
 }
 
 impl Write {

@@ -151,6 +151,7 @@ pub fn page<const N: usize>(items: [Value; N]) -> Reply {
 
 pub fn written(value: Value) -> Reply {
     Reply::Written(Written {
+        warnings: Vec::new(),
         object: value.to_string().into(),
         name: "a".into(),
         diff: Vec::new(),

@@ -37,6 +37,19 @@ impl ResourceName {
         self.is(&other.plural, &other.group)
     }
 
+    /// For a subresource that clients connect to, the kind of the options that admission reviews in place of an object.
+    pub fn connect_options_kind(&self) -> Option<&'static str> {
+        match (self.group.as_str(), self.plural.as_str(), self.subresource.as_deref()?) {
+            ("", "pods", "exec") => Some("PodExecOptions"),
+            ("", "pods", "attach") => Some("PodAttachOptions"),
+            ("", "pods", "portforward") => Some("PodPortForwardOptions"),
+            ("", "pods", "proxy") => Some("PodProxyOptions"),
+            ("", "services", "proxy") => Some("ServiceProxyOptions"),
+            ("", "nodes", "proxy") => Some("NodeProxyOptions"),
+            _ => None,
+        }
+    }
+
     /// One key for an object in all its versions and subresources.
     pub fn object_key(&self, cluster: &str, namespace: Option<&str>, name: &str) -> String {
         [cluster, &self.group, &self.plural, namespace.unwrap_or_default(), name].join("/")

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::sources::{Sources, chore_name};
-use crate::chore::ChoreSpec;
 use crate::chore::settings::Settings;
+use crate::chore::{ChoreSpec, TriggerKind};
 use crate::config::chore_file;
 use crate::config::yaml::suggest;
 use crate::diagnostic::Diagnostic;
@@ -17,8 +17,8 @@ pub struct Chore {
     pub spec: ChoreSpec,
     /// A hash of what it is made of, so every replica gives the same chore the same version.
     pub version: String,
-    /// A hash of what decides how a run goes: the scripts, params, permissions and limits. A comment in the chore file is
-    /// no part of it.
+    /// A hash of what decides how a run goes: the scripts, params, permissions, limits and `strict`. A comment in the
+    /// chore file is no part of it.
     pub behaviour: String,
     pub program: Program,
     /// The chore file, the script and its imports.
@@ -49,11 +49,24 @@ impl Chore {
             .into_iter()
             .filter_map(|file| scripts.get(&file).cloned().map(|text| (file, text)))
             .collect();
-        let behaviour = serde_json::json!([used, spec.params, spec.permissions, format!("{:?}", spec.limits)]);
+        let behaviour =
+            serde_json::json!([used, spec.params, spec.permissions, format!("{:?}", spec.limits), spec.strict]);
         let behaviour = sha256_hex(behaviour.to_string().as_bytes());
         files.extend(used);
         let identity = serde_json::json!([files, spec.params, spec.suspend, spec.dry_run]).to_string();
         Ok(Self { version: sha256_hex(identity.as_bytes())[..12].into(), behaviour, spec, program, files })
+    }
+
+    /// What is likely a mistake, in its scripts or its triggers.
+    pub(super) fn warnings(&self) -> Vec<Diagnostic> {
+        let file = self.files.keys().find(|file| chore_name(file).is_some()).unwrap_or(&self.spec.script);
+        let never_called = self.spec.triggers.iter().filter_map(|trigger| {
+            let TriggerKind::Admission(admission) = &trigger.kind else { return None };
+            let (why, hint) = admission.why_never_called()?;
+            let message = format!("the trigger `{}` is never called, since {why}", trigger.name);
+            Some(Diagnostic::warning(file, message).with_hint(hint))
+        });
+        self.program.warnings().iter().cloned().chain(never_called).collect()
     }
 }
 

@@ -55,7 +55,7 @@ impl Entry {
     }
 
     pub(super) fn loaded(chore: Arc<Chore>) -> Self {
-        let (warnings, files) = (chore.program.warnings().to_vec(), chore.files.clone());
+        let (warnings, files) = (chore.warnings(), chore.files.clone());
         Self { chore: Some(chore), errors: Vec::new(), warnings, files, braked: false, edit: None }
     }
 }

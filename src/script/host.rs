@@ -1,7 +1,7 @@
 //! The script's side of the line: each call becomes an effect, and its reply a value.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -20,16 +20,21 @@ use crate::run::{Deadline, LogLevel};
 
 mod update;
 
+/// How many different warnings of the API server one run logs.
+const MAX_WARNINGS: usize = 100;
+
 pub struct Host {
     handler: Rc<RefCell<dyn Handler>>,
     pub deadline: Deadline,
     /// How many closures that may be retried are running.
     retryable_closures: Cell<u32>,
+    /// Each is logged once, since a loop of writes would repeat it until the log is full.
+    warnings: RefCell<BTreeSet<String>>,
 }
 
 impl Host {
     pub fn new(handler: Rc<RefCell<dyn Handler>>, deadline: Deadline) -> Self {
-        Self { handler, deadline, retryable_closures: Cell::new(0) }
+        Self { handler, deadline, retryable_closures: Cell::new(0), warnings: RefCell::default() }
     }
 
     pub fn send(&self, mut effect: Effect) -> Result<Reply, Fault> {
@@ -61,8 +66,14 @@ impl Host {
 
     /// Returns the stored object.
     pub fn write(&self, target: Target, body: WriteBody, options: &WriteOptions) -> Result<Bytes, Fault> {
-        let write = Write::new(target, body, options.clone());
+        let (verb, write) = (body.verb(), Write::new(target.clone(), body, options.clone()));
         let Reply::Written(written) = self.send(Effect::Write(write))? else { return Err(wrong_reply()) };
+        for warning in written.warnings {
+            let message = format!("{}: the API server warns: {warning}", target.access(verb, &written.name));
+            if self.warnings.borrow().len() < MAX_WARNINGS && self.warnings.borrow_mut().insert(warning) {
+                self.note(Note::Log { level: LogLevel::Warn, message, fields: Map::new() })?;
+            }
+        }
         Ok(written.object)
     }
 

@@ -3,6 +3,7 @@
 pub mod balancer;
 mod certificates;
 mod clusterset;
+mod connections;
 mod gate;
 pub mod k3k;
 mod pods;

@@ -26,6 +26,7 @@ mod shares;
 mod state;
 mod stories;
 mod surroundings;
+mod text;
 mod undo;
 mod watches;
 

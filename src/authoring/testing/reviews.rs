@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::draft::{Draft, identity};
+use super::draft::{Draft, identity, merged};
 use super::events::{Delivered, Delivery};
 use crate::admission::{self, Hook, Request, Skip};
 use crate::cluster::embedded::Embedded;
@@ -25,12 +25,24 @@ impl<'a> Proposal<'a> {
     pub fn new(delivery: &'a Delivery<'a>, hook: Hook<'a>) -> Result<Self, String> {
         let step = delivery.step;
         let Draft { cluster, mut object, old } = Draft::new(delivery.clusters.get("")?, &hook.trigger.resource, step)?;
-        let operation = step.operation.as_deref().unwrap_or(if old.is_some() { "UPDATE" } else { "CREATE" });
-        let stores = step.stored != Some(false) && !hook.trigger.mutating;
+        let options_kind = hook.trigger.resource.connect_options_kind();
+        let operation = match (&step.operation, options_kind, &old) {
+            (Some(given), ..) => given,
+            (None, Some(_), _) => "CONNECT",
+            (None, None, Some(_)) => "UPDATE",
+            (None, None, None) => "CREATE",
+        };
+        if step.options.is_some() && operation != "CONNECT" {
+            return Err(format!("`options` is for a CONNECT, and this is a {operation}"));
+        }
+        let typed = options_kind.map(|kind| json!({"apiVersion": "v1", "kind": kind}));
+        let options = merged(typed, &step.options.clone().unwrap_or_default().into());
+        let stores = step.stored != Some(false) && !hook.trigger.mutating && operation != "CONNECT";
         if stores {
             object = cluster.preview(object)?;
         }
         let (new, old) = match operation {
+            "CONNECT" => (Some(&options), None),
             "DELETE" => (None, Some(&object)),
             "UPDATE" => (Some(&object), Some(old.as_ref().ok_or("an UPDATE needs a stored object, or `old`")?)),
             _ => (Some(&object), None),

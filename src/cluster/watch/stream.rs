@@ -110,10 +110,11 @@ impl Follower {
             .query("resourceVersion", &version);
         let request = if self.options.metadata_only { request.metadata_only() } else { request };
         let opened = tokio::time::timeout(2 * CONNECT_SLACK, self.cluster.open(&request)).await;
-        let body = opened.map_err(|_| silence(2 * CONNECT_SLACK))?.map_err(|failure| {
+        let response = opened.map_err(|_| silence(2 * CONNECT_SLACK))?.map_err(|failure| {
             self.retry_after = failure.retry_after.unwrap_or_default();
             failure.fault
         })?;
+        let body = response.into_body();
         cache.set_problem(None);
         let started = Instant::now();
         let ended = self.read(&api, body).await;

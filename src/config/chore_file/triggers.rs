@@ -201,7 +201,7 @@ fn selector(section: Section<'_>, key: &'static str, problem: fn(&str) -> Option
 
 fn admission(section: Section<'_>, resource: Field<'_>) -> Option<AdmissionTrigger> {
     let operations = section.get("operations").and_then(|field| match field.items()[..] {
-        [] => field.refuse("`operations` is an empty list: name CREATE, UPDATE or DELETE"),
+        [] => field.refuse("`operations` is an empty list: name CREATE, UPDATE, DELETE or CONNECT"),
         _ => Some(field.each(|item| item.word(keys::OPERATIONS).map(String::from))),
     });
     let policy = section.get("failurePolicy").and_then(|field| field.word(&["Fail", "Ignore"]));
@@ -209,15 +209,20 @@ fn admission(section: Section<'_>, resource: Field<'_>) -> Option<AdmissionTrigg
         timeout if timeout.subsec_nanos() == 0 && (1..=30).contains(&timeout.as_secs()) => Some(timeout),
         _ => field.refuse("the API server takes a `timeout` of whole seconds from 1s to 30s"),
     });
+    let resource = resource.parsed(reviewable);
+    let usual: &[&str] = match resource.as_ref().and_then(ResourceName::connect_options_kind) {
+        Some(_) => &["CONNECT"],
+        None => &["CREATE", "UPDATE"],
+    };
     Some(AdmissionTrigger {
         mutating: section.kind() == "mutate",
-        operations: operations.unwrap_or_else(|| vec!["CREATE".into(), "UPDATE".into()]),
+        operations: operations.unwrap_or_else(|| usual.iter().map(ToString::to_string).collect()),
         failure_policy: if policy == Some("Ignore") { FailurePolicy::Ignore } else { FailurePolicy::Fail },
         timeout: timeout.unwrap_or(Duration::from_secs(5)),
         namespace_selector: label_selector(section, "namespaceSelector"),
         object_selector: label_selector(section, "objectSelector"),
         include_system: section.flag("includeSystem").unwrap_or(false),
-        resource: resource.parsed(reviewable)?,
+        resource: resource?,
     })
 }
 

@@ -174,6 +174,11 @@ fn step(event: &Event) -> Step {
     if let Some(review) = &event.review {
         step.operation = Some(review.operation.clone());
         step.user = review.user.as_object().cloned();
+        // The options of a CONNECT don't name the object that it is to.
+        if let Some(subject) = event.subject.as_ref().filter(|_| review.operation == "CONNECT") {
+            let named = json!({"metadata": {"namespace": subject.namespace, "name": subject.name}});
+            step.options = step.object.replace(named).map(manifest);
+        }
     }
     step
 }

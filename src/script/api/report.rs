@@ -5,7 +5,7 @@ use rhai::{Dynamic, Map, NativeCallContext};
 use super::time::to_duration;
 use super::{Api, Options};
 use crate::effect::{Effect, Metric, MetricKind, Note, Target, WriteBody, WriteOptions};
-use crate::fault::{ErrorKind, Fault};
+use crate::fault::{Cause, ErrorKind, Fault};
 use crate::kubernetes;
 use crate::kubernetes::quantity::Quantity;
 use crate::kubernetes::resource::ResourceName;
@@ -47,7 +47,7 @@ fn declare_logs(api: &mut Api) {
     api.declare(
         "emit_event(object, reason, message, options?)",
         "Creates a Kubernetes Event about an object. Options: `type` (`Normal` or `Warning`) and `cluster`. The chore \
-         needs `create` on `events`.",
+         needs `create` on `events`. In a namespace that is being deleted or is gone, it only logs a warning.",
     )
     .example(
         r#"emit_event(kube("pods", "team-a").get("web-0"), "Expiring", "It goes in 1h", #{ type: "Warning" });
@@ -168,7 +168,14 @@ fn emit_event(object: &mut Map, reason: &str, message: &str, options: Map) -> Th
         let (reason, message) = (host.mask(reason)?, host.mask(message)?);
         let event = kubernetes::event::manifest(&object, warning, &reason, &message, host.now()?);
         let events = Target::new(&cluster, ResourceName::new("events", ""), None);
-        host.write(events, WriteBody::Create(event), &WriteOptions::default())
+        match host.write(events, WriteBody::Create(event), &WriteOptions::default()) {
+            // A finalize run that failed here would keep the namespace from ever going.
+            Err(fault) if matches!(fault.cause, Some(Cause::TerminatingNamespace | Cause::MissingNamespace)) => {
+                let message = format!("the Event `{reason}` was not created: {fault}");
+                host.note(Note::Log { level: LogLevel::Warn, message, fields: serde_json::Map::new() })
+            }
+            written => written.map(drop),
+        }
     });
     created.map(drop)
 }

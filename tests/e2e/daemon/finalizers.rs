@@ -200,3 +200,31 @@ fn an_object_that_awaits_its_finalize_run_at_the_start_is_initial_whatever_the_e
     project.chore("keeper", &watching("finalizer: true, events: []"), "`${event.type} ${event.initial}`");
     await_results(&project.serve(&[]), "keeper", &["finalize true"]);
 }
+
+#[test]
+fn an_event_in_a_namespace_that_is_going_or_gone_is_a_warning_and_holds_no_object() {
+    let Some(kube) = control_plane() else { return };
+    let (project, doomed) = (Project::on(kube), kube.namespace());
+    let maps = kube.api("configmaps", &doomed);
+    maps.create(named("a"));
+    let trigger = format!("triggers: [{{watch: configmaps, namespace: {doomed}, finalizer: true}}]\n");
+    let script = r#"if event.type == "finalize" { emit_event(event.object, "Going", "bye"); "went on" }"#;
+    let daemon = project.chore("keeper", &(trigger + granting(&["events"]).as_str()), script).serve(&[]);
+    await_finalizers(&maps, "a", json!([OURS]));
+    kube.api("namespaces", "").delete(&doomed);
+    eventually("the namespace to refuse new objects", || {
+        kube.client.post(&format!("{}?dryRun=All", maps.path), named("probe")).status == 403
+    });
+    maps.delete("a");
+    eventually_eq("the object", None, || maps.get("a"));
+    let record = daemon.await_run("keeper", |run| run["result"] == "went on");
+    let record = daemon.api.get(&format!("/v1/runs/{}", id(&record))).ok();
+    assert!(record["logs"].to_string().contains("the Event `Going` was not created"), "{record:#}");
+
+    let script = r#"emit_event(#{kind: "Pod", metadata: #{namespace: "$NS-gone", name: "a"}}, "Gone", "bye")"#;
+    let record = run(&project, &granting(&["events"]), script, &[]);
+    assert_eq!(
+        json!([record["status"], record["logs"][0]["level"], record["changes"]]),
+        json!(["succeeded", "warn", []])
+    );
+}

@@ -1,0 +1,79 @@
+//! What a script writes is what the server stores.
+
+use super::*;
+use crate::support::control_plane;
+
+#[test]
+fn text_reaches_the_server_unchanged_through_every_kind_of_write() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let odd = ['\u{2028}', '\u{2029}', '\u{feff}', '\u{fffd}', '\u{fffe}', '\u{ffff}', '\u{1f600}', '\u{10ffff}'];
+    let characters: Vec<char> = ('\0'..='\u{ff}').chain(odd).collect();
+    let text: String = characters.iter().map(|it| format!("a{it}b {it} ")).collect();
+    let literal: String = text.chars().map(|it| format!("\\U{:08x}", u32::from(it))).collect();
+    let script = format!(
+        r#"let maps = kube("configmaps", "$NS");
+        let data = #{{text: "{literal}"}};
+        maps.create(#{{metadata: #{{name: "created"}}, data: data}});
+        maps.apply(#{{metadata: #{{name: "applied"}}, data: data}});
+        maps.patch("patched", #{{data: data}});
+        maps.update("updated", |map| {{ map.data = data; map }});"#
+    );
+    let maps = kube.api("configmaps", &project.namespace);
+    maps.create(named("patched"));
+    maps.create(named("updated"));
+    result(run(&project, &granting(&["configmaps"]), &script, &[]));
+    for name in ["created", "applied", "patched", "updated"] {
+        assert_eq!(maps.get(name).unwrap()["data"]["text"], text, "{name}");
+    }
+}
+
+const MISSPELT_POLICY: &str = r#"
+    let policies = kube("networkpolicies.networking.k8s.io", "$NS");
+    for name in ["a", "b"] {
+        policies.create(#{metadata: #{name: name}, spec: #{podSelector: #{matchLabel: #{app: "web"}}}});
+    }"#;
+
+fn warnings(record: &Value) -> Vec<&str> {
+    let lines = record["logs"].as_array().unwrap().iter().filter(|line| line["level"] == "warn");
+    lines.map(|line| line["message"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn the_servers_warning_reaches_the_plan_the_record_and_the_log_once() {
+    let Some(kube) = control_plane() else { return };
+    let (project, grant) = (Project::on(kube), granting(&["networkpolicies.networking.k8s.io"]));
+    let expected = r#"the API server warns: unknown field "spec.podSelector.matchLabel""#;
+    let plan = run(&project, &grant, MISSPELT_POLICY, &["--dry-run"]);
+    assert!(matches!(warnings(&plan)[..], [warning] if warning.ends_with(expected)), "{plan:#}");
+
+    let daemon = project.serve(&[]);
+    assert_eq!(warnings(&daemon.run("job", "").ok()), warnings(&plan));
+    daemon.process.await_log("spec.podSelector.matchLabel");
+}
+
+#[test]
+fn under_strict_every_kind_of_write_with_an_unknown_field_fails_and_stores_nothing() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    let before = maps.create(named("a"));
+    let strict = granting(&["configmaps", "networkpolicies.networking.k8s.io"]) + "strict: true";
+    let calls = kinds_of(&[
+        r#"maps.create(#{metadata: #{name: "b"}, date: #{}})"#,
+        r#"maps.replace(#{metadata: #{name: "a"}, date: #{}})"#,
+        r#"maps.patch("a", #{date: #{n: "1"}})"#,
+        r#"maps.json_patch("a", [#{op: "add", path: "/date", value: 1}])"#,
+        r#"maps.update("a", |map| { map.date = 1; map })"#,
+        r#"maps.patch("a", #{date: #{n: "1"}}, #{fieldValidation: "Warn"})"#,
+    ]);
+    let script = format!(r#"let maps = kube("configmaps", "$NS"); {calls}"#);
+    for flags in [&["--dry-run"][..], &[]] {
+        let kinds = result(run(&project, &strict, &script, flags));
+        assert_eq!(kinds, json!(["Invalid", "Invalid", "Invalid", "Invalid", "Invalid", "ok"]));
+        let refused = run(&project, &strict, MISSPELT_POLICY, flags);
+        assert!(refused["error"]["message"].as_str().unwrap().contains("matchLabel"), "{refused:#}");
+    }
+    assert_eq!((left(&maps), maps.get("a")), (vec!["a".into()], Some(before)));
+    assert!(kube.api("networkpolicies.networking.k8s.io", &project.namespace).list().is_empty());
+}
