@@ -219,7 +219,12 @@ pub(super) fn status_fault(code: u16, body: &[u8]) -> Fault {
         400..500 => ErrorKind::Invalid,
         _ => ErrorKind::Unavailable,
     };
-    let message = if status.message.is_empty() { format!("the API server answered {code}") } else { status.message };
+    let message = match status.message.rsplit_once("\": strict decoding error: ") {
+        // For a patch, the whole patched object is quoted first, with any secret under a misspelt field.
+        Some((_, fields)) => format!("strict decoding error: {fields}"),
+        None if status.message.is_empty() => format!("the API server answered {code}"),
+        None => status.message,
+    };
     // Only the server's words tell these from the other faults of their code.
     let cause = match code {
         403 if message.ends_with("because it is being terminated") => Some(Cause::TerminatingNamespace),

@@ -26,11 +26,12 @@ impl<'a> Proposal<'a> {
         let step = delivery.step;
         let Draft { cluster, mut object, old } = Draft::new(delivery.clusters.get("")?, &hook.trigger.resource, step)?;
         let options_kind = hook.trigger.resource.connect_options_kind();
-        let operation = match (&step.operation, options_kind, &old) {
-            (Some(given), ..) => given,
-            (None, Some(_), _) => "CONNECT",
-            (None, None, Some(_)) => "UPDATE",
-            (None, None, None) => "CREATE",
+        let connects = options_kind.is_some() && hook.trigger.operations.iter().any(|listed| listed == "CONNECT");
+        let operation = match &step.operation {
+            Some(given) => given,
+            None if connects => "CONNECT",
+            None if old.is_some() => "UPDATE",
+            None => "CREATE",
         };
         if step.options.is_some() && operation != "CONNECT" {
             return Err(format!("`options` is for a CONNECT, and this is a {operation}"));

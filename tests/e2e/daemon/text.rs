@@ -77,3 +77,14 @@ fn under_strict_every_kind_of_write_with_an_unknown_field_fails_and_stores_nothi
     assert_eq!((left(&maps), maps.get("a")), (vec!["a".into()], Some(before)));
     assert!(kube.api("networkpolicies.networking.k8s.io", &project.namespace).list().is_empty());
 }
+
+#[test]
+fn a_patch_that_strict_refuses_names_the_field_and_quotes_no_value() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    kube.api("secrets", &project.namespace).create(json!({"metadata": {"name": "a"}}));
+    let script = r#"kube("secrets", "$NS").patch("a", #{stringdata: #{password: "hunter2" + "hunter2"}})"#;
+    let record = run(&project, &(granting(&["secrets"]) + "strict: true"), script, &[]);
+    assert!(record["error"]["message"].as_str().unwrap().ends_with(r#"unknown field "stringdata""#), "{record:#}");
+    assert!(!record.to_string().contains("hunter2hunter2"), "{record:#}");
+}
