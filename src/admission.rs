@@ -1,4 +1,4 @@
-//! Admission webhooks: serves the `validate` and `mutate` triggers, and registers them with the API server.
+//! The API server's webhooks: serves the `validate`, `mutate` and `convert` triggers, and registers them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +19,8 @@ use crate::status::StatusRegistry;
 
 mod certificates;
 mod configuration;
+mod conversion;
+mod definition;
 mod matching;
 mod options;
 mod registrar;
@@ -43,6 +45,7 @@ const NOT_SERVED: &str =
     "the API server has no way to call this daemon: start it with --webhook-service NAME or --webhook-url URL";
 
 /// What it takes to register webhooks.
+#[derive(Clone)]
 pub struct Context {
     pub library: Library,
     pub status: StatusRegistry,
@@ -99,6 +102,7 @@ async fn report_unserved(mut library: Library, status: StatusRegistry) {
         for hook in hooks(&snapshot) {
             hook.report(&status, TriggerHealth { waiting: Some(NOT_SERVED.into()), ..Default::default() });
         }
+        conversion::converters(&snapshot).for_each(|converter| converter.report(&status, Some(NOT_SERVED.into())));
         if library.changed().await.is_err() {
             return;
         }

@@ -4,8 +4,6 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use crate::brakes::Brakes;
 use crate::chore::ChoreSpec;
 use crate::chore::settings::Settings;
@@ -17,6 +15,7 @@ use crate::cluster::watch::Cache;
 use crate::effect::Handler;
 use crate::journal::Journal;
 use crate::run::Deadline;
+use crate::run::recording::Readings;
 use crate::status::StatusRegistry;
 
 mod caches;
@@ -35,8 +34,9 @@ mod requests;
 mod spending;
 mod state;
 mod state_rate;
+mod view;
 
-pub use outbound::{HttpRequest, HttpResponse, Transport};
+pub use outbound::{HttpRequest, HttpResponse, Transport, read_secret};
 pub use state_rate::StateRate;
 
 /// Where the effects of all runs land.
@@ -66,8 +66,8 @@ pub struct Terms {
     /// The chore's watches.
     pub caches: Vec<Arc<Cache>>,
     pub writer: provenance::Writer,
-    /// In a replay, what `now()` gives in turn.
-    pub replayed_times: Vec<Timestamp>,
+    /// Empty but in a replay.
+    pub replayed: Readings,
 }
 
 impl Backend {
@@ -115,6 +115,6 @@ impl Backend {
             fence: terms.fence,
         };
         let caches = caches::Caches::new(spec, terms.caches);
-        reads::Reads::new(calls, caches, self.clock.clone(), terms.replayed_times, spec.limits.memory)
+        reads::Reads::new(calls, caches, self.clock.clone(), terms.replayed, spec.limits.memory)
     }
 }

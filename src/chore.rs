@@ -8,9 +8,11 @@ pub mod settings;
 mod spec;
 pub mod status;
 mod trigger;
+mod watch;
 
 pub use name::{ChoreName, DOMAIN, finalizer_prefix};
 pub use spec::{ChoreSpec, Limits};
 pub use trigger::{
-    AdmissionTrigger, CronTrigger, EventType, FailurePolicy, Trigger, TriggerKind, WatchScope, WatchTrigger,
+    AdmissionTrigger, CronTrigger, EventType, FailurePolicy, HookTrigger, Signature, Trigger, TriggerKind,
 };
+pub use watch::{Index, OWNER_INDEX, WatchScope, WatchTrigger};

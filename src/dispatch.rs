@@ -1,5 +1,6 @@
 //! Runs chores: the queue, every pool and timer, and the history.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,7 +17,7 @@ use crate::chore::{ChoreName, ChoreSpec};
 use crate::cluster::lease::Leadership;
 use crate::cluster::watch::Cache;
 use crate::library::{Chore, Library};
-use crate::run::{Change, Deleted, RunRecord};
+use crate::run::{Change, Deleted, Enqueued, RunRecord};
 use crate::status::{Condition, StatusRegistry, Topic};
 
 mod approvals;
@@ -71,7 +72,7 @@ pub enum Busy {
 pub struct Ended {
     /// The whole record, however large.
     pub record: Arc<RunRecord>,
-    /// What an admission script returned, with no secret masked.
+    /// What an admission or a conversion script returned, with no secret masked.
     pub value: Value,
     /// By this run and its earlier attempts.
     pub deleted: Deleted,
@@ -93,6 +94,9 @@ impl Conditions {
     }
 }
 
+/// Queues an object for one of a chore's watches. It must not wait for anything.
+pub type Enqueue = Box<dyn Fn(&Enqueued) + Send>;
+
 #[derive(Clone)]
 pub struct Dispatcher(Arc<Shared>);
 
@@ -107,6 +111,7 @@ struct Shared {
     reviews: Reviews,
     status: StatusRegistry,
     turns: Turns,
+    queues: Mutex<HashMap<ChoreName, Enqueue>>,
     runtime: tokio::runtime::Handle,
     stopping: CancellationToken,
     /// Each piece of unfinished work holds a receiver.
@@ -140,6 +145,7 @@ impl Dispatcher {
             reviews: Reviews::new(),
             status,
             turns: Turns::default(),
+            queues: Mutex::default(),
             runtime: tokio::runtime::Handle::current(),
             stopping: CancellationToken::new(),
             unfinished: watch::Sender::new(()),
@@ -154,6 +160,13 @@ impl Dispatcher {
     /// Sets what the chore's `.cached()` handles read.
     pub fn set_caches(&self, chore: &ChoreName, caches: Vec<Arc<Cache>>) {
         self.0.runner.set_caches(chore, caches);
+    }
+
+    /// Sets where the chore's calls of `enqueue` go.
+    pub fn set_queue(&self, chore: &ChoreName, queue: Option<Enqueue>) {
+        let mut queues = self.0.queues.lock();
+        queues.remove(chore);
+        queues.extend(queue.map(|queue| (chore.clone(), queue)));
     }
 
     /// The chore's present version.
@@ -228,13 +241,18 @@ impl Dispatcher {
     /// Runs on the calling thread, which must be a worker, and keeps the record.
     pub fn run_here(&self, job: &Job) -> Ended {
         let _unfinished = self.unfinished();
-        if !job.event.kind.is_admission() && (self.0.stopping.is_cancelled() || !job.fence.is_open()) {
+        if !job.event.kind.is_webhook() && (self.0.stopping.is_cancelled() || !job.fence.is_open()) {
             return self.skip(job, "the daemon stopped or lost leadership before the run's turn came");
         }
         let deadline = job.start_deadline();
         self.0.history.begin(self.0.runner.blank_record(job), deadline.clone(), Some(job.progress.clone()));
         let mut finished = self.0.runner.run(job, deadline);
         self.let_wait(job, &mut finished);
+        if !finished.enqueued.is_empty()
+            && let Some(queue) = self.0.queues.lock().get(job.name())
+        {
+            finished.enqueued.iter().for_each(queue);
+        }
         self.keep(job, finished)
     }
 

@@ -13,12 +13,14 @@ use serde_json::{Map, Value};
 use crate::chore::brakes::Cost;
 use crate::fault::{Cause, Fault};
 use crate::kubernetes::{Api, Object};
-use crate::run::{LogLevel, RunError};
+use crate::run::{Enqueued, LogLevel, RunError};
 
 mod delete;
 mod entry;
 mod http;
+mod logs;
 mod metric;
+mod random;
 mod read;
 mod state;
 mod target;
@@ -27,8 +29,10 @@ mod write;
 pub use self::delete::{Delete, DeleteOptions, DeleteTarget, Propagation, Removal};
 pub use self::entry::{Entry, Kept};
 pub use self::http::{HttpBody, HttpCall, HttpReply, SECRET_HEADERS, without_query};
+pub use self::logs::Logs;
 pub use self::metric::{Labels, Metric, MetricKind};
-pub use self::read::{Before, Get, List, ListId, Look, Means, Page};
+pub use self::random::Random;
+pub use self::read::{Before, Get, IndexEntry, List, ListId, Look, Means, Page};
 pub use self::state::{StateCall, StateChange, StateList, StatePage};
 pub use self::target::Target;
 pub use self::write::{Write, WriteBody, WriteOptions, Written};
@@ -59,6 +63,8 @@ pub enum Effect {
     List(List),
     /// Gives up a list before its last page.
     CloseList(ListId),
+    /// `Logs`.
+    Logs(Logs),
     /// `Written`.
     Write(Write),
     /// `Deleted` or `AlreadyGone`.
@@ -76,9 +82,11 @@ pub enum Effect {
     Note(Note),
     /// `Time`.
     Now,
+    /// `Text`.
+    Random(Random),
     /// `Text`, with the secrets that the run has seen hidden.
     Mask(String),
-    /// `Api`. Only layers may ask this.
+    /// `Api`. A script needs the right to list the target.
     Discover(Target),
     /// `Before`. Only layers may ask this.
     Look(Look),
@@ -110,6 +118,7 @@ pub enum Note {
     /// Marks the run as failed, and lets it go on.
     Fail(RunError),
     Requeue(Duration),
+    Enqueue(Enqueued),
     /// For whoever made the request under review. In other runs it is a log line.
     Warn(String),
 }
@@ -119,6 +128,11 @@ pub enum Reply {
     Done,
     Object(Option<Arc<Object>>),
     Page(Page),
+    Logs {
+        text: String,
+        /// Its end is missing.
+        is_cut: bool,
+    },
     Written(Written),
     Deleted {
         /// It was planned on top of an earlier planned write, so the server couldn't check it.
@@ -165,6 +179,8 @@ impl Effect {
             | Self::SetMetric(_)
             | Self::RemoveMetric { .. }
             | Self::Note(_)
+            | Self::Logs(_)
+            | Self::Random(_)
             | Self::Now
             | Self::Mask(_)
             | Self::Discover(_)

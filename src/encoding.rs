@@ -1,18 +1,17 @@
 //! Bytes as text: content hashes, and parts of a URL.
 
-use std::fmt::Write;
-
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_encode};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// The SHA-256 of `bytes` in lower-case hex.
 pub fn sha256_hex(bytes: &[u8]) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
-    digest.as_ref().iter().fold(String::with_capacity(64), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes))
+}
+
+/// The HMAC-SHA256 of `bytes` in lower-case hex.
+pub fn hmac_sha256_hex(key: &[u8], bytes: &[u8]) -> String {
+    hex::encode(ring::hmac::sign(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, key), bytes))
 }
 
 /// Everything encodes by this one rule, which is how the masker knows a secret in a URL.

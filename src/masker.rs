@@ -4,15 +4,19 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
+use bytes::Bytes;
 use serde_json::{Map, Value};
 
-use self::patterns::{MIN_BYTES, Patterns};
+use self::names::Names;
+pub use self::patterns::MIN_BYTES;
+use self::patterns::Patterns;
 use crate::encoding::url_encode;
 use crate::json::JsonText;
 use crate::kubernetes::object::LAST_APPLIED;
 use crate::kubernetes::resource::ResourceName;
 use crate::run::FieldChange;
 
+mod names;
 mod patterns;
 
 pub const MASK: &str = "***";
@@ -21,6 +25,7 @@ pub const MAX_MESSAGE_BYTES: usize = 8 << 10;
 #[derive(Default)]
 pub struct Masker {
     patterns: Patterns,
+    names: Names,
 }
 
 impl Masker {
@@ -97,17 +102,29 @@ impl Masker {
         }
     }
 
+    /// From now on, these are not hidden.
+    pub fn learn_names(&mut self, namespace: Option<&str>, name: &str) {
+        for name in namespace.into_iter().chain([name]) {
+            self.names.add(name, || self.patterns.matches(name.as_bytes()).next().is_some());
+        }
+    }
+
+    /// The byte ranges to hide.
+    fn secrets_in<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (usize, usize)> + 'a {
+        self.patterns.matches(text.as_bytes()).filter(|(start, end)| !self.names.cover(text.as_bytes(), *start..*end))
+    }
+
     pub fn held_bytes(&self) -> usize {
         self.patterns.held_bytes()
     }
 
     pub fn finds_secret(&self, text: &str) -> bool {
-        self.patterns.matches(text.as_bytes()).next().is_some()
+        self.secrets_in(text).next().is_some()
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut ranges: Vec<(usize, usize)> = Vec::new();
-        for (start, end) in self.patterns.matches(text.as_bytes()) {
+        for (start, end) in self.secrets_in(text) {
             // A value that repeats itself matches at every byte.
             match ranges.last_mut() {
                 Some(last) if (last.0..=last.1).contains(&start) => last.1 = last.1.max(end),
@@ -143,6 +160,14 @@ impl Masker {
     pub fn string(&self, text: &mut String) -> bool {
         let Cow::Owned(masked) = self.text(text) else { return false };
         *text = masked;
+        true
+    }
+
+    /// The same for a body that need not be text. One that holds no secret stays as it is.
+    pub fn bytes(&self, body: &mut Bytes) -> bool {
+        let text = String::from_utf8_lossy(body);
+        let Cow::Owned(masked) = self.text(&text) else { return false };
+        *body = masked.into();
         true
     }
 

@@ -16,7 +16,7 @@ pub mod recording;
 
 pub use deadline::Deadline;
 pub use error::{Frame, RunError};
-pub use object_ref::{ObjectName, ObjectRef};
+pub use object_ref::{Enqueued, ObjectName, ObjectRef};
 pub use record::{
     Approved, CHANGE_BYTES, Change, FieldChange, HttpChange, LogLevel, LogLine, ObjectChange, RunRecord, RunStatus,
     STATE_RESOURCE, Verdict,

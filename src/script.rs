@@ -24,6 +24,7 @@ mod variables;
 pub use api::FunctionDoc;
 pub use compile::compile;
 pub use engine::{definitions, reference};
+pub use host::Ownership;
 pub use limits::{SharedMemory, thread};
 pub use memory::release_large_blocks_at_once;
 pub use run::{Terms, run};

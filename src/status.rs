@@ -30,8 +30,8 @@ pub struct StatusRegistry(Arc<Mutex<HashMap<ChoreName, Status>>>);
 
 #[derive(Default)]
 struct Status {
-    /// By trigger name.
-    watches: HashMap<String, Arc<Cache>>,
+    /// By trigger name: its own cache, and then those of its children.
+    watches: HashMap<String, Vec<Arc<Cache>>>,
     /// By trigger name.
     webhooks: HashMap<String, TriggerHealth>,
     notices: BTreeMap<Topic, Notice>,
@@ -73,19 +73,20 @@ impl StatusRegistry {
     pub fn health(&self, chore: &ChoreName, trigger: &str) -> TriggerHealth {
         let all = self.0.lock();
         let Some(status) = all.get(chore) else { return TriggerHealth::default() };
-        let Some(cache) = status.watches.get(trigger).cloned() else {
+        let Some(caches) = status.watches.get(trigger).cloned() else {
             return status.webhooks.get(trigger).cloned().unwrap_or_default();
         };
         // A cache's listeners give notices while it is locked, so the two locks must never be taken in this order.
         drop(all);
-        cache.health()
+        let each = caches.iter().map(|cache| cache.health());
+        each.reduce(|own, child| TriggerHealth { waiting: own.waiting.or(child.waiting), ..own }).unwrap_or_default()
     }
 
     pub fn set_webhook(&self, chore: &ChoreName, trigger: &str, health: TriggerHealth) {
         self.0.lock().entry(chore.clone()).or_default().webhooks.insert(trigger.into(), health);
     }
 
-    pub fn set_watches(&self, chore: &ChoreName, watches: Vec<(String, Arc<Cache>)>) {
+    pub fn set_watches(&self, chore: &ChoreName, watches: Vec<(String, Vec<Arc<Cache>>)>) {
         self.0.lock().entry(chore.clone()).or_default().watches = watches.into_iter().collect();
     }
 
@@ -140,7 +141,7 @@ impl StatusRegistry {
         let current = status.notices.iter().filter(|(topic, notice)| notice.renewed.elapsed() < topic.lifetime());
         notices.extend(current.map(|(topic, notice)| (topic.impairment(), notice.text.clone())));
         let (failing_count, failing) = (failing.len(), failing.into_iter().take(LISTED_FAILURES).cloned().collect());
-        let caches: Vec<Arc<Cache>> = status.watches.values().cloned().collect();
+        let caches: Vec<Arc<Cache>> = status.watches.values().flatten().cloned().collect();
         drop(all);
 
         notices.extend(queued(load));

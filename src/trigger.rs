@@ -9,7 +9,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::backend::metrics::ScriptMetrics;
 use crate::chore::{ChoreName, Trigger, TriggerKind};
 use crate::cluster::lease::{Fence, Leadership};
-use crate::dispatch::{Dispatcher, Job};
+use crate::dispatch::{Dispatcher, Enqueue, Job};
 use crate::library::{Chore, Library, Snapshot};
 use crate::run::event::Event;
 use crate::status::StatusRegistry;
@@ -216,7 +216,7 @@ impl Term<'_> {
             TriggerKind::Watch(watch) => {
                 source = self.triggers.watches.start(live, watch.clone(), active.allowance.clone())
             }
-            TriggerKind::Admission(_) => {}
+            TriggerKind::Admission(_) | TriggerKind::Convert(_) | TriggerKind::Hook(_) => {}
         }
         ActiveTrigger { trigger: trigger.clone(), dry_run, source, _stop: stopped.drop_guard() }
     }
@@ -231,12 +231,15 @@ impl Term<'_> {
     }
 
     fn publish(&self, chore: &ChoreName, triggers: &[ActiveTrigger]) {
-        let watches: Vec<_> = triggers
-            .iter()
-            .filter_map(|active| Some((active.trigger.name.clone(), active.source.as_ref()?.cache().clone())))
-            .collect();
-        self.triggers.dispatcher.set_caches(chore, watches.iter().map(|(_, cache)| cache.clone()).collect());
-        self.triggers.status.set_watches(chore, watches);
+        let sources: BTreeMap<_, _> =
+            triggers.iter().filter_map(|active| Some((active.trigger.name.clone(), active.source.clone()?))).collect();
+        let Triggers { dispatcher, status, .. } = self.triggers;
+        dispatcher.set_caches(chore, sources.values().flat_map(|source| source.caches()).collect());
+        status.set_watches(chore, sources.iter().map(|(name, source)| (name.clone(), source.caches())).collect());
+        let has_sources = !sources.is_empty();
+        let enqueue: Enqueue =
+            Box::new(move |it| sources.get(&it.trigger).iter().for_each(|source| source.enqueue(it)));
+        dispatcher.set_queue(chore, has_sources.then_some(enqueue));
         // An edit may be the fix that failed runs wait for, and those of stopped triggers must leave the queue.
         self.triggers.watches.retry_now(chore);
         triggers.iter().filter_map(|active| active.source.as_ref()).for_each(|source| source.resume_stopped());

@@ -24,6 +24,7 @@ mod capacity;
 mod console;
 mod error;
 mod forward;
+mod hooks;
 mod input;
 mod routes;
 mod views;
@@ -38,6 +39,9 @@ pub struct Options {
     /// The address of the HTTP API and the console
     #[arg(long, env = "KUBECHORE_LISTEN", default_value = "127.0.0.1:8080", value_name = "ADDR")]
     pub listen: String,
+    /// Also serve /hooks/CHORE, and nothing else, on this address
+    #[arg(long, env = "KUBECHORE_HOOKS_LISTEN", value_name = "ADDR")]
+    pub hooks_listen: Option<String>,
     /// A file with a token that has every right. It is read again when it changes
     #[arg(long, env = "KUBECHORE_TOKEN_FILE", value_name = "FILE")]
     pub token_file: Option<PathBuf>,
@@ -96,7 +100,7 @@ struct App {
 
 /// Binds, then serves until `stop` and drains.
 pub async fn start(options: Options, context: Context, stop: CancellationToken) -> anyhow::Result<Server> {
-    let socket = bind(&options.listen).await?;
+    let socket = bind(&options.listen, "--listen").await?;
     let address = socket.local_addr()?;
     let pair = options.tls_cert.clone().zip(options.tls_key.clone());
     let identity = pair.map(|(certificate, key)| listener::tls::mounted(certificate, key, stop.clone())).transpose()?;
@@ -111,17 +115,24 @@ pub async fn start(options: Options, context: Context, stop: CancellationToken) 
     };
     let (auth, made_token) = auth::Auth::new(&options, address.ip().is_loopback(), &context)?;
     let forwarder = forward::Forwarder::new(identity, options.tls_ca)?;
-    let app = App { daemon: context, auth, capacity: capacity::Capacity::default(), forwarder, stop: stop.clone() };
-    let done = tokio::spawn(listener::serve(socket, routes::router(Arc::new(app)), tls, stop));
+    let app =
+        Arc::new(App { daemon: context, auth, capacity: capacity::Capacity::default(), forwarder, stop: stop.clone() });
+    let mut serving = vec![listener::serve(socket, routes::router(app.clone()), tls.clone(), stop.clone())];
+    if let Some(listen) = &options.hooks_listen {
+        let socket = bind(listen, "--hooks-listen").await?;
+        tracing::info!(address = %socket.local_addr()?, "serving hooks");
+        serving.push(listener::serve(socket, hooks::router(app), tls, stop));
+    }
+    let done = tokio::spawn(async { _ = futures::future::join_all(serving).await });
     Ok(Server { url: format!("{scheme}://{}", reachable(address)), made_token, advertised_url, done })
 }
 
-async fn bind(listen: &str) -> anyhow::Result<TcpListener> {
+async fn bind(listen: &str, flag: &str) -> anyhow::Result<TcpListener> {
     // Go programs spell "every interface" as `:8080`, and Kubernetes users are used to that.
     let address = if listen.starts_with(':') { format!("0.0.0.0{listen}") } else { listen.to_owned() };
     TcpListener::bind(address)
         .await
-        .with_context(|| format!("can't listen on {listen}; give --listen a free HOST:PORT, such as 127.0.0.1:8081"))
+        .with_context(|| format!("can't listen on {listen}; give {flag} a free HOST:PORT, such as 127.0.0.1:8081"))
 }
 
 /// "Every interface" can be listened on but not dialled.

@@ -87,12 +87,17 @@ tls:
   hasCa: false
 
 webhook:
-  # The webhook is on when a chore here has a validate or mutate trigger. true: also when none has.
+  # The webhook is on when a chore here has a validate, mutate or convert trigger. true: also when none has.
   always: false
   # Where the API server reaches the webhook, if not through the Service.
   url: ""
   # A kubernetes.io/tls Secret for kubechore.NAMESPACE.svc, as from cert-manager. Empty: the daemon makes its own.
   certSecret: ""
+
+hooks:
+  # When a chore here has a hook trigger, the Service's port 8081 serves hooks alone, for an Ingress.
+  # true: also when none has.
+  always: false
 
 replicas: 2
 # On a cluster with IPv6 alone: "[::]".
@@ -131,6 +136,8 @@ networkPolicy:
   apiFrom: []
   # Peers that may reach the webhook. Empty: all, since no selector matches an API server.
   webhookFrom: []
+  # Peers that may reach the hooks on port 8081. Empty: all.
+  hooksFrom: []
   # NetworkPolicy egress rules. Empty: no limit. If you give any, include DNS and the API server.
   egress: []
 

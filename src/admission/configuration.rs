@@ -16,6 +16,10 @@ pub fn configuration_name(namespace: &str) -> String {
     format!("kubechore-{namespace}")
 }
 
+pub(super) fn bundle_of(client_config: &Value) -> Authorities {
+    authorities(&BASE64_STANDARD.decode(client_config["caBundle"].as_str().unwrap_or_default()).unwrap_or_default())
+}
+
 pub(super) struct Configuration {
     pub mutating: bool,
     name: String,
@@ -39,8 +43,7 @@ impl Configuration {
 
     /// The CAs that each of the webhooks trusts.
     pub fn bundles(&self) -> impl Iterator<Item = Authorities> {
-        let encoded = self.webhooks().iter().map(|webhook| webhook["clientConfig"]["caBundle"].as_str());
-        encoded.map(|bundle| authorities(&BASE64_STANDARD.decode(bundle.unwrap_or_default()).unwrap_or_default()))
+        self.webhooks().iter().map(|webhook| bundle_of(&webhook["clientConfig"]))
     }
 
     /// Makes `webhooks` its whole content, unless it has changed since it was read.

@@ -134,8 +134,7 @@ fn namespace_labels(request: &Request, cluster: &Embedded) -> Option<Value> {
         (&request.name, metadata(request.object.as_ref().or(request.old.as_ref()))["labels"].clone())
     } else {
         let name = request.namespace.as_ref()?;
-        let stored = cluster.find(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
-        (name, stored.ok().flatten().unwrap_or_default()["metadata"]["labels"].clone())
+        (name, cluster.namespace_labels(name))
     };
     let mut labels = labels.as_object().cloned().unwrap_or_default();
     labels.insert(NAME_LABEL.into(), json!(name));

@@ -104,6 +104,12 @@ impl Endpoint {
         }
     }
 
+    /// Whether a stored `clientConfig` leads to `path` here.
+    pub fn is_in(&self, client_config: &Value, path: &str) -> bool {
+        let own = self.client_config(path, "");
+        ["url", "service"].iter().all(|field| own[field] == client_config[field])
+    }
+
     pub fn client_config(&self, path: &str, ca_bundle: &str) -> Value {
         match self {
             Self::Url(url) => {

@@ -1,4 +1,4 @@
-//! Keeps the certificate fresh and the webhook configurations equal to the loaded chores.
+//! Keeps the certificate fresh, and the webhook configurations and conversions equal to the loaded chores.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
+use self::conversions::Conversions;
 use super::Context;
 use super::certificates::Source;
 use super::configuration::Configuration;
@@ -22,7 +23,9 @@ use crate::kubernetes::resource::ResourceName;
 use crate::library::Snapshot;
 use crate::listener::tls::Identity;
 
-/// Polling needs only the right to get three objects by name, and no two writers can chase each other.
+mod conversions;
+
+/// Polling needs only the right to get a few objects by name, and no two writers can chase each other.
 const INTERVAL: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 
@@ -69,7 +72,9 @@ impl Registrar {
         self.report(snapshot);
         // A certificate that can't be read or renewed mustn't keep a removed chore registered.
         let offered = self.source.credentials().await.map(|credentials| self.trust.offer(credentials));
-        let registered = self.register(snapshot).await.context("can't register webhooks");
+        let (context, endpoint) = (self.context.clone(), self.endpoint.clone());
+        let mut conversions = Conversions::read(&context, &endpoint, snapshot).await;
+        let registered = self.register(snapshot, &mut conversions).await.context("can't register webhooks");
         let problem = offered.context("can't get a webhook certificate").and(registered).err();
         let problem = problem.map(|error| format!("{error:#}"));
         if let Some(new) = problem.as_ref().filter(|_| problem != self.problem) {
@@ -77,15 +82,17 @@ impl Registrar {
         }
         self.problem = problem;
         self.find_missing(snapshot).await;
-        self.report(snapshot) && self.problem.is_none() && !self.trust.is_changing()
+        let are_registered = conversions.report(self.problem.as_deref());
+        self.report(snapshot) && are_registered && self.problem.is_none() && !self.trust.is_changing()
     }
 
-    async fn register(&mut self, snapshot: &Snapshot) -> anyhow::Result<()> {
+    async fn register(&mut self, snapshot: &Snapshot, conversions: &mut Conversions<'_>) -> anyhow::Result<()> {
         let cluster = self.context.clusters.local();
         let read = Configuration::read_both(cluster, &self.context.namespace).await;
-        let trusted = read.iter().flatten().flat_map(Configuration::bundles).reduce(|all, one| &all & &one);
+        let bundles = read.iter().flatten().flat_map(Configuration::bundles).chain(conversions.bundles());
+        let trusted = bundles.reduce(|all, one| &all & &one);
         // Any certificate is better than none, but a change waits until it is known to be safe.
-        if (read.is_ok() || !self.trust.is_serving())
+        if (read.is_ok() && conversions.are_known() || !self.trust.is_serving())
             && let Some(credential) = self.trust.advance(trusted.as_ref(), Instant::now())
         {
             self.identity.set(Arc::clone(&credential.pair));
@@ -105,6 +112,9 @@ impl Registrar {
             for configuration in &mut configurations {
                 let wanted = self.wanted(snapshot, configuration, &bundle);
                 outcome = outcome.and(configuration.store(cluster, wanted, &fence).await);
+            }
+            if !self.context.dry_run {
+                conversions.register(&bundle, &fence).await;
             }
         }
         self.registered = configurations.iter().flat_map(Configuration::webhooks).cloned().collect();
@@ -137,8 +147,7 @@ impl Registrar {
 
     fn is_sent_here(&self, entry: &Value) -> bool {
         let (chore, trigger) = webhook::owner(entry).unwrap_or_default();
-        let own = self.endpoint.client_config(&webhook::path(chore, trigger), "");
-        ["url", "service"].iter().all(|field| own[field] == entry["clientConfig"][field])
+        self.endpoint.is_in(&entry["clientConfig"], &webhook::path(chore, trigger))
     }
 
     fn entry(&self, hook: Hook<'_>) -> Result<Value, String> {

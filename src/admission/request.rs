@@ -84,10 +84,11 @@ impl Request {
             object: self.object.clone(),
             old: self.old.clone(),
             initial: false,
-            metadata_only: false,
+            is_partial: false,
         };
         Event {
             trigger: hook.trigger_name.into(),
+            caller: self.user["username"].as_str().map(Into::into),
             subject: Some(subject),
             review: Some(Review { operation: self.operation.clone(), user: self.user.clone() }),
             ..Event::new(if hook.trigger.mutating { EventType::Mutate } else { EventType::Validate })

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use serde_json::{Value, json};
 
+use super::conversion;
 use super::request::Request;
 use super::verdict::{self, Answer};
 use super::webhook::{Hook, hooks, hooks_of};
@@ -27,7 +28,7 @@ pub async fn review<Running: Future<Output = Result<Ended, String>>>(
 ) -> Answer {
     let mut job = Job::new(Arc::clone(hook.chore), request.event(hook));
     job.dry_run = plans_only || request.dry_run;
-    job.caller = request.user["username"].as_str().map(Into::into);
+
     verdict::answer(hook, run(job).await, request.object.as_ref(), plans_only)
 }
 
@@ -43,6 +44,8 @@ pub struct Reviewer {
 pub enum Unanswered {
     #[error("the body is not an admission.k8s.io/v1 AdmissionReview with a request")]
     NoReview,
+    #[error("the body is not an apiextensions.k8s.io/v1 ConversionReview with a request")]
+    NoConversion,
     #[error("the chore {0} failed to load; `kubechore status {0}` says why")]
     NotLoaded(String),
 }
@@ -71,6 +74,11 @@ impl Reviewer {
             },
         };
         Ok(answer.to_review(&request.uid))
+    }
+
+    /// The same for a ConversionReview.
+    pub async fn convert(&self, chore: &str, resource: &str, body: &Bytes) -> Result<Value, Unanswered> {
+        conversion::answer(&self.library, &self.dispatcher, resource, chore, body).await.ok_or(Unanswered::NoConversion)
     }
 
     /// Has the embedded cluster do what an API server does with webhook configurations.

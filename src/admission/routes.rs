@@ -34,8 +34,9 @@ pub fn router(reviewer: Reviewer) -> Router {
 }
 
 async fn admit(State(site): State<Arc<Site>>, uri: Uri, body: Body) -> Response {
-    let Some((chore, trigger)) = uri.path().rsplit_once("/admit/").and_then(|(_, rest)| rest.split_once('/')) else {
-        return (StatusCode::NOT_FOUND, "this port serves only /admit/CHORE/TRIGGER").into_response();
+    let [subject, chore, kind @ ("admit" | "convert"), _] = uri.path().rsplitn(4, '/').collect::<Vec<_>>()[..] else {
+        return (StatusCode::NOT_FOUND, "this port serves only /admit/CHORE/TRIGGER and /convert/CHORE/RESOURCE")
+            .into_response();
     };
     let size = body.size_hint().exact().map_or(MAX_BODY, |size| size.try_into().unwrap_or(usize::MAX));
     if size > MAX_BODY {
@@ -48,9 +49,15 @@ async fn admit(State(site): State<Arc<Site>>, uri: Uri, body: Body) -> Response 
     let Ok(Ok((_room, body))) = tokio::time::timeout(BODY_TIMEOUT, read).await else {
         return (StatusCode::BAD_REQUEST, "the review was too slow, too large or cut short").into_response();
     };
-    match site.reviewer.answer(chore, trigger, &body).await {
+    let answer = match kind {
+        "admit" => site.reviewer.answer(chore, subject, &body).await,
+        _ => site.reviewer.convert(chore, subject, &body).await,
+    };
+    match answer {
         Ok(review) => Json(review).into_response(),
-        Err(error @ Unanswered::NoReview) => (StatusCode::BAD_REQUEST, error.to_string()).into_response(),
+        Err(error @ (Unanswered::NoReview | Unanswered::NoConversion)) => {
+            (StatusCode::BAD_REQUEST, error.to_string()).into_response()
+        }
         // The API server shows the text of a 500, and applies the failure policy that is registered.
         Err(error @ Unanswered::NotLoaded(_)) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }

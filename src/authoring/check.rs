@@ -59,6 +59,7 @@ impl Check {
             let mut used: BTreeSet<_> = granted.iter().map(|grant| (grant.cluster.as_str(), &grant.resource)).collect();
             used.extend(chore.spec.triggers.iter().filter_map(|trigger| match &trigger.kind {
                 TriggerKind::Admission(admission) => Some(("", &admission.resource)),
+                TriggerKind::Convert(resource) => Some(("", resource)),
                 _ => None,
             }));
             for (cluster, resource) in used {

@@ -25,7 +25,7 @@ pub struct Installation {
 pub fn manifests(chores: &[ChoreSpec], settings: &Settings, installation: &Installation) -> Vec<Value> {
     let adhoc = settings.adhoc.iter().map(|adhoc| adhoc.permissions.clone());
     let declared = chores.iter().map(ChoreSpec::account_permissions).chain(adhoc).flat_map(|all| all.resources);
-    let webhook = chores.iter().any(ChoreSpec::has_admission);
+    let webhook = chores.iter().any(ChoreSpec::has_webhook);
     let grants = declared
         .chain(installation.daemon_grants(webhook, settings))
         .filter(|grant| grant.cluster == installation.cluster);

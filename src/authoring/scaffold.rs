@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use serde_json::json;
 
+use crate::chore::Signature;
 use crate::kubernetes::resource::{ResourceName, builtin};
 use crate::library::Folders;
 
@@ -15,6 +16,8 @@ pub enum Start {
     Cron(String),
     Watch(ResourceName),
     Validate(ResourceName),
+    Operator(ResourceName),
+    Hook(Signature),
 }
 
 macro_rules! templates {
@@ -57,6 +60,8 @@ fn texts(name: &str, start: &Start) -> [String; 3] {
             (templates!("report"), report(triggers, "cron"))
         }
         Start::Watch(resource) => (templates!("watch"), sample_of(resource)),
+        Start::Operator(resource) => (templates!("operator"), sample_of(resource)),
+        Start::Hook(signature) => (templates!("hook"), vec![("@SIGNATURE@", signature.as_str().into())]),
         Start::Validate(resource) => (templates!("validate"), sample_of(resource)),
     };
     blanks.push(("@NAME@", name.into()));

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use super::requests::{self, Mode};
 use super::{HttpRequest, Transport};
-use crate::chore::permission::Access;
+use crate::chore::permission::{Access, Verb};
 use crate::cluster::lease::Fence;
 use crate::cluster::state::Store;
 use crate::cluster::{Answer, Cluster, Clusters, Request};
 use crate::duration;
-use crate::effect::{Delete, HttpBody, HttpCall, HttpReply, Reply, Target, without_query};
+use crate::effect::{Delete, HttpBody, HttpCall, HttpReply, Logs, Reply, Target, without_query};
 use crate::fault::{Cause, Fault};
 use crate::kubernetes::Api;
 use crate::run::Deadline;
+
+const MAX_LOG_BYTES: usize = 1 << 20;
 
 pub struct Calls {
     pub clusters: Clusters,
@@ -63,6 +65,13 @@ impl Calls {
             Err(fault) if fault.is_missing_object() => Ok(Reply::AlreadyGone),
             Err(fault) => Err(fault),
         }
+    }
+
+    pub fn logs(&self, logs: &Logs) -> Result<Reply, Fault> {
+        let (cluster, api) = self.resolve(&logs.target)?;
+        let access = logs.target.access(Verb::Get, &logs.pod);
+        let body = self.send(cluster, requests::logs(&api, logs, MAX_LOG_BYTES), &access)?.body;
+        Ok(Reply::Logs { text: String::from_utf8_lossy(&body).into(), is_cut: body.len() >= MAX_LOG_BYTES })
     }
 
     /// Waits for a call on the store that concerns `key`.

@@ -33,7 +33,8 @@ impl Handler for Live {
     fn handle(&mut self, effect: &mut Effect) -> Result<Reply, Fault> {
         match effect {
             Effect::Get(get) => self.reads.get(get).map(Reply::Object),
-            Effect::List(list) => self.reads.list(list).map(Reply::Page),
+            Effect::List(list) => self.reads.list(list).map(|(page, _)| Reply::Page(page)),
+            Effect::Logs(logs) => self.reads.calls.logs(logs),
             Effect::CloseList(id) => {
                 self.reads.close_list(*id);
                 Ok(Reply::Done)
@@ -52,6 +53,7 @@ impl Handler for Live {
             }
             Effect::Note(_) => Ok(Reply::Done),
             Effect::Now => Ok(Reply::Time(self.reads.now())),
+            Effect::Random(random) => self.reads.random(*random).map(Reply::Text),
             Effect::Mask(text) => Ok(Reply::Text(text.clone())),
             Effect::Discover(target) => self.reads.calls.resolve(target).map(|(_, api)| Reply::Api(api)),
             Effect::Look(asked) => look(&self.reads, asked).map(Reply::Before),
@@ -83,6 +85,7 @@ impl Live {
         let Judgement { written, metadata, claim } =
             judge(write, answer, &manager).map_err(|fault| fault.because(Cause::MayHaveApplied))?;
         if let Some(claim) = claim {
+            self.reads.caches.expect(&write.target, metadata["resourceVersion"].as_str().unwrap_or_default());
             self.provenance.wrote(&metadata, claim, write.before.is_absent(), &self.writer);
         }
         Ok(Reply::Written(written))

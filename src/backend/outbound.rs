@@ -128,10 +128,7 @@ impl Network {
         })?;
         // A server that echoes the request would hand the secret to the script.
         response.headers.iter_mut().for_each(|(_, value)| _ = masker.string(value));
-        let mut body = String::from_utf8_lossy(&response.body).into_owned();
-        if masker.string(&mut body) {
-            response.body = body.into();
-        }
+        masker.bytes(&mut response.body);
         Ok(response)
     }
 
@@ -211,7 +208,8 @@ async fn read(request: reqwest::RequestBuilder) -> Result<HttpResponse, Fault> {
     Ok(HttpResponse { status: response.status().as_u16(), headers: headers.collect(), body: body.into() })
 }
 
-fn read_secret(path: &Path) -> Result<String, Fault> {
+/// Without the byte order mark and the space that an editor may add.
+pub fn read_secret(path: &Path) -> Result<String, Fault> {
     let text = std::fs::read_to_string(path)
         .map_err(|error| Fault::unavailable(format!("can't read {}: {error}", path.display())))?;
     let secret = text.trim_start_matches('\u{feff}').trim();

@@ -40,6 +40,7 @@ impl Handler for Plan {
         match effect {
             Effect::Get(get) => self.get(get).map(Reply::Object),
             Effect::List(list) => self.list(list).map(Reply::Page),
+            Effect::Logs(logs) => self.reads.calls.logs(logs),
             Effect::CloseList(id) => {
                 self.unlisted.remove(id);
                 self.reads.close_list(*id);
@@ -54,6 +55,7 @@ impl Handler for Plan {
             Effect::State(call) => self.state.handle(&self.reads, call),
             Effect::SetMetric(_) | Effect::RemoveMetric { .. } | Effect::Note(_) => Ok(Reply::Done),
             Effect::Now => Ok(Reply::Time(self.reads.now())),
+            Effect::Random(random) => self.reads.random(*random).map(Reply::Text),
             Effect::Mask(text) => Ok(Reply::Text(text.clone())),
             Effect::Discover(target) => self.reads.calls.resolve(target).map(|(_, api)| Reply::Api(api)),
             Effect::Look(asked) => self.look(asked).map(Reply::Before),
@@ -99,11 +101,11 @@ impl Plan {
                 covered.map(|(key, planned)| (key.clone(), planned.clone())).collect()
             }
         };
-        let stored = self.reads.list(list)?;
-        let options = self.reads.narrowed(list);
-        let filter = ListFilter::new(&options)?;
+        let (stored, view) = self.reads.list(list)?;
+        let filter = ListFilter::new(&view.options)?;
         let selected = |planned: Option<Bytes>| -> Result<Option<Arc<Object>>, Fault> {
-            Ok(parse(planned)?.filter(|object| filter.matches_labels(object) && filter.matches_fields(object)))
+            let planned = planned.map(Object::parse).transpose()?;
+            Ok(planned.filter(|it| filter.matches_labels(it) && filter.matches_fields(it)).and_then(|it| view.show(it)))
         };
         let mut items = Vec::new();
         for object in stored.items {
@@ -120,7 +122,7 @@ impl Plan {
                 }
             }
         }
-        Ok(Page { items, next: stored.next, bytes: stored.bytes })
+        Ok(Page { items, ..stored })
     }
 
     fn look(&self, asked: &Look) -> Result<Before, Fault> {
@@ -205,7 +207,9 @@ fn predict(write: &Write, planned: &Value) -> Result<Answer, Fault> {
             let message = format!("{}: this dry run has already planned it", write.access());
             Err(Fault::new(ErrorKind::AlreadyExists, message).with_code(409))
         }
-        WriteBody::Replace(_) | WriteBody::Merge { .. } | WriteBody::JsonPatch { .. } if planned.is_null() => {
+        WriteBody::Replace(_) | WriteBody::Merge { .. } | WriteBody::Strategic { .. } | WriteBody::JsonPatch { .. }
+            if planned.is_null() =>
+        {
             Err(write.target.not_found(name))
         }
         body => {

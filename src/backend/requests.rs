@@ -1,9 +1,9 @@
-//! The request that carries out a write or a delete.
+//! The request that carries out a write, a delete or the reading of a log.
 
 use serde_json::{Value, json};
 
 use crate::cluster::{PatchKind, Request};
-use crate::effect::{Delete, Removal, Write, WriteBody};
+use crate::effect::{Delete, Logs, Removal, Write, WriteBody};
 use crate::kubernetes::Api;
 
 /// What the server is to do with a request.
@@ -40,6 +40,7 @@ pub fn write(api: &Api, Write { target, body, options, .. }: &Write, field_manag
             Request::patch(path(), PatchKind::Apply, object).query("force", if options.force { "true" } else { "" })
         }
         WriteBody::Merge { patch, .. } => Request::patch(path(), PatchKind::Merge, patch),
+        WriteBody::Strategic { patch, .. } => Request::patch(path(), PatchKind::Strategic, patch),
         WriteBody::JsonPatch { operations, .. } => Request::patch(path(), PatchKind::Json, operations),
     };
     request
@@ -69,4 +70,13 @@ pub fn delete(api: &Api, Delete { removal, target, object, options, .. }: &Delet
         }
     };
     request.query("dryRun", mode.query())
+}
+
+pub fn logs(api: &Api, logs: &Logs, most_bytes: usize) -> Request {
+    Request::get(api.path(logs.target.namespace(), &logs.pod, logs.target.subresource()))
+        .query("container", &logs.container)
+        .query("tailLines", &logs.tail_lines.to_string())
+        .query("sinceSeconds", &logs.since_seconds.map(|seconds| seconds.to_string()).unwrap_or_default())
+        .query("previous", if logs.previous { "true" } else { "" })
+        .query("limitBytes", &most_bytes.to_string())
 }

@@ -215,12 +215,8 @@ impl Pauses {
             tokio::time::sleep(RETRY).await;
         }
         let mut subscription = self.0.cluster.subscribe(WatchScope {
-            cluster: String::new(),
-            resource: ResourceName::new("configmaps", ""),
-            namespace: Some(self.0.namespace.clone()),
-            label_selector: String::new(),
             field_selector: format!("metadata.name={NAME}"),
-            metadata_only: false,
+            ..WatchScope::new("", ResourceName::new("configmaps", ""), Some(&self.0.namespace))
         });
         let this = self.clone();
         subscription.listen(Box::new(move |event, observed| match event {

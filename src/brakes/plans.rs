@@ -1,5 +1,7 @@
 //! The plans that wait for approval, each in a ConfigMap of its own.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -18,13 +20,23 @@ pub struct WaitingPlan {
     pub plan: Plan,
     /// The script's `event.body`.
     pub body: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub headers: Option<BTreeMap<String, String>>,
 }
 
 impl WaitingPlan {
     /// The event that it was planned for.
     pub fn event(&self) -> Event {
-        let RunRecord { event, trigger, attempt, scheduled_at, .. } = self.record.clone();
-        Event { trigger, attempt, scheduled_at, body: self.body.clone(), ..Event::new(event) }
+        let RunRecord { event, trigger, attempt, scheduled_at, caller, .. } = self.record.clone();
+        Event {
+            trigger,
+            attempt,
+            scheduled_at,
+            caller,
+            body: self.body.clone(),
+            headers: self.headers.clone(),
+            ..Event::new(event)
+        }
     }
 }
 

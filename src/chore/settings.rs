@@ -15,6 +15,8 @@ use crate::chore::Limits;
 pub struct Settings {
     pub clusters: BTreeMap<String, ClusterAccess>,
     pub credentials: BTreeMap<String, Credential>,
+    /// The credentials that have a `signingKeyFile`. `None` if there is no config file to hold any.
+    pub signing_keys: Option<BTreeMap<String, PathBuf>>,
     /// `None`: no ceiling on URL grants.
     pub egress: Option<Vec<Url>>,
     /// PEM files with CAs that outbound HTTP trusts besides the system's.
@@ -33,6 +35,7 @@ impl Default for Settings {
         Self {
             clusters: BTreeMap::new(),
             credentials: BTreeMap::new(),
+            signing_keys: None,
             egress: None,
             ca_files: Vec::new(),
             max_limits: Limits {

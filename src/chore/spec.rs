@@ -6,8 +6,10 @@ use serde_json::{Map, Value};
 
 use super::ChoreName;
 use super::brakes::{Approval, Budget, Undo};
-use super::permission::{Permissions, Verb};
-use super::trigger::{Trigger, TriggerKind, WatchTrigger};
+use super::permission::{Permissions, ResourceGrant, Verb};
+use super::trigger::{Trigger, TriggerKind};
+use super::watch::{WatchScope, WatchTrigger};
+use crate::kubernetes::resource::ResourceName;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct ChoreSpec {
@@ -63,23 +65,69 @@ impl ChoreSpec {
         })
     }
 
+    pub fn watch_names(&self) -> impl Iterator<Item = &str> {
+        let watches = self.triggers.iter().filter(|trigger| matches!(trigger.kind, TriggerKind::Watch(_)));
+        watches.map(|trigger| trigger.name.as_str())
+    }
+
+    /// Of its watches, and of the children that those own.
+    pub fn scopes(&self) -> impl Iterator<Item = WatchScope> {
+        self.watches().flat_map(|watch| std::iter::once(watch.scope.clone()).chain(watch.child_scopes()))
+    }
+
+    /// What the objects of `resource` own, by all the watches that cover `namespace`.
+    pub fn owned_by(&self, cluster: &str, resource: &ResourceName, namespace: Option<&str>) -> Vec<ResourceName> {
+        let covering = self.watches().filter(|WatchTrigger { scope, .. }| {
+            scope.cluster == cluster
+                && scope.resource.same_objects(resource)
+                && (scope.namespace.is_none() || scope.namespace.as_deref() == namespace)
+        });
+        let mut owned: Vec<ResourceName> = covering.flat_map(|watch| watch.owns.clone()).collect();
+        owned.sort_by(|a, b| (&a.group, &a.plural).cmp(&(&b.group, &b.plural)));
+        owned.dedup_by(|a, b| a.same_objects(b));
+        owned
+    }
+
     pub fn has_admission(&self) -> bool {
         self.triggers.iter().any(|trigger| matches!(trigger.kind, TriggerKind::Admission(_)))
+    }
+
+    /// The resources of its `convert` triggers.
+    pub fn conversions(&self) -> impl Iterator<Item = &ResourceName> {
+        self.triggers.iter().filter_map(|trigger| match &trigger.kind {
+            TriggerKind::Convert(resource) => Some(resource),
+            _ => None,
+        })
+    }
+
+    /// Whether the API server calls it.
+    pub fn has_webhook(&self) -> bool {
+        self.has_admission() || self.conversions().next().is_some()
     }
 
     /// What the script may do: the declared permissions, and reading what it watches.
     pub fn script_permissions(&self) -> Permissions {
         let mut permissions = self.permissions.clone();
-        permissions.resources.extend(self.watches().map(|watch| watch.grant(&[Verb::Get, Verb::List, Verb::Watch])));
+        permissions.resources.extend(self.scopes().map(|scope| scope.grant(&[Verb::Get, Verb::List, Verb::Watch])));
         permissions
     }
 
-    /// What the daemon's account needs for this chore: the script's rights, and patching finalizers.
+    /// What the daemon's account needs for this chore: the script's rights, and those for its triggers' own work.
     pub fn account_permissions(&self) -> Permissions {
         let mut permissions = self.script_permissions();
-        permissions
-            .resources
-            .extend(self.watches().filter(|watch| watch.finalizer).map(|watch| watch.grant(&[Verb::Patch])));
+        for WatchTrigger { scope, finalizer, .. } in self.watches() {
+            permissions.resources.extend(finalizer.then(|| scope.grant(&[Verb::Patch])));
+            permissions
+                .resources
+                .extend(scope.namespaces().map(|namespaces| namespaces.grant(&[Verb::List, Verb::Watch])));
+        }
+        permissions.resources.extend(self.conversions().map(|resource| ResourceGrant {
+            cluster: String::new(),
+            resource: ResourceName::new("customresourcedefinitions", "apiextensions.k8s.io"),
+            verbs: vec![Verb::Get, Verb::Patch],
+            namespaces: None,
+            names: Some(vec![resource.to_string()]),
+        }));
         permissions
     }
 }

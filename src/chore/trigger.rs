@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::cron::Schedule;
-use super::permission::{ResourceGrant, Verb};
-use crate::kubernetes::ListOptions;
+use super::watch::WatchTrigger;
+
 use crate::kubernetes::resource::ResourceName;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -18,9 +18,14 @@ pub struct Trigger {
 #[derive(Debug, Clone, PartialEq)]
 pub enum TriggerKind {
     Cron(CronTrigger),
-    Startup { retries: u32 },
+    Startup {
+        retries: u32,
+    },
     Watch(WatchTrigger),
     Admission(AdmissionTrigger),
+    /// Between the versions of this custom resource.
+    Convert(ResourceName),
+    Hook(HookTrigger),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -31,54 +36,40 @@ pub struct CronTrigger {
     pub retries: u32,
 }
 
-/// The objects that a watch sees. Triggers with an equal scope share one connection.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct WatchScope {
-    /// Empty for the local cluster.
-    pub cluster: String,
-    pub resource: ResourceName,
-    pub namespace: Option<String>,
-    /// Empty for none.
-    pub label_selector: String,
-    /// Empty for none.
-    pub field_selector: String,
-    pub metadata_only: bool,
-}
-
-impl WatchScope {
-    /// The list that holds what the watch sees.
-    pub fn list_options(&self) -> ListOptions {
-        ListOptions {
-            label_selector: self.label_selector.clone(),
-            field_selector: self.field_selector.clone(),
-            metadata_only: self.metadata_only,
-        }
-    }
-
-    pub fn has_selector(&self) -> bool {
-        !self.label_selector.is_empty() || !self.field_selector.is_empty()
-    }
-}
-
 #[derive(Debug, Clone, PartialEq)]
-pub struct WatchTrigger {
-    pub scope: WatchScope,
-    /// Which of `added`, `modified`, `deleted` and `unmatched` run the script. Empty: the watch is only a cache.
-    pub events: Vec<EventType>,
-    pub resync: Option<Duration>,
-    pub coalesce: bool,
-    pub own_writes: bool,
-    pub finalizer: bool,
+pub struct HookTrigger {
+    pub signature: Signature,
+    /// The name of a signing key in the daemon's config.
+    pub credential: String,
+    /// Where the signature or the token is, if not in the usual header.
+    pub header: Option<http::HeaderName>,
 }
 
-impl WatchTrigger {
-    pub(super) fn grant(&self, verbs: &[Verb]) -> ResourceGrant {
-        ResourceGrant {
-            cluster: self.scope.cluster.clone(),
-            resource: self.scope.resource.clone(),
-            verbs: verbs.to_vec(),
-            namespaces: self.scope.namespace.clone().map(|namespace| vec![namespace]),
-            names: None,
+impl HookTrigger {
+    /// What `event.caller` and the run record call its sender.
+    pub fn caller(&self) -> String {
+        format!("hook:{}", self.credential)
+    }
+}
+
+/// How the sender of a hook proves that it has the key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Signature {
+    Github,
+    Slack,
+    HmacSha256,
+    Token,
+}
+
+impl Signature {
+    pub const ALL: [Self; 4] = [Self::Github, Self::Slack, Self::HmacSha256, Self::Token];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Github => "github",
+            Self::Slack => "slack",
+            Self::HmacSha256 => "hmac-sha256",
+            Self::Token => "token",
         }
     }
 }
@@ -101,10 +92,14 @@ pub struct AdmissionTrigger {
 }
 
 impl AdmissionTrigger {
+    pub fn reviews_connect(&self) -> bool {
+        self.operations.iter().any(|operation| operation == "CONNECT")
+    }
+
     /// Why the API server would never call it, and the fix.
     pub fn why_never_called(&self) -> Option<(String, &'static str)> {
         let resource = &self.resource;
-        let names_connect = self.operations.iter().any(|operation| operation == "CONNECT");
+        let names_connect = self.reviews_connect();
         if resource.connect_options_kind().is_none() {
             // An aggregated API server may have such subresources of its own.
             let is_dead = names_connect && self.operations.len() == 1 && resource.subresource.is_none();
@@ -141,8 +136,11 @@ pub enum EventType {
     Unmatched,
     Resync,
     Finalize,
+    Child,
     Validate,
     Mutate,
+    Convert,
+    Hook,
 }
 
 impl EventType {
@@ -158,8 +156,11 @@ impl EventType {
             Self::Unmatched => "unmatched",
             Self::Resync => "resync",
             Self::Finalize => "finalize",
+            Self::Child => "child",
             Self::Validate => "validate",
             Self::Mutate => "mutate",
+            Self::Convert => "convert",
+            Self::Hook => "hook",
         }
     }
 
@@ -167,7 +168,26 @@ impl EventType {
         matches!(self, Self::Validate | Self::Mutate)
     }
 
+    /// The API server waits for such a run. So every replica makes it, nothing holds it back, and it changes nothing.
+    pub fn is_webhook(self) -> bool {
+        self.is_admission() || self == Self::Convert
+    }
+
+    /// Someone has called for such a run, each time with a body of its own.
+    pub fn is_call(self) -> bool {
+        matches!(self, Self::Http | Self::Hook)
+    }
+
     pub fn is_watch(self) -> bool {
-        matches!(self, Self::Added | Self::Modified | Self::Deleted | Self::Unmatched | Self::Resync | Self::Finalize)
+        matches!(
+            self,
+            Self::Added
+                | Self::Modified
+                | Self::Deleted
+                | Self::Unmatched
+                | Self::Resync
+                | Self::Finalize
+                | Self::Child
+        )
     }
 }

@@ -11,9 +11,11 @@ use super::args::{self, Global, Output, Usage, print};
 use crate::authoring::check::Check;
 use crate::authoring::definitions;
 use crate::authoring::scaffold::{self, Start};
+use crate::chore::Signature;
 use crate::chore::cron::Schedule;
 use crate::config::chore_file;
-use crate::kubernetes::resource::ResourceName;
+use crate::config::yaml::suggest;
+use crate::kubernetes::resource::{ResourceName, builtin};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -53,6 +55,12 @@ pub struct New {
     /// Run before an object is stored, and allow or refuse it
     #[arg(long, group = "trigger", value_name = "RESOURCE", value_parser = resource)]
     validate: Option<ResourceName>,
+    /// Keep the children and the status of a custom resource, such as websites.example.com
+    #[arg(long, group = "trigger", value_name = "RESOURCE", value_parser = custom_resource)]
+    operator: Option<ResourceName>,
+    /// Run when a sender posts to /hooks/NAME: github, slack, hmac-sha256 or token
+    #[arg(long, group = "trigger", value_name = "SIGNATURE", value_parser = signature)]
+    hook: Option<Signature>,
 }
 
 fn schedule(text: &str) -> Result<String, String> {
@@ -65,6 +73,16 @@ fn resource(text: &str) -> Result<ResourceName, String> {
         Some(_) => Err(format!("leave the subresource out: write `{}`", resource.with_subresource(None))),
         None => Ok(resource),
     }
+}
+
+fn custom_resource(text: &str) -> Result<ResourceName, String> {
+    let custom = Some(resource(text)?).filter(|resource| builtin::find(resource).is_none());
+    custom.ok_or_else(|| "it is built in: name a resource of your own CRD, or use --watch".into())
+}
+
+fn signature(text: &str) -> Result<Signature, String> {
+    let known = Signature::ALL.into_iter().find(|signature| signature.as_str() == text);
+    known.ok_or_else(|| suggest(text, Signature::ALL.map(Signature::as_str)))
 }
 
 pub fn run(command: Command, global: &Global) -> anyhow::Result<ExitCode> {
@@ -82,9 +100,10 @@ pub fn run(command: Command, global: &Global) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn new(New { name, cron, watch, validate }: New, global: &Global) -> anyhow::Result<()> {
+fn new(New { name, cron, watch, validate, operator, hook }: New, global: &Global) -> anyhow::Result<()> {
     chore_file::check_name(&name, &format!("{name}.yaml")).map_err(|problem| Usage(problem.to_string()))?;
     let start = cron.map(Start::Cron).or(watch.map(Start::Watch)).or(validate.map(Start::Validate));
+    let start = start.or(operator.map(Start::Operator)).or(hook.map(Start::Hook));
     print_paths(&scaffold::write(&name, &start.unwrap_or(Start::Manual), &global.folders())?, global);
     eprintln!("Edit them, then run `kubechore check` and `kubechore test`.");
     Ok(())

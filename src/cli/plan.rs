@@ -69,6 +69,9 @@ impl fmt::Display for Plan<'_> {
         if record.unchanged_writes > 0 {
             writeln!(f, "{DIM}Writes with nothing to change: {}.{DIM:#}", record.unchanged_writes)?;
         }
+        for enqueued in &record.enqueued {
+            writeln!(f, "{DIM}Enqueues {}{DIM:#}", printable(&enqueued.to_string()))?;
+        }
         if record.truncated {
             writeln!(f, "{DIM}This record was cut to size, so some details are missing.{DIM:#}")?;
         }

@@ -6,6 +6,7 @@
 mod apply;
 mod call;
 mod catalog;
+mod logs;
 mod read;
 mod refusal;
 mod rules;
@@ -25,6 +26,7 @@ use serde_json::{Value, json};
 use self::call::{Call, Route};
 use self::catalog::Catalog;
 pub use self::catalog::Resource;
+pub use self::logs::Log;
 pub use self::read::Filter;
 use self::refusal::Refusal;
 use self::store::{Key, Record, Store};
@@ -44,6 +46,7 @@ struct Shared {
     catalog: Mutex<Catalog>,
     store: Mutex<Store>,
     errors: Mutex<Vec<InjectedError>>,
+    logs: Mutex<Vec<Log>>,
     admission: OnceLock<Admission>,
 }
 
@@ -82,6 +85,7 @@ impl Embedded {
             catalog: Mutex::new(Catalog::builtin()),
             store: Mutex::default(),
             errors: Mutex::default(),
+            logs: Mutex::default(),
             admission: OnceLock::new(),
         }))
     }
@@ -148,6 +152,13 @@ impl Embedded {
         Ok(self.0.store.lock().get(&key).map(|record| record.object.clone()))
     }
 
+    /// A namespace that is not stored has the one label that every namespace has.
+    pub fn namespace_labels(&self, name: &str) -> Value {
+        let stored = self.find(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+        let labels = stored.ok().flatten().map(|mut namespace| namespace["metadata"]["labels"].take());
+        labels.unwrap_or_else(|| json!({"kubernetes.io/metadata.name": name}))
+    }
+
     /// Removes the object that a manifest names, whatever its finalizers.
     pub fn remove(&self, object: &Value) -> Result<Option<Value>, String> {
         let resource = self.resource_of(object)?;
@@ -194,6 +205,7 @@ impl Embedded {
         self.injected(call)?;
         let (code, mut answer) = match (call.verb, call.subresource.as_deref()) {
             (Verb::List, None) => return Ok(Json(self.list(call)?).into_response()),
+            (Verb::Get, Some("log")) => return Ok(self.log(call)?.into_response()),
             (Verb::Get, None | Some("status" | "scale")) => (200, self.existing(call)?.object.clone()),
             (Verb::Create, None) | (Verb::Update | Verb::Patch, None | Some("status" | "scale")) => {
                 self.write(call).await?

@@ -19,6 +19,7 @@ const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=met
 pub enum PatchKind {
     Merge,
     Json,
+    Strategic,
     Apply,
 }
 
@@ -67,11 +68,14 @@ impl Request {
         let content_type = match kind {
             PatchKind::Merge => "application/merge-patch+json",
             PatchKind::Json => "application/json-patch+json",
+            PatchKind::Strategic => "application/strategic-merge-patch+json",
             PatchKind::Apply => "application/apply-patch+yaml",
         };
-        let request = Self { content_type, ..Self::new(Method::PATCH, path.into(), None) };
-        let text = patch.to_string();
-        Self { body: if kind == PatchKind::Apply { escape_for_yaml(&text) } else { text }.into(), ..request }
+        let mut request = Self { content_type, ..Self::new(Method::PATCH, path.into(), Some(patch)) };
+        if kind == PatchKind::Apply {
+            request.body = escape_for_yaml(&String::from_utf8_lossy(&request.body)).into();
+        }
+        request
     }
 
     /// `options` is a DeleteOptions object.

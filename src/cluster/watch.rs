@@ -9,10 +9,13 @@ use tokio::task::AbortHandle;
 
 use super::Cluster;
 use crate::chore::WatchScope;
-use crate::kubernetes::Object;
+use crate::fault::Fault;
+use crate::kubernetes::{ListOptions, Object};
 use crate::run::event::Observed;
 
 mod cache;
+mod index;
+mod progress;
 mod stream;
 
 pub use cache::Cache;
@@ -37,9 +40,21 @@ pub enum WatchEvent {
     Synced,
 }
 
+impl WatchEvent {
+    pub fn object(&self) -> Option<&Arc<Object>> {
+        match self {
+            Self::Added { object, .. } | Self::Modified { object, .. } | Self::Gone(object) => Some(object),
+            Self::Synced => None,
+        }
+    }
+}
+
 /// Hears of each change while the cache is locked, so whoever then reads the cache knows that it has been told.
 /// It must not wait for anything, or use that cache.
 pub type Listener = Box<dyn Fn(WatchEvent, Observed) + Send>;
+
+/// By name.
+pub type Namespaces = HashMap<Box<str>, Arc<Object>>;
 
 #[derive(Default)]
 pub(super) struct Watches {
@@ -51,6 +66,7 @@ pub(super) struct Watches {
 struct Running {
     cache: Arc<Cache>,
     task: AbortHandle,
+    _namespaces: Option<Subscription>,
 }
 
 impl Drop for Running {
@@ -93,20 +109,67 @@ impl Drop for Subscription {
 impl Cluster {
     /// The watch outlives any error.
     pub fn subscribe(&self, scope: WatchScope) -> Subscription {
+        let mut namespaces = scope.namespaces().map(|namespaces| self.subscribe(namespaces));
         let mut all = self.0.watches.running.lock();
         all.retain(|_, running| running.strong_count() > 0);
         let running = all.get(&scope).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let cache = Arc::new(Cache::new(scope.clone()));
+            let cache = Arc::new(Cache::new(scope.clone(), namespaces.as_ref().map(|it| it.cache().clone())));
+            if let Some(namespaces) = &mut namespaces {
+                namespaces.listen(follow_namespaces(cache.clone()));
+            }
             let timeout = self.0.watches.timeout.lock().unwrap_or(DEFAULT_TIMEOUT);
             let task = tokio::spawn(stream::maintain(self.clone(), cache.clone(), timeout)).abort_handle();
-            Arc::new(Running { cache, task })
+            Arc::new(Running { cache, task, _namespaces: namespaces })
         });
         all.insert(scope, Arc::downgrade(&running));
         Subscription { running, listener: None }
+    }
+
+    /// Visits what a watch of `scope` would hold, as far as `namespace` and `name` are given.
+    pub async fn list_watched(
+        &self,
+        scope: &WatchScope,
+        namespace: Option<&str>,
+        name: Option<&str>,
+        mut visit: impl FnMut(Object),
+    ) -> Result<(), Fault> {
+        let (api, namespace) = (self.resolve(&scope.resource).await?, namespace.or(scope.namespace.as_deref()));
+        let selected = self.selected_namespaces(scope, namespace).await?;
+        let options = name.into_iter().fold(scope.list_options(), ListOptions::named);
+        let visit_selected = |object: Object| {
+            if selected
+                .as_ref()
+                .is_none_or(|selected| selected.contains_key(object.namespace.as_deref().unwrap_or_default()))
+            {
+                visit(scope.kept(object));
+            }
+        };
+        self.list_each(&api, namespace, &options, visit_selected).await.map(drop)
+    }
+
+    /// Those that the scope's `namespaceSelector` selects now, if it has one. With `only`, no other is asked for.
+    pub async fn selected_namespaces(
+        &self,
+        scope: &WatchScope,
+        only: Option<&str>,
+    ) -> Result<Option<Namespaces>, Fault> {
+        let Some(scope) = scope.namespaces() else { return Ok(None) };
+        let (api, mut selected) = (self.resolve(&scope.resource).await?, Namespaces::new());
+        let options = only.into_iter().fold(scope.list_options(), ListOptions::named);
+        self.list_each(&api, None, &options, |it| _ = selected.insert(it.name.clone(), Arc::new(it))).await?;
+        Ok(Some(selected))
     }
 
     /// Replaces `DEFAULT_TIMEOUT` for the watches that start from now on.
     pub fn set_watch_timeout(&self, timeout: Duration) {
         *self.0.watches.timeout.lock() = Some(timeout);
     }
+}
+
+fn follow_namespaces(cache: Arc<Cache>) -> Listener {
+    Box::new(move |event, observed| match event {
+        WatchEvent::Added { object, .. } => cache.select(&object.name, true, observed),
+        WatchEvent::Gone(object) => cache.select(&object.name, false, observed),
+        WatchEvent::Modified { .. } | WatchEvent::Synced => {}
+    })
 }

@@ -19,6 +19,8 @@ enum Shape {
     Flag,
     Count,
     AnyMap,
+    /// Texts under names that the user chooses.
+    TextMap,
     Section(Keys),
     /// One of these words, or a flag.
     Choice(&'static [&'static str]),
@@ -30,7 +32,7 @@ enum Shape {
     ListOf(&'static [Keys]),
 }
 
-use Shape::{AnyMap, Choice, Count, Flag, ListOf, Named, Section, SectionOr, Text, Texts, Words};
+use Shape::{AnyMap, Choice, Count, Flag, ListOf, Named, Section, SectionOr, Text, TextMap, Texts, Words};
 
 const fn key(name: &'static str, shape: Shape, doc: &'static str) -> Key {
     Key { name, shape, doc }
@@ -38,8 +40,9 @@ const fn key(name: &'static str, shape: Shape, doc: &'static str) -> Key {
 
 pub const VERBS: &[&str] = &["get", "list", "watch", "create", "update", "patch", "delete"];
 pub const METHODS: &[&str] = &["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
-pub const EVENTS: &[&str] = &["added", "modified", "deleted", "unmatched", "resync", "finalize"];
+pub const EVENTS: &[&str] = &["added", "modified", "deleted", "unmatched", "resync", "finalize", "child"];
 pub const OPERATIONS: &[&str] = &["CREATE", "UPDATE", "DELETE", "CONNECT"];
+pub const SIGNATURES: &[&str] = &["github", "slack", "hmac-sha256", "token"];
 pub const UNDO: &[&str] = &["deletes", "changes", "off"];
 pub const NOTIFY_EVENTS: &[&str] = &["failing", "recovered", "paused", "approval", "loadError"];
 
@@ -81,7 +84,7 @@ pub const THRESHOLD: Keys = &[
     key("writes", Count, "All changes but those of state, deletes included."),
 ];
 
-pub const TRIGGERS: &[Keys] = &[CRON, STARTUP, WATCH, VALIDATE, MUTATE];
+pub const TRIGGERS: &[Keys] = &[CRON, STARTUP, WATCH, VALIDATE, MUTATE, CONVERT, HOOK];
 
 const NAME: Key = key("name", Text, "What `event.trigger` and the history call it. Default: its kind.");
 const RETRIES: Key = key("retries", Count, "Further attempts after a failed one. Default: 0.");
@@ -105,16 +108,31 @@ const WATCH: Keys = &[
     key("namespace", Texts, "Default: all. A list makes one trigger of each."),
     key("labelSelector", Text, "As for `kubectl -l`."),
     key("fieldSelector", Text, "As for `kubectl --field-selector`."),
+    key("namespaceSelector", Text, "Labels of the namespace, as for `kubectl -l`. Objects arrive and leave with it."),
     key("events", Words(EVENTS), "The events that run the script. Default: all. Empty: the watch is only a cache."),
     key("resync", Text, "Also run for every object at this interval."),
     key("coalesce", Flag, "Merge an object's waiting events into the newest. Default: true."),
     key("ownWrites", Flag, "The chore's own writes trigger it too."),
     key("metadataOnly", Flag, "Hold and pass only each object's metadata."),
+    key("keep", Texts, "Hold and pass only these fields and the metadata. A change elsewhere runs nothing."),
+    key("index", TextMap, "Paths of fields, by the name under which `.cached().by(name, value)` looks them up."),
+    key("owns", Texts, "The resources of its `children`. A child's change runs the script for its owner."),
     key("finalizer", Flag, "An object goes only after a `finalize` run has succeeded."),
 ];
 
 const VALIDATE: Keys = &admission(key("validate", Text, "The resource whose requests the script may refuse."));
 const MUTATE: Keys = &admission(key("mutate", Text, "The resource whose objects the script may change or refuse."));
+
+const CONVERT: Keys = &[
+    key("convert", Text, "The custom resource, as plural.group, whose objects the script converts between versions."),
+    NAME,
+];
+const HOOK: Keys = &[key("hook", Section(SENDER), "Run for each signed POST to /hooks/CHORE."), NAME];
+pub const SENDER: Keys = &[
+    key("signature", Words(SIGNATURES), "How the sender proves that it has the key."),
+    key("credential", Text, "A credential in the daemon's config that has a `signingKeyFile`."),
+    key("header", Text, "For hmac-sha256 and token: the header that holds it. Default: X-Signature, or Authorization."),
+];
 
 const fn admission(kind: Key) -> [Key; 8] {
     [
@@ -189,6 +207,7 @@ pub const CREDENTIAL: Keys = &[
     key("basic", Section(BASIC), "A user and password, for HTTP basic authentication."),
     key("header", Section(HEADER), "A header with a secret value, such as an API key."),
     key("urlFile", Text, "A file that holds a secret URL. Calls to `for` go there."),
+    key("signingKeyFile", Text, "A file that holds the key or token of a `hook`. It needs no `for`."),
 ];
 
 pub const BASIC: Keys =
@@ -233,6 +252,7 @@ fn key_schema(key: &Key) -> Value {
         Flag => json!({"anyOf": [{"type": "boolean"}, {"enum": ["yes", "no"]}, param]}),
         Count => json!({"anyOf": [{"type": "integer", "minimum": 0}, param]}),
         AnyMap => json!({"type": "object"}),
+        TextMap => json!({"type": "object", "additionalProperties": {"type": "string"}}),
         Section(keys) => section_schema(keys),
         Choice(words) => json!({"anyOf": [{"enum": words}, {"type": "boolean"}]}),
         SectionOr(keys, words) => json!({"anyOf": [section_schema(keys), {"enum": words}, {"type": "boolean"}]}),

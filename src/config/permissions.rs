@@ -53,7 +53,9 @@ fn restriction<'a, T: PartialEq>(field: Field<'a>, read: impl Fn(Field<'a>) -> O
 
 pub fn namespaces(field: Field<'_>, resources: &[ResourceName]) -> Vec<String> {
     let leave_out = || format!("leave `{}` out", field.name);
-    for resource in resources.iter().filter(|name| builtin::find(name).is_some_and(|builtin| !builtin.namespaced)) {
+    for resource in
+        resources.iter().filter(|name| builtin::find_common(name).is_some_and(|builtin| !builtin.namespaced))
+    {
         field.refuse_with_hint::<()>(format!("`{resource}` are not in a namespace"), leave_out());
     }
     restriction(field, |item| match item.filled_text()? {
@@ -102,6 +104,9 @@ fn url_grants(section: Section<'_>, settings: &Settings) -> Option<Vec<UrlGrant>
 
 fn credential(field: Field<'_>, url: &Url, settings: &Settings) -> Option<String> {
     let name = field.text().filter(|name| !name.is_empty() && !settings.stand_in)?;
+    if settings.signing_keys.as_ref().is_some_and(|keys| keys.contains_key(name)) {
+        return field.refuse(format!("the credential `{name}` is the key of a hook, and is never sent anywhere"));
+    }
     let Some(credential) = settings.credentials.get(name) else {
         return field.refuse_with_hint(
             format!("the credential `{}` is not under `credentials` in the daemon's config", shorten(name)),

@@ -33,9 +33,15 @@ pub fn parse(file: &str, text: &str, folder: &Path) -> Result<Settings, Vec<Diag
 
 fn read(section: Section<'_>, folder: &Path) -> Settings {
     let named = |key| section.get(key).and_then(|field| field.entries()).unwrap_or_default().into_iter();
+    let (keys, credentials): (Vec<_>, Vec<_>) =
+        named("credentials").partition(|field| field.node.get("signingKeyFile").is_some());
     let mut settings = Settings {
         clusters: named("clusters").filter_map(|field| Some((name(field)?, cluster(field, folder)?))).collect(),
-        credentials: named("credentials")
+        signing_keys: Some(
+            keys.into_iter().filter_map(|field| Some((name(field)?, signing_key(field, folder)?))).collect(),
+        ),
+        credentials: credentials
+            .into_iter()
             .filter_map(|field| Some((name(field)?, credential(field, folder)?)))
             .collect(),
         egress: section.get("egress").map(|field| list(field, |item| item.parsed(parse_url_prefix))),
@@ -91,6 +97,17 @@ fn credential(field: Field<'_>, folder: &Path) -> Option<Credential> {
         )),
     };
     Some(Credential { scope: scope?, source: source? })
+}
+
+fn signing_key(field: Field<'_>, folder: &Path) -> Option<PathBuf> {
+    let file = field.section(keys::CREDENTIAL)?.get("signingKeyFile")?;
+    if field.entries()?.len() > 1 {
+        return field.refuse_with_hint(
+            format!("the credential `{}` has a `signingKeyFile`, which is never sent anywhere", field.name),
+            "remove its other keys",
+        );
+    }
+    path(file, folder)
 }
 
 fn basic_source(section: Section<'_>, folder: &Path) -> Option<CredentialSource> {

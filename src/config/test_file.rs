@@ -11,15 +11,15 @@ use serde_saphyr::Spanned;
 use super::yaml;
 use crate::chore::EventType;
 use crate::diagnostic::Diagnostic;
-use crate::json::given;
-use crate::kubernetes::resource::ResourceName;
 
 mod expect;
+mod givens;
 mod recorded;
 #[cfg(test)]
 mod tests;
 
 pub use expect::{Expect, ExpectedChange, ExpectedRequest};
+pub use givens::{ApiError, CannedReply, ClusterContent, CustomResource, PodLog};
 pub use recorded::from_recording;
 
 const VERSION: u32 = 1;
@@ -73,6 +73,9 @@ pub struct Case {
     /// Canned replies. The first that fits answers.
     #[serde(skip_serializing_if = "is_default")]
     pub http: Vec<CannedReply>,
+    /// What Pods have logged. Any other log is empty.
+    #[serde(skip_serializing_if = "is_default")]
+    pub logs: Vec<PodLog>,
     /// Errors that the API server gives.
     #[serde(skip_serializing_if = "is_default")]
     pub errors: Vec<ApiError>,
@@ -81,78 +84,6 @@ pub struct Case {
 }
 
 pub type Manifest = Map<String, Value>;
-
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct ClusterContent {
-    #[serde(skip_serializing_if = "is_default")]
-    pub resources: Vec<CustomResource>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub objects: Vec<Manifest>,
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct CustomResource {
-    /// plural[.version].group
-    #[schemars(with = "String")]
-    pub name: ResourceName,
-    pub kind: String,
-    /// True by default.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub namespaced: Option<bool>,
-    /// Whether it has a status subresource. True by default.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub status: Option<bool>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct CannedReply {
-    /// By default, any.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub method: Option<String>,
-    /// `*` stands for any text. The request must have each query parameter given here.
-    pub url: String,
-    /// 200 by default.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub status: Option<u16>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub headers: BTreeMap<String, String>,
-    #[serde(default, deserialize_with = "given", skip_serializing_if = "is_default")]
-    pub json: Option<Value>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub body: Option<String>,
-    /// No answer comes, for this reason.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub error: Option<String>,
-    /// How many requests it answers. By default, all.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub times: Option<u32>,
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ApiError {
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub cluster: String,
-    /// The RBAC verb. By default, any.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub verb: Option<String>,
-    #[schemars(with = "String")]
-    pub resource: ResourceName,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub namespace: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub name: Option<String>,
-    /// The HTTP status, from 400 to 599.
-    pub code: u16,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub message: Option<String>,
-    /// How many calls it fails. By default, all.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub times: Option<u32>,
-}
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -196,9 +127,21 @@ pub struct Step {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "Vec<String>")]
     pub now: Vec<Timestamp>,
-    /// Of a `manual` or `http` event.
+    /// What the run's calls of `random_text` and `uuid` give in turn. Later calls are random.
+    #[serde(skip_serializing_if = "is_default")]
+    pub random: Vec<String>,
+    /// Of a `manual`, `http` or `hook` event.
     #[serde(skip_serializing_if = "is_default")]
     pub body: Option<Value>,
+    /// Who asked for an `http` run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub caller: Option<String>,
+    /// Of a `hook` event.
+    #[serde(skip_serializing_if = "is_default")]
+    pub headers: BTreeMap<String, String>,
+    /// Of a `convert` event, such as v2.
+    #[serde(skip_serializing_if = "is_default")]
+    pub to_version: Option<String>,
     /// Of a `cron` event. By default, the clock's time.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "Option<String>")]
@@ -288,19 +231,28 @@ impl Step {
     fn problem(&self) -> Option<String> {
         let is = |test: fn(EventType) -> bool| self.event.is_some_and(test);
         let (any, watch, review) = (self.event.is_some(), is(EventType::is_watch), is(EventType::is_admission));
+        let converts = self.event == Some(EventType::Convert);
         let has_old = review || matches!(self.event, Some(EventType::Modified | EventType::Unmatched));
         let keys = [
             ("trigger", self.trigger.is_some(), any),
             ("attempt", self.attempt.is_some(), any),
             ("dryRun", self.dry_run.is_some(), any),
-            ("body", self.body.is_some(), matches!(self.event, Some(EventType::Manual | EventType::Http))),
+            (
+                "body",
+                self.body.is_some(),
+                matches!(self.event, Some(EventType::Manual | EventType::Http | EventType::Hook)),
+            ),
+            ("headers", !self.headers.is_empty(), self.event == Some(EventType::Hook)),
+            ("toVersion", self.to_version.is_some(), converts),
             ("scheduledAt", self.scheduled_at.is_some(), self.event == Some(EventType::Cron)),
             ("cluster", self.cluster.is_some(), watch),
             ("initial", self.initial.is_some(), watch),
             ("observedAt", self.observed_at.is_some(), watch),
             ("relisted", self.relisted.is_some(), watch),
             ("now", !self.now.is_empty(), any),
-            ("object", self.object.is_some(), watch || review),
+            ("random", !self.random.is_empty(), any),
+            ("caller", self.caller.is_some(), self.event == Some(EventType::Http)),
+            ("object", self.object.is_some(), watch || review || converts),
             ("stored", self.stored.is_some(), watch || review),
             ("old", self.old.is_some(), has_old),
             ("operation", self.operation.is_some(), review),
@@ -318,6 +270,11 @@ impl Step {
         }
         if self.operation.as_deref().is_some_and(|operation| !super::keys::OPERATIONS.contains(&operation)) {
             return Some("`operation` must be CREATE, UPDATE, DELETE or CONNECT".into());
+        }
+        if converts
+            && (self.to_version.is_none() || !self.object.as_ref().is_some_and(|it| it["apiVersion"].is_string()))
+        {
+            return Some("a `convert` event needs a `toVersion`, and an `object` with its `apiVersion`".into());
         }
         if (watch || review) && self.object.is_none() {
             return Some("this event needs an `object`: a manifest, or NAMESPACE/NAME of a stored one".into());

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Dispatcher, Finished, Job};
 use crate::brakes::WaitingPlan;
-use crate::chore::EventType;
+
 use crate::fault::{ErrorKind, Fault};
 use crate::run::{RunRecord, RunStatus};
 
@@ -21,8 +21,7 @@ impl Dispatcher {
         let others = self.0.history.list(Some(job.name().as_str()), Some(RunStatus::Pending), usize::MAX);
         let record = &mut finished.record;
         // Otherwise a frequent slot would bury a person in plans, or replace each before it could be read.
-        let is_of_same_trigger =
-            |other: &&Arc<RunRecord>| other.event != EventType::Http && other.trigger == record.trigger;
+        let is_of_same_trigger = |other: &&Arc<RunRecord>| !other.event.is_call() && other.trigger == record.trigger;
         if let Some(other) = others.iter().find(is_of_same_trigger) {
             *record = self.0.runner.skipped_record(job, &format!("the plan {} still waits for approval", other.id));
             return;

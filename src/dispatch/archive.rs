@@ -96,14 +96,14 @@ impl Archive {
         let runs = self.dispatcher.history().list(Some(chore.as_str()), None, usize::MAX);
         let status = self.dispatcher.conditions().status;
         let loaded = self.dispatcher.loaded(chore);
-        for run in runs.iter().rev().filter(|run| matches!(run.event, EventType::Cron | EventType::Http)) {
+        for run in runs.iter().rev().filter(|run| run.event == EventType::Cron || run.event.is_call()) {
             let unedited = loaded.as_ref().filter(|chore| chore.version == run.version);
             status.observe(run, unedited.map_or("", |chore| &chore.behaviour));
         }
     }
 
     fn reviews(&self, chore: &ChoreName) -> bool {
-        self.dispatcher.loaded(chore).is_some_and(|chore| chore.spec.has_admission())
+        self.dispatcher.loaded(chore).is_some_and(|chore| chore.spec.has_webhook())
     }
 
     fn store(&self, chore: &ChoreName) -> Store {

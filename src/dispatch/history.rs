@@ -50,7 +50,7 @@ impl Default for History {
 
 /// Whether it is a watch or admission run that did not fail. Those are too many for the archive.
 pub(super) fn is_frequent(record: &RunRecord) -> bool {
-    record.status != RunStatus::Failed && (record.event.is_watch() || record.event.is_admission())
+    record.status != RunStatus::Failed && (record.event.is_watch() || record.event.is_webhook())
 }
 
 impl History {
@@ -185,7 +185,7 @@ impl History {
             runs.running.values().filter(|running| running.progress.is_some()).map(|running| &running.record);
         let takes_turns = |run: &RunRecord| match run.event {
             EventType::Cron | EventType::Startup => true,
-            event => event == EventType::Http && !run.dry_run,
+            event => event.is_call() && !run.dry_run,
         };
         begun.find(|run| run.chore == *chore && takes_turns(run)).cloned()
     }

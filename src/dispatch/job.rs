@@ -12,6 +12,7 @@ use crate::chore::ChoreName;
 use crate::cluster::lease::Fence;
 use crate::library::Chore;
 use crate::run::event::Event;
+use crate::run::recording::Readings;
 use crate::run::{Deadline, Deleted, Progress};
 
 #[derive(Clone)]
@@ -22,15 +23,15 @@ pub struct Job {
     pub event: Event,
     /// Turns dry run on. The chore's own `dryRun` holds in any case.
     pub dry_run: bool,
-    pub caller: Option<String>,
+
     /// Keep a whole recording, also of a run that succeeds.
     pub record: bool,
     /// List the writes that change nothing, which a test may expect.
     pub list_unchanged: bool,
     /// By earlier attempts at the same event or slot.
     pub deleted: Deleted,
-    /// In a replay, what `now()` gives in turn.
-    pub clock: Vec<Timestamp>,
+    /// Empty but in a replay.
+    pub replayed: Readings,
     /// Shortens the chore's timeout.
     pub deadline: Option<Instant>,
     pub fence: Fence,
@@ -54,11 +55,11 @@ impl Job {
             chore,
             event,
             dry_run: false,
-            caller: None,
+
             record: false,
             list_unchanged: false,
             deleted: Deleted::new(),
-            clock: Vec::new(),
+            replayed: Readings::default(),
             deadline: None,
             fence: Fence::open(),
             origin: None,
@@ -73,7 +74,7 @@ impl Job {
     /// The run that carries out a plan. It stays the run of whoever asked for that.
     pub fn approved(chore: Arc<Chore>, waiting: Arc<WaitingPlan>, by: &str) -> Self {
         let job = Self::new(chore, waiting.event());
-        Self { caller: waiting.record.caller.clone(), approved: Some((waiting, by.into())), ..job }
+        Self { approved: Some((waiting, by.into())), ..job }
     }
 
     /// For a run that starts now.

@@ -52,7 +52,7 @@ impl Dispatcher {
         tokio::time::sleep(GRACE).await;
         self.0.history.cut_short(|run| {
             let pause = self.pause_of(&run.chore)?;
-            (!run.dry_run && !run.event.is_admission()).then(|| paused_fault(&run.chore, &pause))
+            (!run.dry_run && !run.event.is_webhook()).then(|| paused_fault(&run.chore, &pause))
         });
     }
 }

@@ -1,7 +1,7 @@
 //! Makes one run: the script, its guard, a live or a planning end, and the record of all three.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
@@ -18,14 +18,15 @@ use crate::cluster::watch::Cache;
 use crate::fault::{Cause, ErrorKind, Fault};
 use crate::guard::{self, Binding, Guard, Policy};
 use crate::journal::Journal;
-use crate::json::{self, JsonText};
+use crate::json::JsonText;
 use crate::masker::Masker;
-use crate::run::event::Event;
+
 use crate::run::plan::Plan;
 use crate::run::recording::Recording;
-use crate::run::{Approved, Deadline, Deleted, ObjectRef, RunError, RunRecord, RunStatus, Verdict, diff};
+use crate::run::{Approved, Deadline, Deleted, Enqueued, ObjectRef, RunError, RunRecord, RunStatus};
 use crate::script;
 
+mod answers;
 mod approval;
 
 /// Of the logs, diffs and result of a plan that waits.
@@ -33,11 +34,13 @@ const PLAN_DETAIL_BYTES: usize = 8 << 20;
 
 pub struct Finished {
     pub record: RunRecord,
-    /// What an admission script returned, with no secret masked. `Null` for other runs.
+    /// What an admission or a conversion script returned, with no secret masked. `Null` for other runs.
     pub value: Value,
     pub recording: Option<Recording>,
     /// By this run and its earlier attempts.
     pub deleted: Deleted,
+    /// What it has queued, with no secret masked. A requested plan queues nothing.
+    pub enqueued: BTreeSet<Enqueued>,
     /// The steps of a run that planned for approval.
     pub plan: Plan,
 }
@@ -45,7 +48,14 @@ pub struct Finished {
 impl Finished {
     /// For a job whose script never ran.
     pub fn unrun(job: &Job, record: RunRecord) -> Self {
-        Self { record, value: Value::Null, recording: None, deleted: job.deleted.clone(), plan: Plan::default() }
+        Self {
+            record,
+            value: Value::Null,
+            recording: None,
+            deleted: job.deleted.clone(),
+            enqueued: BTreeSet::new(),
+            plan: Plan::default(),
+        }
     }
 
     /// What there is to store of a run that now waits for approval.
@@ -54,7 +64,12 @@ impl Finished {
             return None;
         }
         let record = self.record.cut_details_to(PLAN_DETAIL_BYTES);
-        Some(WaitingPlan { record, plan: self.plan.clone(), body: job.event.body.clone() })
+        Some(WaitingPlan {
+            record,
+            plan: self.plan.clone(),
+            body: job.event.body.clone(),
+            headers: job.event.headers.clone(),
+        })
     }
 }
 
@@ -126,7 +141,7 @@ impl Runner {
 
     /// Plans and reviews go on whatever the brakes say.
     fn is_braked(&self, job: &Job) -> bool {
-        !self.is_dry_run(job) && !job.event.kind.is_admission() && !job.is_forced
+        !self.is_dry_run(job) && !job.event.kind.is_webhook() && !job.is_forced
     }
 
     fn is_dry_run(&self, job: &Job) -> bool {
@@ -145,6 +160,7 @@ impl Runner {
             shared_memory,
             deadline: deadline.clone(),
             dry_run: record.dry_run,
+            ownership: script::Ownership::new(spec, &job.event),
         };
         let outcome = deadline
             .check()
@@ -155,15 +171,22 @@ impl Runner {
         let (report, masker) = (guard.take_report(), guard.masker());
         let mut value = Value::Null;
         match outcome {
-            Err(error) => record.error = Some(error),
-            Ok(outcome) => {
+            // `each` lets a script go on after a limit, and a later error must not earn it a retry.
+            Err(error) => record.error = report.failure.filter(RunError::is_at_change_limit).or(Some(error)),
+            Ok(mut outcome) => {
                 record.error = report.failure;
                 if job.event.kind.is_admission() {
                     value = outcome.result.value();
-                    match verdict(masker, &job.event, &value, outcome.denial, report.warnings) {
+                    match answers::verdict(masker, &job.event, &value, outcome.denial, report.warnings) {
                         // A failed run admits nothing, but its denial stands.
                         Ok(verdict) if record.error.is_some() && verdict.allowed => {}
                         Ok(verdict) => record.verdict = Some(verdict),
+                        Err(fault) => record.error = Some(fault.into()),
+                    }
+                }
+                if job.event.kind == EventType::Convert && record.error.is_none() {
+                    match answers::converted(&job.event, outcome.result.value()) {
+                        Ok(object) => (outcome.result, value) = (JsonText::from(&object), object),
                         Err(fault) => record.error = Some(fault.into()),
                     }
                 }
@@ -176,21 +199,28 @@ impl Runner {
             record.paused = error.kind == ErrorKind::Paused || error.cause == Some(Cause::Paused);
         }
         record.status = if record.error.is_some() { RunStatus::Failed } else { RunStatus::Succeeded };
+        let mask = |Enqueued { trigger, namespace, name }: &Enqueued| Enqueued {
+            trigger: trigger.clone(),
+            namespace: namespace.as_deref().map(|namespace| masker.message(namespace)),
+            name: masker.message(name),
+        };
+        record.enqueued = report.enqueued.iter().map(mask).collect();
         record.logs = report.logs;
         record.changes = report.changes;
         (record.unchanged_writes, record.unchanged) = (report.unchanged_writes, report.unchanged);
         (record.truncated, record.has_entries) = (report.truncated, guard.has_entries());
         record.requeue_after_ms = report.requeue_after.map(|after| after.as_millis() as u64);
         record.duration_ms = started.elapsed().as_millis() as u64;
+        let enqueued = if job.dry_run { BTreeSet::new() } else { report.enqueued };
         let is_recorded = job.record || record.error.is_some() && !record.paused;
         let recording = is_recorded.then(|| guard.take_recording(record.started_at, &spec.params, &job.event));
-        Finished { record, value, recording, deleted: guard.deleted(), plan: guard.take_plan() }
+        Finished { record, value, recording, deleted: guard.deleted(), enqueued, plan: guard.take_plan() }
     }
 
     fn lease(&self, job: &Job, deadline: &Deadline) -> Option<Rc<dyn script::SharedMemory>> {
         let class = match job.event.kind {
             EventType::Cron | EventType::Startup => Class::Scheduled,
-            kind if kind.is_admission() => Class::Admission,
+            kind if kind.is_webhook() => Class::Admission,
             _ => Class::Other,
         };
         Some(Rc::new(self.memory.as_ref()?.lease(&job.id, job.name(), class, deadline)))
@@ -213,7 +243,7 @@ impl Runner {
             fence: job.fence.clone(),
             caches: self.caches.read().get(&spec.name).cloned().unwrap_or_default(),
             writer,
-            replayed_times: job.clock.clone(),
+            replayed: job.replayed.clone(),
         };
         let end = if dry_run { self.backend.plan(spec, terms) } else { self.backend.live(spec, terms) };
         let terms = guard::Terms {
@@ -246,7 +276,7 @@ impl Runner {
             trigger: event.trigger.clone(),
             event: event.kind,
             attempt: event.attempt,
-            caller: job.caller.clone(),
+            caller: event.caller.clone(),
             object: event.subject.as_ref().map(|subject| ObjectRef {
                 cluster: subject.cluster.clone(),
                 resource: subject.resource.to_string(),
@@ -267,6 +297,7 @@ impl Runner {
             unchanged: Vec::new(),
             verdict: None,
             requeue_after_ms: None,
+            enqueued: Vec::new(),
             truncated: false,
             has_recording: false,
             omitted_changes: 0,
@@ -289,28 +320,4 @@ fn present(error: &mut RunError, masker: &Masker, job: &Job) {
     if is_requested && error.cause == Some(Cause::MissingValue) && job.chore.spec.watches().next().is_some() {
         error.message += ". A requested run has no `event.object`: `kubechore run --object` gives it one";
     }
-}
-
-fn verdict(
-    masker: &Masker,
-    event: &Event,
-    returned: &Value,
-    denial: Option<String>,
-    warnings: Vec<String>,
-) -> Result<Verdict, Fault> {
-    let mut changes = Vec::new();
-    let is_mutation = event.kind == EventType::Mutate && denial.is_none() && !returned.is_null();
-    if is_mutation && let Some(subject) = &event.subject {
-        let reviewed: Value = subject.object.as_ref().and_then(|json| json::parse(json).ok()).unwrap_or_default();
-        // A fragment, as for a merge patch, would wipe out the rest of the object.
-        if !returned["metadata"].is_object()
-            || ["apiVersion", "kind"].iter().any(|field| returned[field] != reviewed[field])
-        {
-            return Err(Fault::invalid("a `mutate` script must end with the whole changed object, or with ()"));
-        }
-        changes = diff::objects(&reviewed, returned);
-        masker.diff(&mut changes, subject.resource.is("secrets", ""));
-    }
-    let message = denial.as_deref().map(|message| masker.message(message));
-    Ok(Verdict { allowed: denial.is_none(), message, warnings, diff: changes })
 }

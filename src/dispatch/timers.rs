@@ -42,6 +42,13 @@ impl<K: Ord + Clone> Timers<K> {
         self.changed.notify_one();
     }
 
+    /// Leaves a timer that the key has as it is, so that asking again and again can't put it off.
+    pub fn set_if_unset(&self, key: K, after: Duration) {
+        if !self.due.lock().by_key.contains_key(&key) {
+            self.set(key, after);
+        }
+    }
+
     pub fn cancel(&self, key: &K) {
         self.due.lock().remove(key);
     }

@@ -23,10 +23,19 @@ pub struct Get {
 pub struct List {
     pub target: Target,
     pub options: ListOptions,
+    /// Narrows a list of a watch.
+    pub by: Option<IndexEntry>,
     /// `None` for the first page.
     pub continues: Option<ListId>,
     /// The pages need not all show the same moment, so the list can outlast the server's snapshot.
     pub may_resume: bool,
+}
+
+/// The objects that have this value in one of a watch's indexes.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct IndexEntry {
+    pub index: String,
+    pub value: String,
 }
 
 /// A list that has more pages. The host keeps its place until the last page, an error or `CloseList`.
@@ -37,6 +46,8 @@ pub struct ListId(pub u64);
 pub struct Page {
     /// May be empty though more pages follow, and may be whole objects though only metadata was asked for.
     pub items: Vec<Arc<Object>>,
+    /// The Namespaces whose labels let the items into a watch. A replay needs them, so the recording takes them.
+    pub namespaces: Vec<Arc<Object>>,
     pub next: Option<ListId>,
     /// The memory that it takes. That is none for objects which a cache holds anyway.
     pub bytes: usize,

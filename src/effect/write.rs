@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::{Before, Target};
 use crate::chore::permission::{Access, Verb};
 use crate::fault::Fault;
+use crate::kubernetes::strategic;
 use crate::run::FieldChange;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -29,6 +30,7 @@ pub enum WriteBody {
     Replace(Value),
     Apply(Value),
     Merge { name: String, patch: Value },
+    Strategic { name: String, patch: Value },
     JsonPatch { name: String, operations: Value },
 }
 
@@ -80,7 +82,7 @@ impl WriteBody {
         match self {
             Self::Create(_) => Verb::Create,
             Self::Replace(_) => Verb::Update,
-            Self::Apply(_) | Self::Merge { .. } | Self::JsonPatch { .. } => Verb::Patch,
+            Self::Apply(_) | Self::Merge { .. } | Self::Strategic { .. } | Self::JsonPatch { .. } => Verb::Patch,
         }
     }
 
@@ -95,7 +97,7 @@ impl WriteBody {
     pub fn value(&self) -> &Value {
         match self {
             Self::Create(object) | Self::Replace(object) | Self::Apply(object) => object,
-            Self::Merge { patch, .. } => patch,
+            Self::Merge { patch, .. } | Self::Strategic { patch, .. } => patch,
             Self::JsonPatch { operations, .. } => operations,
         }
     }
@@ -104,7 +106,7 @@ impl WriteBody {
     pub fn object_mut(&mut self) -> Option<&mut Value> {
         match self {
             Self::Create(object) | Self::Replace(object) | Self::Apply(object) => Some(object),
-            Self::Merge { .. } | Self::JsonPatch { .. } => None,
+            Self::Merge { .. } | Self::Strategic { .. } | Self::JsonPatch { .. } => None,
         }
     }
 
@@ -115,7 +117,11 @@ impl WriteBody {
                 let operation = json!({"op": "replace", "path": format!("/metadata/{field}"), "value": value});
                 operations.as_array_mut().into_iter().for_each(|operations| operations.push(operation.clone()));
             }
-            Self::Create(body) | Self::Replace(body) | Self::Apply(body) | Self::Merge { patch: body, .. } => {
+            Self::Create(body)
+            | Self::Replace(body)
+            | Self::Apply(body)
+            | Self::Merge { patch: body, .. }
+            | Self::Strategic { patch: body, .. } => {
                 json_patch::merge(body, &json!({"metadata": {field: value}}));
             }
         }
@@ -124,7 +130,7 @@ impl WriteBody {
     /// Empty if the server picks it.
     pub fn name(&self) -> &str {
         match self {
-            Self::Merge { name, .. } | Self::JsonPatch { name, .. } => name,
+            Self::Merge { name, .. } | Self::Strategic { name, .. } | Self::JsonPatch { name, .. } => name,
             _ => self.value()["metadata"]["name"].as_str().unwrap_or_default(),
         }
     }
@@ -133,13 +139,13 @@ impl WriteBody {
     pub fn name_to_authorise(&self) -> Result<Cow<'_, str>, Fault> {
         let generate_name = self.value()["metadata"]["generateName"].as_str().unwrap_or_default();
         match self {
-            Self::Merge { patch, .. } if !patch.is_object() => {
+            Self::Merge { patch, .. } | Self::Strategic { patch, .. } if !patch.is_object() => {
                 Err(Fault::invalid("a merge patch must be a map; for a list of operations use `json_patch`"))
             }
             Self::JsonPatch { operations, .. } if !operations.is_array() => {
                 Err(Fault::invalid("a JSON patch must be an array of operations; for a map use `patch`"))
             }
-            Self::Merge { name, .. } | Self::JsonPatch { name, .. } => Ok(name.into()),
+            Self::Merge { name, .. } | Self::Strategic { name, .. } | Self::JsonPatch { name, .. } => Ok(name.into()),
             _ if !self.name().is_empty() => Ok(self.name().into()),
             // Only a glob matches these question marks.
             Self::Create(_) if !generate_name.is_empty() => Ok(format!("{generate_name}?????").into()),
@@ -153,6 +159,7 @@ impl WriteBody {
         match self {
             Self::Create(object) | Self::Replace(object) => after = object.clone(),
             Self::Apply(patch) | Self::Merge { patch, .. } => json_patch::merge(&mut after, patch),
+            Self::Strategic { patch, .. } => strategic::merge(&mut after, patch),
             Self::JsonPatch { operations, .. } => {
                 let invalid =
                     |error: &dyn std::error::Error| Fault::invalid(format!("the JSON patch does not apply: {error}"));

@@ -1,15 +1,16 @@
 //! Notes the steps of a plan that may need approval, and holds the real run to them.
 
-use jiff::Timestamp;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::Layer;
 use super::unchanged::{Trial, pass_if_unchanged};
 use crate::chore::brakes::Cost;
-use crate::effect::{Effect, Handler, HttpBody, Reply, Write, WriteBody, without_query};
+use crate::effect::{Effect, Handler, HttpBody, Reply, Write, WriteBody, without_query, wrong_reply};
 use crate::encoding::sha256_hex;
 use crate::fault::{ErrorKind, Fault};
 use crate::kubernetes::Object;
+use crate::masker::MIN_BYTES as SHORTEST_SECRET;
 use crate::run::diff;
 use crate::run::plan::{Plan, Step};
 
@@ -25,8 +26,8 @@ const DIGEST_LENGTH: usize = 32;
 pub enum Binding {
     #[default]
     Free,
-    /// The run makes a plan. `now()` gives these times first, so that time alone makes no plan differ from the last.
-    Planning(Vec<Timestamp>),
+    /// The run makes a plan. It gets the times and texts of this earlier one, so that those make no difference.
+    Planning(Plan),
     /// The run may do what is left of this plan, and no more.
     Bound(Plan),
 }
@@ -35,8 +36,9 @@ pub struct Approval {
     binding: Binding,
     /// What the run has done, and the times that it was told.
     done: Plan,
-    /// The UIDs and names that the server chose in this run, each with what stands for it in any run.
+    /// The UIDs, names and random values that were chosen in this run, each with what stands for it in any run.
     chosen: Vec<(String, String)>,
+    long_texts: usize,
 }
 
 impl Layer for Approval {
@@ -44,6 +46,7 @@ impl Layer for Approval {
         match (&self.binding, &*effect) {
             (Binding::Free, _) => next.handle(effect),
             (_, Effect::Now) => self.now(next),
+            (_, Effect::Random(_)) => self.random(effect, next),
             _ if effect.cost() == Cost::default() => next.handle(effect),
             _ => self.change(effect, next),
         }
@@ -52,7 +55,7 @@ impl Layer for Approval {
 
 impl Approval {
     pub fn new(binding: Binding) -> Self {
-        Self { binding, done: Plan::default(), chosen: Vec::new() }
+        Self { binding, done: Plan::default(), chosen: Vec::new(), long_texts: 0 }
     }
 
     pub fn take_plan(&mut self) -> Plan {
@@ -61,7 +64,7 @@ impl Approval {
 
     fn now(&mut self, next: &mut dyn Handler) -> Result<Reply, Fault> {
         let replayed = match &self.binding {
-            Binding::Planning(times) | Binding::Bound(Plan { times, .. }) => &times[..],
+            Binding::Planning(plan) | Binding::Bound(plan) => &plan.times[..],
             Binding::Free => &[],
         };
         let count = self.done.times.len();
@@ -73,6 +76,22 @@ impl Approval {
         };
         self.done.times.push(time);
         Ok(Reply::Time(time))
+    }
+
+    /// A plan is stored, so it must not hold what may become a password. Any such value fits in the place of another.
+    fn random(&mut self, effect: &mut Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
+        let Reply::Text(mut text) = next.handle(effect)? else { return Err(wrong_reply()) };
+        if text.len() >= SHORTEST_SECRET {
+            self.long_texts += 1;
+            self.chosen.push((text.clone(), format!("<random {} {}>", text.len(), self.long_texts)));
+        } else if let Binding::Planning(plan) | Binding::Bound(plan) = &self.binding
+            && self.done.short_texts.len() < MAX_TIMES
+        {
+            let planned = plan.short_texts.get(self.done.short_texts.len());
+            text = planned.filter(|planned| planned.len() == text.len()).cloned().unwrap_or(text);
+            self.done.short_texts.push(text.clone());
+        }
+        Ok(Reply::Text(text))
     }
 
     fn change(&mut self, effect: &mut Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
@@ -122,7 +141,10 @@ impl Approval {
                 let Write { target, body, before, .. } = write;
                 // An object that this run has made may have no UID in its plan.
                 let uid = Some(before.metadata("uid")).filter(|uid| self.chosen.iter().all(|(own, _)| own != uid));
-                (json!([body.label(), target.object_ref(body.name()), uid.unwrap_or_default()]), changed_values(write))
+                (
+                    json!([body.label(), target.object_ref(body.name()), uid.unwrap_or_default()]),
+                    changed_values(write, self.long_texts > 0),
+                )
             }
             Effect::Delete(delete) => {
                 let uid = delete.object.uid.as_deref().unwrap_or(delete.before.metadata("uid"));
@@ -149,10 +171,19 @@ impl Approval {
 }
 
 /// They are predicted here, since the server's answer has values that it makes up anew each time.
-fn changed_values(Write { body, before, .. }: &Write) -> Vec<Value> {
+fn changed_values(Write { target, body, before, .. }: &Write, has_random: bool) -> Vec<Value> {
     let Ok(after) = body.predict(before.value()) else { return vec![body.value().clone()] };
-    let changed = diff::objects(before.value(), &after).into_iter();
-    let mut values: Vec<Value> = changed.map(|field| json!([field.path, field.new])).collect();
+    let mut changed = diff::objects(before.value(), &after);
+    // In base64, a random value could not be found.
+    if has_random && target.resource.is("secrets", "") {
+        for new in changed.iter_mut().filter(|field| field.path.starts_with("data")).flat_map(|field| &mut field.new) {
+            if let Some(text) = new.as_str().and_then(|text| String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok())
+            {
+                *new = json!({"text": text});
+            }
+        }
+    }
+    let mut values: Vec<Value> = changed.into_iter().map(|field| json!([field.path, field.new])).collect();
     // An apply also removes what it leaves out, so the fields that it names are part of what it does.
     if let WriteBody::Apply(object) = body {
         values.push(diff::objects(&Value::Null, object).into_iter().map(|field| field.path).collect());

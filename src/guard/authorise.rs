@@ -10,11 +10,13 @@ use super::Layer;
 use super::grants::{Grants, reserved};
 use crate::chore::EventType;
 use crate::chore::permission::{Access, Verb};
+use crate::config::yaml::suggest;
 use crate::diagnostic::quotable;
-use crate::effect::{Delete, Effect, Get, Handler, Removal, Reply, Target, Write, wrong_reply};
+use crate::effect::{Delete, Effect, Get, Handler, Logs, Note, Removal, Reply, Target, Write, WriteBody, wrong_reply};
 use crate::fault::{Cause, Fault};
-use crate::kubernetes::Api;
 use crate::kubernetes::resource::is_dns_label;
+use crate::kubernetes::{Api, partial};
+use crate::run::Enqueued;
 
 mod http;
 #[cfg(test)]
@@ -26,25 +28,31 @@ const RAW_SUBRESOURCES: [&str; 6] = ["attach", "exec", "log", "portforward", "pr
 pub struct Authorise {
     grants: Rc<Grants>,
     egress: Option<Arc<[Url]>>,
-    is_admission: bool,
+    is_webhook: bool,
 }
 
 impl Layer for Authorise {
     fn handle(&mut self, effect: &mut Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
+        if let Effect::Get(Get { target, .. }) | Effect::Write(Write { target, .. }) = effect {
+            refuse_raw(target)?;
+        }
         match effect {
             Effect::Get(get) => self.get(get, next)?,
             Effect::List(list) => self.list(&list.target, next)?,
+            Effect::Logs(logs) => self.logs(logs, next)?,
+            Effect::Discover(target) => self.list(target, next)?,
+            Effect::Note(Note::Enqueue(enqueued)) => self.enqueue(enqueued)?,
+            Effect::Random(random) => random.check()?,
             Effect::Write(write) => self.write(write, next)?,
             Effect::Delete(delete) => self.delete(delete, next)?,
             Effect::Http(call) => {
-                self.refuse_in_admission()?;
+                self.refuse_in_webhook()?;
                 return http::Egress { grants: &self.grants, ceiling: self.egress.as_deref() }.call(call, next);
             }
             Effect::State(call) => call.check()?,
             Effect::SetMetric(metric) => metric.check()?,
             Effect::CloseList(_) | Effect::RemoveMetric { .. } | Effect::Note(_) | Effect::Now | Effect::Mask(_) => {}
-            Effect::Discover(_)
-            | Effect::Look(_)
+            Effect::Look(_)
             | Effect::Try(_)
             | Effect::TryDelete(_)
             | Effect::Spend(_)
@@ -60,7 +68,7 @@ impl Layer for Authorise {
 
 impl Authorise {
     pub fn new(grants: Rc<Grants>, egress: Option<Arc<[Url]>>, event: EventType) -> Self {
-        Self { grants, egress, is_admission: event.is_admission() }
+        Self { grants, egress, is_webhook: event.is_webhook() }
     }
 
     fn get(&self, get: &mut Get, next: &mut dyn Handler) -> Result<(), Fault> {
@@ -84,8 +92,17 @@ impl Authorise {
         self.resource(target, &access, self.grants.permissions.allows_some_name(&access), next).map(drop)
     }
 
+    fn logs(&self, logs: &mut Logs, next: &mut dyn Handler) -> Result<(), Fault> {
+        if !logs.target.resource.is("pods", "") {
+            return Err(Fault::invalid("only Pods have logs: write kube(\"pods\", namespace).logs(name)"));
+        }
+        logs.target.resource.subresource = Some("log".into());
+        self.object(&logs.target, Verb::Get, &logs.pod, next).map(drop)
+    }
+
     fn write(&self, write: &mut Write, next: &mut dyn Handler) -> Result<(), Fault> {
         let Write { target, body, .. } = write;
+        refuse_partial(body)?;
         let name = body.name_to_authorise()?;
         target.adopt_namespace(body.value()["metadata"]["namespace"].as_str())?;
         if body.verb() == Verb::Create && target.subresource().is_some() {
@@ -118,6 +135,15 @@ impl Authorise {
         }
     }
 
+    fn enqueue(&self, Enqueued { trigger, .. }: &Enqueued) -> Result<(), Fault> {
+        self.refuse_in_webhook()?;
+        if self.grants.watches.contains(trigger) {
+            return Ok(());
+        }
+        let hint = suggest(trigger, self.grants.watches.iter().map(String::as_str));
+        Err(Fault::invalid(format!("the chore has no watch trigger `{}`: {hint}", quotable(trigger))))
+    }
+
     /// The checks for a call on one object.
     fn object(&self, target: &Target, verb: Verb, name: &str, next: &mut dyn Handler) -> Result<Arc<Api>, Fault> {
         if name.is_empty() || name.len() > 253 || name == "." || name == ".." || name.contains(['/', '%']) {
@@ -127,7 +153,7 @@ impl Authorise {
             )));
         }
         if verb != Verb::Get {
-            self.refuse_in_admission()?;
+            self.refuse_in_webhook()?;
         }
         let access = target.access(verb, name);
         if self.grants.own.has_name(&target.resource, access.namespace, name, verb) {
@@ -156,9 +182,7 @@ impl Authorise {
                 "`{shown}` is not a namespace: it needs lower-case letters, digits or -"
             )));
         }
-        if target.subresource().is_some_and(|name| RAW_SUBRESOURCES.contains(&name)) {
-            return Err(Fault::denied(format!("scripts can't use {}, whatever their permissions", target.resource)));
-        }
+
         if !is_granted {
             return Err(self.grants.refusal(access));
         }
@@ -171,13 +195,45 @@ impl Authorise {
         Ok(api)
     }
 
-    fn refuse_in_admission(&self) -> Result<(), Fault> {
-        if self.is_admission {
+    fn refuse_in_webhook(&self) -> Result<(), Fault> {
+        if self.is_webhook {
             return Err(Fault::denied(
-                "an admission run may only read the cluster and use `state::`: do this in a watch or cron run",
+                "an admission run may only read the cluster and use `state::`, as may a conversion: do this in a watch or \
+                 cron run",
             ));
         }
         Ok(())
+    }
+}
+
+/// A merge or a new object erases nothing, so those go on without the mark.
+fn refuse_partial(body: &mut WriteBody) -> Result<(), Fault> {
+    let would_erase = match body {
+        WriteBody::Replace(object) | WriteBody::Apply(object) => partial::is_marked(object),
+        WriteBody::JsonPatch { operations, .. } => {
+            operations.as_array().into_iter().flatten().any(|it| it["path"] == "" && partial::is_marked(&it["value"]))
+        }
+        WriteBody::Create(value)
+        | WriteBody::Merge { patch: value, .. }
+        | WriteBody::Strategic { patch: value, .. } => {
+            partial::unmark(value);
+            false
+        }
+    };
+    if would_erase {
+        return Err(Fault::invalid(
+            "this object holds only the fields under its watch's `keep`, so to write it whole would erase the rest: use \
+             `patch`, or change the object that `update` hands to its closure",
+        ));
+    }
+    Ok(())
+}
+
+fn refuse_raw(target: &Target) -> Result<(), Fault> {
+    match target.subresource().filter(|name| RAW_SUBRESOURCES.contains(name)) {
+        Some("log") => Err(Fault::denied("a log is no object: write kube(\"pods\", namespace).logs(name)")),
+        Some(_) => Err(Fault::denied(format!("scripts can't use {}, whatever their permissions", target.resource))),
+        None => Ok(()),
     }
 }
 

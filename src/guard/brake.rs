@@ -14,7 +14,7 @@ pub struct Brake {
 impl Brake {
     /// The cluster depends on the answers of admission runs, so nothing stops those.
     pub fn new(event: EventType, is_overruled: bool) -> Self {
-        Self { is_on: !event.is_admission() && !is_overruled }
+        Self { is_on: !event.is_webhook() && !is_overruled }
     }
 }
 

@@ -75,7 +75,7 @@ pub fn added(resource: &str, object: Value) -> Event {
         object: Some(object.to_string().into()),
         old: None,
         initial: false,
-        metadata_only: false,
+        is_partial: false,
     };
     Event { subject: Some(subject), ..Event::new(EventType::Added) }
 }
@@ -89,7 +89,13 @@ pub fn get(resource: &str, name: &str) -> Effect {
 }
 
 pub fn list(resource: &str) -> Effect {
-    Effect::List(List { target: target(resource), options: ListOptions::default(), continues: None, may_resume: false })
+    Effect::List(List {
+        target: target(resource),
+        options: ListOptions::default(),
+        by: None,
+        continues: None,
+        may_resume: false,
+    })
 }
 
 pub fn patch(resource: &str, name: &str, patch: Value) -> Effect {
@@ -146,7 +152,7 @@ pub fn stored(value: Value) -> Before {
 }
 
 pub fn page<const N: usize>(items: [Value; N]) -> Reply {
-    Reply::Page(Page { items: items.map(object).into(), next: None, bytes: 0 })
+    Reply::Page(Page { items: items.map(object).into(), namespaces: Vec::new(), next: None, bytes: 0 })
 }
 
 pub fn written(value: Value) -> Reply {

@@ -15,6 +15,8 @@ pub struct Grants {
     pub own: Arc<OwnObjects>,
     /// Its plans name objects by UID, so a delete is worth a list to learn that.
     pub has_approval: bool,
+    /// The names of its watch triggers.
+    pub watches: Vec<String>,
     advice: Option<&'static str>,
 }
 
@@ -25,6 +27,7 @@ impl Grants {
             permissions: spec.script_permissions(),
             own,
             has_approval: spec.approval.is_some(),
+            watches: spec.watch_names().map(Into::into).collect(),
             advice,
         }
     }

@@ -140,13 +140,13 @@ impl Inspect {
     /// Keeps the objects that pass by, so that a later write to one needs no request to look.
     fn hold(&mut self, effect: &Effect, reply: &Reply) {
         match (effect, reply) {
-            (Effect::Get(get), Reply::Object(Some(object))) if !get.target.is_scale() => {
+            (Effect::Get(get), Reply::Object(Some(object))) if !get.target.is_scale() && !object.is_partial => {
                 self.held.keep(get.target.key_of(object), object.json.clone());
             }
             (Effect::List(list), Reply::Page(page))
                 if !list.options.metadata_only && self.grants.may_change(&list.target) =>
             {
-                for object in &page.items {
+                for object in page.items.iter().filter(|object| !object.is_partial) {
                     self.held.keep(list.target.key_of(object), object.json.clone());
                 }
             }

@@ -1,11 +1,15 @@
 //! Learns each secret that passes, and keeps it out of what a script says or stores.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::Layer;
 use crate::effect::{Before, Effect, Handler, HttpCall, Note, Reply, SECRET_HEADERS, Target};
 use crate::fault::Fault;
+use crate::kubernetes::Object;
 use crate::masker::Masker;
+
 use crate::run::event::Event;
 
 /// It comes first, so that it also learns from a write that is refused.
@@ -43,6 +47,7 @@ impl Mask {
     pub fn new(event: &Event) -> Self {
         let mut masker = Masker::default();
         if let Some(subject) = &event.subject {
+            masker.learn_names(subject.namespace.as_deref(), &subject.name);
             for json in subject.object.iter().chain(&subject.old) {
                 masker.learn_object(&subject.resource, json);
             }
@@ -77,6 +82,17 @@ impl Mask {
             Some(Reply::Written(written)) => learn(&written.object),
             _ => {}
         }
+        // Only a reply shows that a name is an object's. What a script asks for by mistake may be a password.
+        let mut learn = |object: &Arc<Object>| self.masker.learn_names(object.namespace.as_deref(), &object.name);
+        match (effect, reply) {
+            (_, Some(Reply::Object(Some(object)))) => learn(object),
+            (_, Some(Reply::Page(page))) => page.items.iter().for_each(learn),
+            (_, Some(Reply::Written(written))) => self.masker.learn_names(target.namespace(), &written.name),
+            (Effect::Delete(delete), Some(Reply::Deleted { .. })) => {
+                self.masker.learn_names(target.namespace(), &delete.object.name)
+            }
+            _ => {}
+        }
     }
 
     fn mask_note(&self, note: &mut Note) {
@@ -87,7 +103,7 @@ impl Mask {
             }
             Note::Fail(error) => error.message = self.masker.message(&error.message),
             Note::Warn(message) => *message = self.masker.message(message),
-            Note::Requeue(_) => {}
+            Note::Requeue(_) | Note::Enqueue(_) => {}
         }
     }
 

@@ -25,6 +25,16 @@ pub struct Object {
     pub resource_version: Box<str>,
     pub deleting: bool,
     pub finalizers: Box<[String]>,
+    /// It holds only the fields under a watch's `keep`.
+    pub is_partial: bool,
+}
+
+/// The owner that manages an object.
+#[derive(Deserialize)]
+pub struct Controller {
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
 }
 
 #[derive(Deserialize)]
@@ -42,6 +52,7 @@ struct KeyFields {
     resource_version: Box<str>,
     deletion_timestamp: Option<IgnoredAny>,
     finalizers: Option<Box<[String]>>,
+    kept_fields: Option<IgnoredAny>,
 }
 
 impl Object {
@@ -85,6 +96,7 @@ impl Object {
             resource_version: fields.resource_version,
             deleting: fields.deletion_timestamp.is_some(),
             finalizers: fields.finalizers.unwrap_or_default(),
+            is_partial: fields.kept_fields.is_some(),
         }
     }
 
@@ -106,6 +118,16 @@ impl Object {
         let removed = serde_json::json!({"metadata": {"managedFields": null, "annotations": {LAST_APPLIED: null}}});
         json_patch::merge(&mut object, &removed);
         Self { json: object.to_string().into(), ..self.clone() }
+    }
+
+    pub fn controller(&self) -> Option<Controller> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Owned {
+            owner_references: Vec<Value>,
+        }
+        let owners = decode::<Head<Owned>>(&self.json).ok()?.metadata.owner_references;
+        serde_json::from_value(owners.into_iter().find(|owner| owner["controller"] == true)?).ok()
     }
 
     pub fn labels(&self) -> Value {

@@ -55,12 +55,8 @@ impl ConfigMaps {
         anyhow::ensure!(!selector.trim().is_empty(), "--config-maps needs a label selector, such as app=chores");
         selector.parse::<Selector>().map_err(|problem| anyhow!(problem)).context("--config-maps")?;
         let mut subscription = cluster.subscribe(WatchScope {
-            cluster: String::new(),
-            resource: ResourceName::new("configmaps", ""),
-            namespace: Some(namespace.into()),
             label_selector: format!("{selector},!{}", last_good::LABEL),
-            field_selector: String::new(),
-            metadata_only: false,
+            ..WatchScope::new("", ResourceName::new("configmaps", ""), Some(namespace))
         });
         if timeout(FIRST_LIST, subscription.cache().synced()).await.is_err() {
             anyhow::bail!("can't read the chores: {}", subscription.cache().health().waiting.unwrap_or_default());

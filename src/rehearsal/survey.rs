@@ -13,7 +13,7 @@ use crate::dispatch::{Job, Runner};
 use crate::encoding::sha256_hex;
 use crate::fault::Fault;
 use crate::guard::OwnObjects;
-use crate::kubernetes::Object;
+
 use crate::library::Chore;
 use crate::run::event::Event;
 use crate::run::{Change, RunError, RunRecord, RunStatus};
@@ -121,7 +121,8 @@ impl Surveyor {
                 }
                 TriggerKind::Startup { .. } => events.push(plain(EventType::Startup)),
                 TriggerKind::Watch(watch) => events.extend(self.watch_events(spec, &trigger.name, watch).await?),
-                TriggerKind::Admission(_) => {}
+                // What these would be sent is not known.
+                TriggerKind::Admission(_) | TriggerKind::Convert(_) | TriggerKind::Hook(_) => {}
             }
         }
         if spec.triggers.is_empty() {
@@ -132,13 +133,11 @@ impl Surveyor {
 
     async fn watch_events(&self, spec: &ChoreSpec, trigger: &str, watch: &WatchTrigger) -> Result<Vec<Event>, Fault> {
         let (scope, cluster) = (&watch.scope, self.clusters.get(&watch.scope.cluster)?);
-        let api = match cluster.resolve(&scope.resource).await {
-            Err(fault) if fault.is_missing_resource() => return Ok(Vec::new()),
-            resolved => resolved?,
-        };
         let mut objects = Vec::new();
-        let keep = |object: Object| objects.push(Arc::new(object));
-        cluster.list_each(&api, scope.namespace.as_deref(), &scope.list_options(), keep).await?;
+        match cluster.list_watched(scope, None, None, |object| objects.push(Arc::new(object))).await {
+            Err(fault) if fault.is_missing_resource() => return Ok(Vec::new()),
+            listed => listed?,
+        }
         let (driver, mut events) =
             (Driver::alone(&spec.name, trigger, watch.clone(), cluster.clone(), true), Vec::new());
         for object in objects.into_iter().filter(|object| !self.own.contains(&scope.resource, object)) {

@@ -1,5 +1,7 @@
 //! What started a run, as the script's `event` shows it.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -17,12 +19,18 @@ pub struct Event {
     pub attempt: u32,
     pub scheduled_at: Option<Timestamp>,
     pub body: Option<Value>,
+    /// Who asked for the run, or whose request is reviewed.
+    pub caller: Option<String>,
+    /// On hook events. Names are in lower case.
+    pub headers: Option<BTreeMap<String, String>>,
     /// On watch and admission events.
     pub subject: Option<Subject>,
     /// On watch events.
     pub observed: Option<Observed>,
     /// On admission events.
     pub review: Option<Review>,
+    /// On conversion events.
+    pub conversion: Option<Conversion>,
 }
 
 impl Event {
@@ -34,16 +42,37 @@ impl Event {
             attempt: 1,
             scheduled_at: None,
             body: None,
+            caller: None,
+            headers: None,
             subject: None,
             observed: None,
             review: None,
+            conversion: None,
         }
+    }
+
+    /// For an object of `resource` that is wanted in the version `to`.
+    pub fn converting(resource: &ResourceName, object: &Value, to: &str) -> Self {
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let subject = Subject {
+            cluster: String::new(),
+            resource: resource.clone(),
+            namespace: text(&object["metadata"]["namespace"]),
+            name: text(&object["metadata"]["name"]).unwrap_or_default(),
+            object: Some(object.to_string().into()),
+            old: None,
+            initial: false,
+            is_partial: false,
+        };
+        let from = object["apiVersion"].as_str().and_then(|text| text.rsplit('/').next()).unwrap_or_default();
+        let conversion = Conversion { from: from.into(), to: to.into() };
+        Self { subject: Some(subject), conversion: Some(conversion), ..Self::new(EventType::Convert) }
     }
 
     /// The whole object of a watch event, unless it has been deleted.
     pub fn stored_object(&self) -> Option<(&Subject, &Bytes)> {
         let subject = self.subject.as_ref()?;
-        if !self.kind.is_watch() || self.kind == EventType::Deleted || subject.metadata_only {
+        if !self.kind.is_watch() || self.kind == EventType::Deleted || subject.is_partial {
             return None;
         }
         Some((subject, subject.object.as_ref()?))
@@ -61,8 +90,8 @@ pub struct Subject {
     pub object: Option<Bytes>,
     pub old: Option<Bytes>,
     pub initial: bool,
-    /// The objects hold nothing but their metadata.
-    pub metadata_only: bool,
+    /// The objects hold only their metadata, or what `keep` names.
+    pub is_partial: bool,
 }
 
 impl Subject {
@@ -80,7 +109,7 @@ impl Subject {
             object: Some(object.json.clone()),
             old: None,
             initial: false,
-            metadata_only: scope.metadata_only,
+            is_partial: scope.is_partial(),
         }
     }
 }
@@ -104,4 +133,11 @@ pub struct Review {
     pub operation: String,
     /// The request's `userInfo`.
     pub user: Value,
+}
+
+/// Both are versions without their group, such as `v1`.
+#[derive(Debug, Clone)]
+pub struct Conversion {
+    pub from: String,
+    pub to: String,
 }

@@ -31,6 +31,29 @@ impl fmt::Display for ObjectRef {
     }
 }
 
+/// An object that a script has queued for one of its chore's watch triggers.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub struct Enqueued {
+    pub trigger: String,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl Enqueued {
+    /// About how many bytes it takes.
+    pub fn size(&self) -> usize {
+        96 + self.trigger.len() + self.namespace.as_ref().map_or(0, String::len) + self.name.len()
+    }
+}
+
+impl fmt::Display for Enqueued {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ", self.trigger)?;
+        self.namespace.iter().try_for_each(|namespace| write!(f, "{namespace}/"))?;
+        f.write_str(&self.name)
+    }
+}
+
 /// `RESOURCE/NAME` or `RESOURCE/NAMESPACE/NAME`. With no namespace, it stands for that name in any.
 #[derive(Debug, Clone)]
 pub struct ObjectName {

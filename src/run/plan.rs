@@ -10,6 +10,9 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// What each call of `now()` gave.
     pub times: Vec<Timestamp>,
+    /// The random texts that are too short to be secrets, in turn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub short_texts: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use crate::chore::brakes::Cost;
 use crate::chore::{ChoreName, EventType};
 use crate::clock::is_ahead;
 use crate::json::{JsonText, given, json_size};
-use crate::run::{ObjectName, ObjectRef, RunError};
+use crate::run::{Enqueued, ObjectName, ObjectRef, RunError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -81,6 +81,9 @@ pub struct RunRecord {
     /// The script called `requeue`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub requeue_after_ms: Option<u64>,
+    /// What the script gave to `enqueue`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub enqueued: Vec<Enqueued>,
     /// The record was cut to size: logs, diffs, changes or the result are incomplete.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
@@ -149,6 +152,7 @@ impl RunRecord {
             + logs
             + changes
             + verdict
+            + self.enqueued.iter().map(Enqueued::size).sum::<usize>()
     }
 
     /// A copy of about `budget` bytes at most. It keeps the last log lines and the first changes.
@@ -178,6 +182,9 @@ impl RunRecord {
         if let Some(verdict) = cut.verdict.as_mut().filter(|verdict| diff_size(&verdict.diff) > budget / 8) {
             verdict.diff.clear();
         }
+        let mut room = budget / 16;
+        cut.enqueued.retain(|enqueued| spend(&mut room, enqueued.size()));
+        cut.enqueued.shrink_to_fit();
         let mut room = budget / 8;
         let kept = cut.logs.iter().rev().take_while(|line| spend(&mut room, line.size())).count();
         cut.logs.drain(..cut.logs.len() - kept);

@@ -1,5 +1,6 @@
 //! What a run saw, from which an offline test can be made. Secrets are already masked.
 
+use bytes::Bytes;
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
@@ -9,11 +10,18 @@ use crate::run::event::Event;
 
 pub const MAX_CLOCK_READINGS: usize = 1000;
 
+/// What a run's calls for the time and for random values gave, each in turn.
+#[derive(Debug, Clone, Default)]
+pub struct Readings {
+    /// Up to `MAX_CLOCK_READINGS` of them.
+    pub clock: Vec<Timestamp>,
+    pub random: Vec<String>,
+}
+
 #[derive(Debug, Clone)]
 pub struct Recording {
     pub time: Timestamp,
-    /// What each call of `now()` gave, up to `MAX_CLOCK_READINGS` of them.
-    pub clock: Vec<Timestamp>,
+    pub readings: Readings,
     pub params: Map<String, Value>,
     pub event: Event,
     /// Each resource that the run used, even if it found no object.
@@ -23,6 +31,7 @@ pub struct Recording {
     /// Each key that was read, with its value before the run first changed it.
     pub state: Map<String, Value>,
     pub http: Vec<SeenExchange>,
+    pub logs: Vec<SeenLog>,
     /// The calls that the API server failed.
     pub failures: Vec<SeenFailure>,
     /// A secret value was masked somewhere, so a replay may take another path.
@@ -40,6 +49,7 @@ impl Recording {
         4 * parsed.map(json_size).sum::<usize>()
             + subject.map(|json| json.len()).sum::<usize>()
             + replies.map(|reply| reply.body.len()).sum::<usize>()
+            + self.logs.iter().map(|log| log.text.len()).sum::<usize>()
     }
 }
 
@@ -71,7 +81,18 @@ pub struct SeenExchange {
 pub struct SeenReply {
     pub status: u16,
     pub headers: Vec<(String, String)>,
-    pub body: String,
+    pub body: Bytes,
+}
+
+#[derive(Debug, Clone)]
+pub struct SeenLog {
+    pub cluster: String,
+    pub namespace: String,
+    pub pod: String,
+    /// Empty for the Pod's only one.
+    pub container: String,
+    pub previous: bool,
+    pub text: String,
 }
 
 #[derive(Debug, Clone)]

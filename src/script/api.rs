@@ -1,7 +1,7 @@
 //! The functions that scripts can call. Each is declared once, and the engine, the static checks, the reference
 //! page, the editor definitions and the example tests all come from that declaration.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,10 +15,13 @@ use super::show;
 use crate::chore::permission::Verb;
 use crate::diagnostic::closest;
 
+mod crypto;
+mod each;
 mod encoding;
 mod http;
 mod kube;
 mod objects;
+mod operators;
 mod ordering;
 mod quantity;
 pub mod report;
@@ -58,6 +61,8 @@ pub struct Api {
     pub global: Module,
     pub namespaces: BTreeMap<&'static str, Module>,
     pub docs: Vec<FunctionDoc>,
+    /// Each name and number of arguments that a script of the first release was free to give its own function.
+    pub yielding: BTreeSet<(&'static str, usize)>,
     section: &'static str,
     annotated: bool,
 }
@@ -69,17 +74,27 @@ impl Api {
         StandardPackage::init(&mut global);
         // Left lazy, each lookup would hash the whole library again, and every run starts with a cold cache.
         global.register_lazy_functions();
-        let mut api = Self { global, namespaces: BTreeMap::new(), docs: Vec::new(), section: "", annotated };
+        let mut api = Self {
+            global,
+            namespaces: BTreeMap::new(),
+            docs: Vec::new(),
+            yielding: BTreeSet::new(),
+            section: "",
+            annotated,
+        };
         type Declare = fn(&mut Api);
-        let sections: [(&str, Declare); 11] = [
+        let sections: [(&str, Declare); 14] = [
             ("Kubernetes objects", kube::declare),
+            ("Operators", operators::declare),
             ("State", state::declare),
             ("HTTP", http::declare),
             ("Logs, metrics and outcomes", report::declare),
+            ("Batches", each::declare),
             ("Time", time::declare),
             ("Quantities", quantity::declare),
             ("Fields, conditions and labels", objects::declare),
             ("Encodings", encoding::declare),
+            ("Certificates, signatures and random values", crypto::declare),
             ("Text", text::declare),
             ("Sorting", ordering::declare),
             ("", standard::replace),
@@ -97,12 +112,12 @@ impl Api {
         let name = head.rsplit('.').next().unwrap_or(head);
         let section = self.section;
         self.docs.push(FunctionDoc { section, name, signature, description, needs: vec![], example: "", result: "" });
-        Declaration { api: self, name, documented: true, pure: true }
+        Declaration { api: self, name, documented: true, pure: true, yields: false }
     }
 
     /// Puts a checked function in the place of one of Rhai's, which Rhai documents.
     fn replace(&mut self, name: &'static str) -> Declaration<'_> {
-        Declaration { api: self, name, documented: false, pure: true }
+        Declaration { api: self, name, documented: false, pure: true, yields: false }
     }
 }
 
@@ -111,6 +126,7 @@ struct Declaration<'a> {
     name: &'static str,
     documented: bool,
     pure: bool,
+    yields: bool,
 }
 
 impl Declaration<'_> {
@@ -133,6 +149,11 @@ impl Declaration<'_> {
         Self { pure: false, ..self }
     }
 
+    /// For every function that came after the first release. A script's own of that name draws no objection.
+    fn yielding(self) -> Self {
+        Self { yields: true, ..self }
+    }
+
     /// The functions bound from here on have this name.
     fn named(self, name: &'static str) -> Self {
         Self { name, ..self }
@@ -153,6 +174,9 @@ impl Declaration<'_> {
     fn register(mut self, types: &[std::any::TypeId], type_names: &[&str], result: &str, function: RhaiFunc) -> Self {
         let (namespace, name) = self.name.split_once("::").unwrap_or(("", self.name));
         let mut registration = FuncRegistration::new(name);
+        if self.yields {
+            self.api.yielding.insert((self.name, types.len()));
+        }
         if self.api.annotated {
             let doc = self.documented.then(|| self.doc().clone());
             let mut names = doc.iter().flat_map(FunctionDoc::param_names);

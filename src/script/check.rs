@@ -16,6 +16,7 @@ mod clashes;
 mod denials;
 mod expressions;
 mod known;
+mod operators;
 mod rights;
 mod statements;
 

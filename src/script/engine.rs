@@ -1,6 +1,6 @@
 //! The one engine that all runs share. What belongs to a run is found through its thread.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use rhai::{Dynamic, Engine, EvalAltResult, FuncInfo, GlobalRuntimeState, Module, ModuleResolver, Position, Scope};
@@ -14,11 +14,14 @@ struct Shared {
     docs: Vec<FunctionDoc>,
     /// For each function, such as `len` or `state::get`, one bit for each number of arguments it takes.
     arities: BTreeMap<String, u32>,
+    yielding: BTreeSet<(&'static str, usize)>,
 }
 
 static SHARED: LazyLock<Shared> = LazyLock::new(|| {
     run::quiet_panics_in_runs();
-    let (mut engine, docs) = with_api(Api::new(false));
+    let mut api = Api::new(false);
+    let yielding = std::mem::take(&mut api.yielding);
+    let (mut engine, docs) = with_api(api);
     // Rhai's own limit could be caught, so `limits` bounds the depth instead.
     engine.set_max_call_levels(usize::MAX).set_module_resolver(Imports);
     engine.on_progress(|_| (!limits::allow_operation()).then_some(Dynamic::UNIT));
@@ -34,7 +37,7 @@ static SHARED: LazyLock<Shared> = LazyLock::new(|| {
     for (name, arity) in engine.collect_fn_metadata(None, describe, true) {
         *arities.entry(name).or_default() |= 1 << arity;
     }
-    Shared { engine, docs, arities }
+    Shared { engine, docs, arities, yielding }
 });
 
 fn with_api(api: Api) -> (Engine, Vec<FunctionDoc>) {
@@ -52,6 +55,11 @@ pub fn shared() -> &'static Engine {
 
 pub fn arities() -> &'static BTreeMap<String, u32> {
     &SHARED.arities
+}
+
+/// Whether a script's own function may have the name of this built-in one.
+pub fn yields(name: &str, arity: usize) -> bool {
+    SHARED.yielding.contains(&(name, arity))
 }
 
 /// Every function that kubechore adds to Rhai, in the order of the reference page.

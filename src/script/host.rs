@@ -10,15 +10,21 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use crate::effect::{
-    Delete, Effect, Get, Handler, HttpCall, HttpReply, List, Metric, Note, Page, Reply, StateCall, StateChange,
-    StateList, StatePage, Target, Write, WriteBody, WriteOptions, wrong_reply,
+    Delete, Effect, Get, Handler, HttpCall, HttpReply, List, Logs, Metric, Note, Page, Random, Reply, StateCall,
+    StateChange, StateList, StatePage, Target, Write, WriteBody, WriteOptions, wrong_reply,
 };
 use crate::encoding::shard_of;
 use crate::fault::Fault;
 use crate::kubernetes::Object;
 use crate::run::{Deadline, LogLevel};
 
+mod apply;
+mod children;
+mod owner;
+mod status;
 mod update;
+
+pub use owner::{Owner, Ownership};
 
 /// How many different warnings of the API server one run logs.
 const MAX_WARNINGS: usize = 100;
@@ -26,6 +32,8 @@ const MAX_WARNINGS: usize = 100;
 pub struct Host {
     handler: Rc<RefCell<dyn Handler>>,
     pub deadline: Deadline,
+    ownership: Ownership,
+    has_named_children: Cell<bool>,
     /// How many closures that may be retried are running.
     retryable_closures: Cell<u32>,
     /// Each is logged once, since a loop of writes would repeat it until the log is full.
@@ -33,17 +41,28 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(handler: Rc<RefCell<dyn Handler>>, deadline: Deadline) -> Self {
-        Self { handler, deadline, retryable_closures: Cell::new(0), warnings: RefCell::default() }
+    pub fn new(handler: Rc<RefCell<dyn Handler>>, deadline: Deadline, ownership: Ownership) -> Self {
+        Self {
+            handler,
+            deadline,
+            ownership,
+            has_named_children: Cell::new(false),
+            retryable_closures: Cell::new(0),
+            warnings: RefCell::default(),
+        }
     }
 
     pub fn send(&self, mut effect: Effect) -> Result<Reply, Fault> {
+        self.lend(&mut effect)
+    }
+
+    fn lend(&self, effect: &mut Effect) -> Result<Reply, Fault> {
         if self.retryable_closures.get() > 0 && effect.is_change() {
             return Err(Fault::denied(
                 "an `update` closure may run more than once, so it can read but not write: move this call out of it",
             ));
         }
-        self.handler.borrow_mut().handle(&mut effect)
+        self.handler.borrow_mut().handle(effect)
     }
 
     pub fn held_bytes(&self) -> usize {
@@ -66,12 +85,15 @@ impl Host {
 
     /// Returns the stored object.
     pub fn write(&self, target: Target, body: WriteBody, options: &WriteOptions) -> Result<Bytes, Fault> {
-        let (verb, write) = (body.verb(), Write::new(target.clone(), body, options.clone()));
-        let Reply::Written(written) = self.send(Effect::Write(write))? else { return Err(wrong_reply()) };
+        let mut effect = Effect::Write(Write::new(target, body, options.clone()));
+        let (Reply::Written(written), Effect::Write(write)) = (self.lend(&mut effect)?, &effect) else {
+            return Err(wrong_reply());
+        };
         for warning in written.warnings {
-            let message = format!("{}: the API server warns: {warning}", target.access(verb, &written.name));
+            let access = write.target.access(write.body.verb(), &written.name);
+            let message = format!("{access}: the API server warns: {warning}");
             if self.warnings.borrow().len() < MAX_WARNINGS && self.warnings.borrow_mut().insert(warning) {
-                self.note(Note::Log { level: LogLevel::Warn, message, fields: Map::new() })?;
+                self.warn(message)?;
             }
         }
         Ok(written.object)
@@ -112,7 +134,7 @@ impl Host {
         let reply = self.send(Effect::State(StateCall::List(list)))?;
         let Reply::StatePage(mut page) = reply else { return Err(wrong_reply()) };
         for damage in page.damage.drain(..) {
-            self.note(Note::Log { level: LogLevel::Warn, message: format!("left out: {damage}"), fields: Map::new() })?;
+            self.warn(format!("left out: {damage}"))?;
         }
         Ok(page)
     }
@@ -121,13 +143,34 @@ impl Host {
         // A number that isn't finite has no JSON, so it must not become part of an effect.
         metric.check()?;
         match self.send(Effect::SetMetric(metric))? {
-            Reply::Dropped(message) => self.note(Note::Log { level: LogLevel::Warn, message, fields: Map::new() }),
+            Reply::Dropped(message) => self.warn(message),
             _ => Ok(()),
         }
     }
 
     pub fn note(&self, note: Note) -> Result<(), Fault> {
         self.send(Effect::Note(note)).map(drop)
+    }
+
+    /// Adds a warning to the run's log.
+    pub fn warn(&self, message: String) -> Result<(), Fault> {
+        self.note(Note::Log { level: LogLevel::Warn, message, fields: Map::new() })
+    }
+
+    pub fn logs(&self, logs: Logs) -> Result<String, Fault> {
+        let pod = logs.pod.clone();
+        let Reply::Logs { text, is_cut } = self.send(Effect::Logs(logs))? else { return Err(wrong_reply()) };
+        if is_cut {
+            self.warn(format!(
+                "the end of the log of `{pod}` was left out, since it is over 1 MiB: lower `tailLines`"
+            ))?;
+        }
+        Ok(text)
+    }
+
+    pub fn random(&self, random: Random) -> Result<String, Fault> {
+        let Reply::Text(text) = self.send(Effect::Random(random))? else { return Err(wrong_reply()) };
+        Ok(text)
     }
 
     pub fn now(&self) -> Result<Timestamp, Fault> {

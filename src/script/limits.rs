@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 use super::error::{Throws, throw};
 use super::memory::{self, Charge};
 use super::run;
-use crate::fault::{ErrorKind, Fault};
+use crate::fault::{Cause, ErrorKind, Fault};
 use crate::kubernetes::quantity::format_bytes;
 
 pub const MAX_CALL_DEPTH: usize = 100;
@@ -95,6 +95,15 @@ pub fn too_deep() -> Fault {
 /// Ends the run. The first reason stands.
 pub fn stop(reason: Stop) {
     latch(reason, 0);
+}
+
+/// Lets a run go on that has ended at a limit on what it changes, and gives that fault.
+pub fn lift_change_limit() -> Option<Fault> {
+    let is_change_limit =
+        |stop: &mut Stop| matches!(stop, Stop::Fault(fault) if fault.cause == Some(Cause::ChangeLimit));
+    let Some(Stop::Fault(fault)) = STOP.with_borrow_mut(|stop| stop.take_if(is_change_limit)) else { return None };
+    GRACE.set(None);
+    Some(fault)
 }
 
 fn latch(reason: Stop, grace: u32) {

@@ -1,6 +1,6 @@
 //! One run of a program.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
@@ -10,7 +10,7 @@ use rhai::{Dynamic, EvalAltResult, FnPtr, Module, NativeCallContext, Scope};
 use serde_json::{Map, Value};
 
 use super::error::{self, DATA_RACE_HINT, Thrown, Throws, throw};
-use super::host::Host;
+use super::host::{Host, Ownership};
 use super::limits::{self, SharedMemory, Stop};
 use super::memory::{Uncounted, counted, uncounted};
 use super::variables::Variables;
@@ -38,6 +38,7 @@ pub struct Terms {
     pub deadline: Deadline,
     /// What `event.dryRun` says.
     pub dry_run: bool,
+    pub ownership: Ownership,
 }
 
 /// What the shared engine's functions know about the run that calls them.
@@ -49,6 +50,8 @@ pub struct Run {
     pub host: Host,
     pub shared_memory: Option<Rc<dyn SharedMemory>>,
     pub variables: Variables,
+    /// `each` has let it go on after a limit on its changes.
+    pub is_past_change_limit: Cell<bool>,
     /// Those imported so far, by file name.
     pub libraries: RefCell<BTreeMap<String, Arc<Module>>>,
 }
@@ -128,9 +131,10 @@ pub fn run(
         event: event.clone(),
         params: params.clone(),
         dry_run: terms.dry_run,
-        host: Host::new(handler, terms.deadline),
+        host: Host::new(handler, terms.deadline, terms.ownership),
         shared_memory: terms.shared_memory,
         variables: Variables::default(),
+        is_past_change_limit: Cell::new(false),
         libraries: RefCell::default(),
     });
     CURRENT.set(Some(run.clone()));

@@ -9,24 +9,28 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::run::Outcome;
-use super::{Terms, compile, run, thread};
+use super::{Ownership, Terms, compile, run, thread};
 use crate::backend::{Backend, HttpRequest, HttpResponse, Transport};
 use crate::chore::permission::{ResourceGrant, UrlGrant, Verb};
 use crate::chore::{ChoreSpec, EventType};
 use crate::clock::Clock;
-use crate::cluster::embedded::Embedded;
+use crate::cluster::embedded::{Embedded, Log};
 use crate::cluster::{Cluster, Clusters};
+use crate::config::chore_file;
 use crate::diagnostic::Diagnostic;
 use crate::dispatch::{Job, Runner};
 use crate::effect::Handler;
 use crate::fault::Fault;
 use crate::guard::{Guard, OwnObjects, Policy, Report};
+use crate::kubernetes::Object;
 use crate::library::Chore;
 use crate::run::event::{Event, Review, Subject};
 use crate::run::{Deadline, RunError};
 
 mod audit;
 mod checks;
+mod each;
+mod helpers;
 mod host;
 mod language;
 mod properties;
@@ -34,8 +38,18 @@ mod reference;
 mod sandbox;
 mod seam;
 
-const RESOURCES: [&str; 7] =
-    ["configmaps", "events", "pods", "pods/status", "pods/eviction", "deployments.apps", "deployments.apps/scale"];
+const RESOURCES: [&str; 10] = [
+    "configmaps",
+    "events",
+    "pods",
+    "pods/status",
+    "pods/eviction",
+    "pods/log",
+    "secrets",
+    "deployments.apps",
+    "deployments.apps/scale",
+    "deployments.apps/status",
+];
 
 /// The surroundings that the reference page describes for its examples.
 struct World {
@@ -65,6 +79,13 @@ impl Transport for Web {
     }
 }
 
+/// It expires in the month of the examples.
+fn certificate() -> String {
+    let mut params = rcgen::CertificateParams::new(["web.example.com".into(), "10.0.0.7".into()]).unwrap();
+    params.not_after = rcgen::date_time_ymd(2026, 3, 20);
+    params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem()
+}
+
 impl World {
     fn new() -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
@@ -74,12 +95,15 @@ impl World {
         let named = |name: &str| json!({"name": name, "namespace": "team-a", "labels": {"app": "web"}});
         for object in [
             json!({"kind": "ConfigMap", "metadata": named("settings"), "data": {"mode": "slow"}}),
+            json!({"kind": "Secret", "metadata": named("web-tls"), "stringData": {"tls.crt": certificate()}}),
             json!({"kind": "Pod", "metadata": named("web-0")}),
             json!({"kind": "Pod", "metadata": named("web-1")}),
             json!({"kind": "Deployment", "metadata": named("web"), "spec": {"replicas": 2}}),
         ] {
             cluster.put(object).unwrap();
         }
+        let (namespace, pod, text) = ("team-a".into(), "web-0".into(), "starting\nlistening\n".into());
+        cluster.add_log(Log { namespace, pod, container: None, previous: false, text });
         let backend = runtime.block_on(async {
             let clusters =
                 Clusters::new(Cluster::new("", cluster.client()), vec![Cluster::new("garden", garden.client())]);
@@ -126,11 +150,25 @@ impl World {
             object: object("after"),
             old: object("before"),
             initial: false,
-            metadata_only: false,
+            is_partial: false,
         };
         let review = Review { operation: "UPDATE".into(), user: json!({"username": "someone"}) };
         let event = Event { subject: Some(subject), review: Some(review), ..Event::new(EventType::Validate) };
         Self { event, ..Self::new() }
+    }
+
+    /// The Deployment has been added to a watch that owns ConfigMaps.
+    fn owning() -> Self {
+        let mut world = Self::new();
+        let file = "triggers: [{watch: deployments.apps, owns: configmaps, index: {app: metadata.labels.app}}]";
+        let spec = chore_file::parse("main", "main.yaml", file, &Default::default(), &Default::default()).unwrap();
+        let web =
+            world.cluster.find(&json!({"kind": "Deployment", "metadata": {"name": "web", "namespace": "team-a"}}));
+        let web = Object::parse(web.unwrap().unwrap().to_string().into()).unwrap();
+        let subject = Subject::watched(&web, &spec.watches().next().unwrap().scope);
+        world.event = Event { subject: Some(subject), ..Event::new(EventType::Added) };
+        world.spec.triggers = spec.triggers;
+        world
     }
 
     fn library(&mut self, name: &str, text: &str) {
@@ -169,7 +207,13 @@ impl World {
                 let (limits, dry_run) = (self.spec.limits, self.dry_run);
                 let deadline = Deadline::after(limits.timeout, None);
                 let guard = Rc::new(RefCell::new(runner.guard(&job, &deadline, dry_run, Default::default())));
-                let terms = Terms { memory: limits.memory, shared_memory: None, deadline, dry_run };
+                let terms = Terms {
+                    memory: limits.memory,
+                    shared_memory: None,
+                    deadline,
+                    dry_run,
+                    ownership: Ownership::new(&self.spec, &self.event),
+                };
                 let outcome =
                     run(&job.chore.program, &self.event, &self.spec.params, terms, (self.line)(guard.clone()));
                 look(outcome, guard.borrow_mut().take_report())

@@ -11,7 +11,7 @@ use super::error::{Throws, throw};
 use super::host::Host;
 use super::run::{self, Run, host};
 use super::{json, limits};
-use crate::run::event::Observed;
+use crate::run::event::{Conversion, Observed};
 
 /// What Rhai turns a variable into when a closure captures it.
 type SharedValue = RwLock<Dynamic>;
@@ -22,13 +22,15 @@ const INPUT: i32 = 1;
 const TRACKED: i32 = 2;
 
 /// The keys that `event` can have.
-pub const EVENT_FIELDS: [&str; 17] = [
+pub const EVENT_FIELDS: [&str; 21] = [
     "type",
     "trigger",
     "dryRun",
     "attempt",
     "scheduledAt",
     "body",
+    "caller",
+    "headers",
     "resource",
     "cluster",
     "namespace",
@@ -40,6 +42,8 @@ pub const EVENT_FIELDS: [&str; 17] = [
     "relisted",
     "operation",
     "user",
+    "fromVersion",
+    "toVersion",
 ];
 
 #[derive(Default)]
@@ -115,6 +119,13 @@ fn event(run: &Run) -> Throws<Map> {
     if let Some(body) = &event.body {
         fields.insert("body".into(), json::decode(body)?);
     }
+    if let Some(caller) = &event.caller {
+        fields.insert("caller".into(), caller.into());
+    }
+    if let Some(headers) = &event.headers {
+        let headers: Map = headers.iter().map(|(name, value)| (name.into(), value.into())).collect();
+        fields.insert("headers".into(), headers.into());
+    }
     if let Some(subject) = &event.subject {
         let object = |text: Option<&bytes::Bytes>| text.map_or(Ok(Dynamic::UNIT), |text| json::parse_object(text));
         fields.extend(map_of([
@@ -133,6 +144,9 @@ fn event(run: &Run) -> Throws<Map> {
             None => Observed { at: *host(Host::now)?, relisted: subject.initial },
         };
         fields.extend(map_of([("observedAt", Dynamic::from(Time::utc(seen.at))), ("relisted", seen.relisted.into())]));
+    }
+    if let Some(Conversion { from, to }) = &event.conversion {
+        fields.extend(map_of([("fromVersion", from.into()), ("toVersion", to.into())]));
     }
     if let Some(review) = &event.review {
         fields.extend(map_of([("operation", (&review.operation).into()), ("user", json::decode(&review.user)?)]));

@@ -92,7 +92,7 @@ impl Failures {
             match noted.event {
                 // Nothing may ever run it again, so an edit has to count as the fix.
                 EventType::Http => noted.behaviour == behaviour,
-                EventType::Startup => is_on && noted.behaviour == behaviour,
+                EventType::Startup | EventType::Hook => is_on && noted.behaviour == behaviour,
                 _ => is_on && (!noted.failure.stopped || noted.behaviour == behaviour),
             }
         };

@@ -7,13 +7,16 @@
 //! | `driver` | Carries steps out |
 //! | `delivery` | An entry in the daemon's queue |
 //! | `stopped` | An entry whose run ended at a limit |
+//! | `children` | Turns the change of a child into an entry for its owner |
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use self::allowance::Share;
+use self::children::Children;
 use self::delivery::{Delivery, Past};
 use self::stopped::Stopped;
 use super::LiveTrigger;
@@ -25,10 +28,12 @@ use crate::dispatch::{Dispatcher, Timers, Workers};
 use crate::guard::OwnObjects;
 use crate::kubernetes::Object;
 use crate::meter::Meter;
+use crate::run::Enqueued;
 use crate::run::event::Observed;
 use crate::status::Topic;
 
 mod allowance;
+mod children;
 mod decide;
 mod delivery;
 mod driver;
@@ -45,6 +50,9 @@ pub use driver::{Driver, Prepared, Run};
 pub use pending::{Entry, Pending, Reason, Rules};
 pub(super) use strays::release_abandoned;
 
+/// Paces objects that queue each other, and lets the cache see what the run has written.
+const ENQUEUE_AFTER: Duration = Duration::from_millis(100);
+
 /// Starts watch triggers.
 #[derive(Clone)]
 pub struct Watches {
@@ -59,6 +67,7 @@ pub struct Source {
     trigger: Arc<LiveTrigger>,
     driver: Driver,
     cache: Arc<Cache>,
+    children: Children,
     own: Arc<OwnObjects>,
     allowance: Arc<Allowance>,
     timers: Timers<Timer>,
@@ -79,6 +88,7 @@ pub struct Name {
 enum Timer {
     Resync,
     Requeue(Name),
+    Enqueue(Name),
 }
 
 impl Watches {
@@ -95,6 +105,7 @@ impl Watches {
     ) -> Option<Arc<Source>> {
         let cluster = self.clusters.get(&watch.scope.cluster).ok()?.clone();
         let mut subscription = cluster.subscribe(watch.scope.clone());
+        let (children, following) = Children::subscribe(&cluster, &watch);
         let driver = Driver {
             trigger: trigger.name.clone(),
             rules: Rules::new(&trigger.chore_name, watch),
@@ -107,6 +118,7 @@ impl Watches {
             trigger,
             driver,
             cache: subscription.cache().clone(),
+            children,
             own: self.own.clone(),
             allowance,
             timers: Timers::new(),
@@ -118,6 +130,7 @@ impl Watches {
         let listening = source.clone();
         subscription.listen(Box::new(move |event, observed| listening.take(event, observed)));
         tokio::spawn(source.trigger.stopped.clone().run_until_cancelled_owned(source.clone().keep_time(subscription)));
+        tokio::spawn(source.trigger.stopped.clone().run_until_cancelled_owned(following.queue_owners(source.clone())));
         Some(source)
     }
 
@@ -128,8 +141,14 @@ impl Watches {
 }
 
 impl Source {
-    pub(super) fn cache(&self) -> &Arc<Cache> {
-        &self.cache
+    /// Its own, and then those of its children.
+    pub(super) fn caches(&self) -> Vec<Arc<Cache>> {
+        [&self.cache].into_iter().chain(&self.children.caches).cloned().collect()
+    }
+
+    pub(super) fn enqueue(&self, Enqueued { namespace, name, .. }: &Enqueued) {
+        let name = Name { namespace: namespace.as_deref().map(Into::into), name: name.as_str().into() };
+        self.timers.set_if_unset(Timer::Enqueue(name), ENQUEUE_AFTER);
     }
 
     /// Holds the subscription for as long as the trigger runs.
@@ -139,7 +158,7 @@ impl Source {
         self.set_resync();
         loop {
             match self.timers.next().await {
-                Timer::Requeue(name) => self.resync(&name),
+                Timer::Requeue(name) | Timer::Enqueue(name) => self.resync(&name),
                 Timer::Resync => {
                     for object in self.cache.list(None) {
                         self.resync(&Name::of(&object));

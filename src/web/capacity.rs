@@ -21,6 +21,7 @@ pub struct Capacity {
     pub runs: Pool,
     /// So that requests to run can't keep a person from stopping them.
     pub brakes: Pool,
+    pub hooks: Pool,
     pub streams: Pool,
     pub scrapes: Pool,
     renderer: Arc<Semaphore>,
@@ -33,6 +34,7 @@ impl Default for Capacity {
             reads: Pool::new(128, "reads"),
             runs: Pool::new(128, "requests to run"),
             brakes: Pool::new(16, "requests to pause, resume or cancel"),
+            hooks: Pool::new(64, "calls of hooks"),
             streams: Pool::new(64, "streams"),
             scrapes: Pool::new(16, "requests for metrics"),
             renderer: Arc::new(Semaphore::new(1)),

@@ -98,7 +98,16 @@ async fn send(app: &App, leader: &Leader, request: &Parts, body: &Bytes) -> Resu
     }
     let target = request.uri.path_and_query().map_or("/", |target| target.as_str());
     let mut outgoing = app.forwarder.client.request(request.method.clone(), format!("{}{target}", leader.url));
-    if let Some(token) = request.headers.get(header::AUTHORIZATION) {
+    if request.uri.path().starts_with("/hooks/") {
+        // The leader checks the signature again, and its script reads the sender's headers.
+        let mut headers = request.headers.clone();
+        for of_connection in
+            [header::CONNECTION, header::CONTENT_LENGTH, header::EXPECT, header::TRANSFER_ENCODING, header::UPGRADE]
+        {
+            headers.remove(of_connection);
+        }
+        outgoing = outgoing.headers(headers);
+    } else if let Some(token) = request.headers.get(header::AUTHORIZATION) {
         outgoing = outgoing.header(header::AUTHORIZATION, token);
     }
     let sending = outgoing.header(FORWARDED, "true").body(body.clone()).send();

@@ -16,7 +16,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 
 use super::error::ApiError;
 use super::forward::{self, Route};
-use super::{App, capacity, console, input};
+use super::{App, capacity, console, hooks, input};
 
 mod approvals;
 mod chores;
@@ -50,6 +50,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/v1/runs/{id}/approve", post(approvals::approve))
         .route("/v1/runs/{id}/reject", post(approvals::reject))
         .route("/v1/stream", get(stream::updates))
+        .route(hooks::PATH, post(hooks::receive))
         .route("/healthz", get(probes::live))
         .route("/readyz", get(probes::ready))
         .route("/metrics", get(probes::metrics))
@@ -157,6 +158,7 @@ async fn harden(mut response: Response) -> Response {
         runs::one,
         runs::recording,
         stream::updates,
+hooks::receive,
         probes::live,
         probes::ready,
         probes::metrics,

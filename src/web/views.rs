@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::Context;
 use super::wire::{BudgetStatus, ChoreState, ChoreStatus, LoadedChore, RunLimits, Sandbox, TriggerStatus};
+use super::{Context, hooks};
 use crate::chore::brakes::Budget;
 use crate::chore::permission::Permissions;
 use crate::chore::{AdmissionTrigger, ChoreName, ChoreSpec, Limits, TriggerKind, WatchTrigger};
@@ -18,9 +18,13 @@ pub fn chore_status(daemon: &Context, name: &ChoreName, entry: &Entry, leaderles
     let spec = entry.chore.as_ref().map(|chore| &chore.spec);
     let triggers: Vec<_> = (spec.iter().flat_map(|spec| &spec.triggers))
         .map(|trigger| {
-            let (kind, description) = describe(&trigger.kind);
+            let (kind, description) = describe(name, &trigger.kind);
             let mut health = daemon.status.health(name, &trigger.name);
-            if let Some(reason) = leaderless.filter(|_| !matches!(trigger.kind, TriggerKind::Admission(_))) {
+            if let TriggerKind::Hook(hook) = &trigger.kind {
+                health.waiting = hooks::key_of(hook, &daemon.settings).err();
+            }
+            let is_webhook = matches!(trigger.kind, TriggerKind::Admission(_) | TriggerKind::Convert(_));
+            if let Some(reason) = leaderless.filter(|_| !is_webhook) {
                 health.waiting = Some(format!("{} is not the leader; {reason}", daemon.leadership.identity()));
             }
             TriggerStatus { name: trigger.name.clone(), kind: kind.into(), description, health }
@@ -111,10 +115,12 @@ fn slots(spec: &ChoreSpec) -> impl Iterator<Item = Timestamp> {
 }
 
 /// A trigger's kind, and what it means in plain words.
-fn describe(trigger: &TriggerKind) -> (&'static str, String) {
+fn describe(chore: &ChoreName, trigger: &TriggerKind) -> (&'static str, String) {
     match trigger {
         TriggerKind::Cron(cron) => ("cron", cron.schedule.describe()),
         TriggerKind::Startup { .. } => ("startup", "at start-up".into()),
+        TriggerKind::Convert(resource) => ("convert", format!("converts {resource} between its versions")),
+        TriggerKind::Hook(hook) => ("hook", format!("on POST /hooks/{chore}, checked as {}", hook.signature.as_str())),
         TriggerKind::Watch(watch) => ("watch", describe_watch(watch)),
         TriggerKind::Admission(hook) => (if hook.mutating { "mutate" } else { "validate" }, describe_admission(hook)),
     }
@@ -127,7 +133,8 @@ fn describe_watch(watch: &WatchTrigger) -> String {
         .into_iter()
         .chain(scope.namespace.iter().map(|namespace| format!(" in {namespace}")))
         .chain(Some(&scope.cluster).filter(|name| !name.is_empty()).map(|name| format!(" on cluster {name}")))
-        .chain(scope.has_selector().then(|| format!(" with {}", join(selectors, ","))))
+        .chain(Some(join(selectors, ",")).filter(|all| !all.is_empty()).map(|all| format!(" with {all}")))
+        .chain(scope.namespaces().map(|namespaces| format!(" in namespaces with {}", namespaces.label_selector)))
         .collect();
     let events = watch.events.iter().map(|event| event.as_str());
     let opening = match watch.events.len() {
@@ -138,7 +145,9 @@ fn describe_watch(watch: &WatchTrigger) -> String {
     };
     let finalizer = if watch.finalizer && !watch.events.is_empty() { ", and before they go" } else { "" };
     let resync = watch.resync.map(|every| format!(", and every {}", duration::format(every)));
-    format!("{opening}{finalizer}{}", resync.unwrap_or_default())
+    let owned: Vec<String> = watch.owns.iter().map(ToString::to_string).collect();
+    let children = (!owned.is_empty()).then(|| format!(", and when their {} change", owned.join(" or ")));
+    format!("{opening}{}{finalizer}{}", children.unwrap_or_default(), resync.unwrap_or_default())
 }
 
 fn describe_admission(hook: &AdmissionTrigger) -> String {

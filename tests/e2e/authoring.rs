@@ -15,8 +15,11 @@ fn places(report: &Value) -> Vec<String> {
 
 #[test]
 fn each_kind_of_new_chore_passes_its_check_and_its_test() {
-    let starts: [&[&str]; 8] = [
+    let starts: [&[&str]; 11] = [
         &["plain"],
+        &["sites", "--operator", "websites.v1beta1.example.com"],
+        &["push", "--hook", "github"],
+        &["null", "--hook", "token"],
         &["true", "--cron", "*/5 * * * *"],
         &["pods", "--watch", "pods"],
         &["nodes", "--watch", "nodes"],
@@ -30,8 +33,8 @@ fn each_kind_of_new_chore_passes_its_check_and_its_test() {
     for start in starts {
         project.cli(&[&["new"], start, &folders].concat()).success();
     }
-    project.cli(&[&["check"], &folders[..]].concat()).success().says("8 chores: 0 errors, 0 warnings");
-    project.cli(&[&["test"], &folders[..]].concat()).success().says("14 passed");
+    project.cli(&[&["check"], &folders[..]].concat()).success().says("11 chores: 0 errors, 0 warnings");
+    project.cli(&[&["test"], &folders[..]].concat()).success().says("17 passed");
 }
 
 #[test]

@@ -51,12 +51,22 @@
 {{- toJson $files }}
 {{- end }}
 
-{{/* Not empty if the daemon serves admission. */}}
+{{/* Not empty if the API server calls the daemon. */}}
 {{- define "kubechore.hasWebhook" -}}
 {{- if .Values.webhook.always }}yes{{ end }}
 {{- range $chore := include "kubechore.chores" . | fromJson }}
   {{- range $chore.triggers }}
-    {{- if or .validate .mutate }}yes{{ end }}
+    {{- if or .validate .mutate .convert }}yes{{ end }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Not empty if hooks have a port of their own. */}}
+{{- define "kubechore.hasHooks" -}}
+{{- if dig "hooks" "always" false .Values.AsMap }}yes{{ end }}
+{{- range $chore := include "kubechore.chores" . | fromJson }}
+  {{- range $chore.triggers }}
+    {{- if .hook }}yes{{ end }}
   {{- end }}
 {{- end }}
 {{- end }}

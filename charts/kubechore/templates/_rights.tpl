@@ -1,7 +1,7 @@
 {{/* From the permissions of chores to RBAC. `kubechore rbac` does the same, and a test holds the two equal. */}}
 
 {{/*
-The grants of all enabled chores and of `adhoc` as a JSON list, with what their watches imply.
+The grants of all enabled chores and of `adhoc` as a JSON list, with what their triggers imply.
 Each has one `resource`, its `cluster`, `verbs`, `namespaces` and `names` ("" for all), and `finalizer`.
 */}}
 {{- define "kubechore.grants" -}}
@@ -19,13 +19,24 @@ Each has one `resource`, its `cluster`, `verbs`, `namespaces` and `names` ("" fo
   {{- end }}
   {{- range $trigger := $chore.triggers }}
     {{- if hasKey . "watch" }}
-      {{- include "kubechore.refuseKeys" (list $name (omit . "watch" "name" "cluster" "namespace" "labelSelector" "fieldSelector" "events" "resync" "coalesce" "ownWrites" "metadataOnly" "finalizer")) }}
+      {{- include "kubechore.refuseKeys" (list $name (omit . "watch" "name" "cluster" "namespace" "labelSelector" "fieldSelector" "events" "resync" "coalesce" "ownWrites" "metadataOnly" "finalizer" "namespaceSelector" "keep" "index" "owns")) }}
       {{- $flag := include "kubechore.expand" (list .finalizer $chore.params) | fromJsonArray | join "" | lower }}
       {{- $finalizer := has $flag (list "true" "yes" "on") }}
       {{- $verbs := concat (list "get" "list" "watch") ($finalizer | ternary (list "patch") list) }}
       {{- $grant := dict "resource" .watch "cluster" .cluster "verbs" $verbs "finalizer" $finalizer }}
       {{- if hasKey . "namespace" }}{{ $_ := set $grant "namespaces" .namespace }}{{ end }}
       {{- $declared = append $declared $grant }}
+      {{- if .owns }}
+        {{- $children := dict "resource" .owns "verbs" (list "get" "list" "watch") }}
+        {{- $declared = append $declared (merge $children (pick $grant "cluster" "namespaces")) }}
+      {{- end }}
+      {{- if include "kubechore.expand" (list .namespaceSelector $chore.params) | fromJsonArray | join "" | trim }}
+        {{- $declared = append $declared (dict "resource" "namespaces" "cluster" .cluster "verbs" (list "list" "watch")) }}
+      {{- end }}
+    {{- end }}
+    {{- if hasKey . "convert" }}
+      {{- $definitions := "customresourcedefinitions.apiextensions.k8s.io" }}
+      {{- $declared = append $declared (dict "resource" $definitions "verbs" (list "get" "patch") "names" .convert) }}
     {{- end }}
   {{- end }}
   {{- range $grant := $declared }}

@@ -1,4 +1,5 @@
 {{- $webhook := include "kubechore.hasWebhook" . }}
+{{- $hooks := include "kubechore.hasHooks" . }}
 {{- $scheme := empty .Values.tls.secret | ternary "http" "https" }}
 {{- /* The Secrets that flags refer to, by their folder. */}}
 {{- $mounted := dict }}
@@ -78,6 +79,9 @@ spec:
             - --tls-ca=/etc/kubechore/tls/ca.crt
             {{- end }}
             {{- end }}
+            {{- if $hooks }}
+            - --hooks-listen={{ .Values.listenAddress }}:8081
+            {{- end }}
             {{- if $webhook }}
             - --webhook-listen={{ .Values.listenAddress }}:9443
             - {{ empty .Values.webhook.url | ternary "--webhook-service=kubechore" (print "--webhook-url=" .Values.webhook.url) | quote }}
@@ -99,6 +103,9 @@ spec:
             {{- end }}
           ports:
             - {name: api, containerPort: 8080}
+            {{- if $hooks }}
+            - {name: hooks, containerPort: 8081}
+            {{- end }}
             {{- if $webhook }}
             - {name: webhook, containerPort: 9443}
             {{- end }}

@@ -12,6 +12,12 @@ spec:
     # Followers forward to the leader.
     - ports: [{port: 8080}]
       from: {{ prepend $policy.apiFrom $replicas | toJson }}
+    {{- if include "kubechore.hasHooks" . }}
+    - ports: [{port: 8081}]
+      {{- with $policy.hooksFrom }}
+      from: {{ toJson . }}
+      {{- end }}
+    {{- end }}
     {{- if include "kubechore.hasWebhook" . }}
     - ports: [{port: 9443}]
       {{- with $policy.webhookFrom }}

@@ -1,5 +1,6 @@
 //! Outbound HTTP that answers from a list and touches no network.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use url::{Url, form_urlencoded};
@@ -24,14 +25,18 @@ impl CannedHttp {
     pub fn set<'a>(&self, replies: impl IntoIterator<Item = &'a CannedReply>) -> Result<(), String> {
         let replies: Vec<_> = replies.into_iter().cloned().collect();
         for reply in &replies {
-            if [reply.json.is_some(), reply.body.is_some(), reply.error.is_some()]
+            if [reply.json.is_some(), reply.body.is_some(), reply.base64.is_some(), reply.error.is_some()]
                 .iter()
                 .filter(|given| **given)
                 .count()
                 > 1
             {
-                return Err(format!("the reply for {} may have only one of `json`, `body` and `error`", reply.url));
+                return Err(format!(
+                    "the reply for {} may have only one of `json`, `body`, `base64` and `error`",
+                    reply.url
+                ));
             }
+            body_of(reply)?;
         }
         *self.replies.lock() = replies;
         Ok(())
@@ -59,6 +64,7 @@ impl Transport for CannedHttp {
         self.sent.lock().push(Sent { request, had_reply: reply.is_some() });
         Box::pin(async move {
             let reply = reply.ok_or_else(|| Fault::unavailable("the test has no reply for this request"))?;
+            let body = body_of(&reply).map_err(Fault::invalid)?;
             if let Some(error) = reply.error {
                 return Err(Fault::unavailable(error));
             }
@@ -67,9 +73,19 @@ impl Transport for CannedHttp {
             if reply.json.is_some() && headers.iter().all(|(name, _)| name != "content-type") {
                 headers.push(("content-type".into(), "application/json".into()));
             }
-            let body = reply.json.map(|json| json.to_string()).or(reply.body).unwrap_or_default();
+
             Ok(HttpResponse { status: reply.status.unwrap_or(200), headers, body: body.into() })
         })
+    }
+}
+
+fn body_of(reply: &CannedReply) -> Result<Vec<u8>, String> {
+    match (&reply.json, &reply.base64) {
+        (Some(json), _) => Ok(json.to_string().into()),
+        (_, Some(text)) => BASE64_STANDARD
+            .decode(text)
+            .map_err(|_| format!("the `base64` of the reply for {} is not base64", reply.url)),
+        _ => Ok(reply.body.clone().unwrap_or_default().into()),
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::chore::ChoreSpec;
 use crate::chore::permission::{ResourceGrant, Verb};
 use crate::clock::Clock;
-use crate::cluster::embedded::{Embedded, Filter, InjectedError, Resource};
+use crate::cluster::embedded::{Embedded, Filter, InjectedError, Log, Resource};
 use crate::cluster::watch::Subscription;
 use crate::cluster::{Cluster, Clusters};
 use crate::config::test_file::{ApiError, Case, CustomResource, Manifest};
@@ -26,6 +26,16 @@ impl TestClusters {
         let clusters = Self(names.map(|name| (name, Embedded::new(clock.clone()))).collect());
         for (name, cluster) in &clusters.0 {
             fill(cluster, content(case, name), content(defaults, name))?;
+        }
+        for log in case.logs.iter().chain(&defaults.logs) {
+            let (namespace, pod) = log.pod.split_once('/').unwrap_or(("default", &log.pod));
+            clusters.get(&log.cluster)?.add_log(Log {
+                namespace: namespace.into(),
+                pod: pod.into(),
+                container: log.container.clone(),
+                previous: log.previous,
+                text: log.text.clone(),
+            });
         }
         for step in case.steps.iter().map(|step| &step.value) {
             for manifest in step.apply.iter().chain(&step.expect.objects) {
@@ -82,8 +92,8 @@ impl TestClusters {
                 continue;
             };
             // A watch that is refused would try again for ever.
-            if scope.namespace.is_some() && !resource.namespaced {
-                return Err(format!("{} has no namespaces: remove `namespace` from its watch", scope.resource));
+            if let Some(key) = scope.why_namespaced().filter(|_| !resource.namespaced) {
+                return Err(format!("{} has no namespaces: remove `{key}` from its watch", scope.resource));
             }
             Filter::new(&resource, &scope.label_selector, &scope.field_selector)?;
             let start = async {
@@ -156,7 +166,7 @@ fn install_kind(cluster: &Embedded, object: &Value) -> Result<(), String> {
         }
         return Ok(());
     }
-    let neighbours = builtin::ALL.iter().filter(|builtin| builtin.group == group).map(|builtin| builtin.kind);
+    let neighbours = builtin::COMMON.iter().filter(|builtin| builtin.group == group).map(|builtin| builtin.kind);
     if let Some(right) = closest(kind, neighbours) {
         return Err(format!("unknown kind `{kind}`: write `{right}`, or declare it under `resources`"));
     }

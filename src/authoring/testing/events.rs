@@ -18,6 +18,7 @@ use crate::guard::OwnObjects;
 use crate::library::Chore;
 use crate::run::RunRecord;
 use crate::run::event::Event;
+use crate::run::recording::Readings;
 
 /// One step with an `event`, and what it takes to deliver that.
 pub struct Delivery<'a> {
@@ -45,12 +46,28 @@ pub struct Delivered {
 impl Delivery<'_> {
     pub async fn deliver(&self) -> Result<Delivered, String> {
         if matches!(self.kind, EventType::Manual | EventType::Http) {
-            return self.run_plain(self.step.trigger.as_deref().unwrap_or(self.kind.as_str())).await;
+            return self.run_plain(self.step.trigger.as_deref().unwrap_or(self.kind.as_str()), self.event()).await;
         }
         let (mut objections, mut exempt) = (String::new(), None);
         for trigger in candidates(self.kind, self.step, &self.chore.spec)? {
             let objection = match &trigger.kind {
-                TriggerKind::Cron(_) | TriggerKind::Startup { .. } => return self.run_plain(&trigger.name).await,
+                TriggerKind::Cron(_) | TriggerKind::Startup { .. } => {
+                    return self.run_plain(&trigger.name, self.event()).await;
+                }
+                TriggerKind::Hook(hook) => {
+                    let headers = self.step.headers.iter().map(|(name, value)| (name.to_lowercase(), value.clone()));
+                    let event = Event { caller: Some(hook.caller()), headers: Some(headers.collect()), ..self.event() };
+                    return self.run_plain(&trigger.name, event).await;
+                }
+                TriggerKind::Convert(resource) => {
+                    let (object, to) = (self.step.object.clone().unwrap_or_default(), self.step.to_version.as_deref());
+                    let given = self.clusters.get("")?.resource_of(&object)?;
+                    if given.name.same_objects(resource) || self.is_forced() {
+                        let version = to.and_then(|to| to.rsplit('/').next()).unwrap_or_default();
+                        return self.run_plain(&trigger.name, Event::converting(resource, &object, version)).await;
+                    }
+                    format!("it is for {resource}, and this is one of {}", given.name)
+                }
                 TriggerKind::Watch(watch) => match watches::draft(self, watch) {
                     Ok(draft) => return watches::deliver(self, &trigger.name, watch, draft).await,
                     Err(objection) => objection,
@@ -98,7 +115,7 @@ impl Delivery<'_> {
 
     pub async fn run(&self, mut job: Job) -> Result<Ended, String> {
         job.event.attempt = self.step.attempt.unwrap_or(1);
-        job.clock.clone_from(&self.step.now);
+        job.replayed = Readings { clock: self.step.now.clone(), random: self.step.random.clone() };
         let watches = self.clusters.start_caches(&self.chore.spec, self.clients).await?;
         self.runner.set_caches(job.name(), watches.iter().map(|watch| watch.cache().clone()).collect());
         let finished = self.runner.run_once(job.clone()).await;
@@ -108,13 +125,16 @@ impl Delivery<'_> {
         Ok(Ended { record: Arc::new(finished.record), value: finished.value, deleted: finished.deleted })
     }
 
-    /// For an event that is about no object.
-    async fn run_plain(&self, trigger: &str) -> Result<Delivered, String> {
-        let mut event = Event { trigger: trigger.into(), body: self.step.body.clone(), ..Event::new(self.kind) };
-        if self.kind == EventType::Cron {
-            event.scheduled_at = Some(self.step.scheduled_at.unwrap_or(self.clock.now()));
-        }
-        Ok(Delivered { record: self.run(self.job(event)).await?.record, remark: None })
+    /// For a step that is about no object.
+    fn event(&self) -> Event {
+        let scheduled_at = (self.kind == EventType::Cron).then(|| self.step.scheduled_at.unwrap_or(self.clock.now()));
+        Event { scheduled_at, body: self.step.body.clone(), caller: self.step.caller.clone(), ..Event::new(self.kind) }
+    }
+
+    /// For an event that takes no more than its run.
+    async fn run_plain(&self, trigger: &str, event: Event) -> Result<Delivered, String> {
+        let job = self.job(Event { trigger: trigger.into(), ..event });
+        Ok(Delivered { record: self.run(job).await?.record, remark: None })
     }
 }
 
@@ -123,6 +143,8 @@ fn candidates<'a>(kind: EventType, step: &Step, spec: &'a ChoreSpec) -> Result<V
         TriggerKind::Cron(_) => kind == EventType::Cron,
         TriggerKind::Startup { .. } => kind == EventType::Startup,
         TriggerKind::Watch(_) => kind.is_watch(),
+        TriggerKind::Convert(_) => kind == EventType::Convert,
+        TriggerKind::Hook(_) => kind == EventType::Hook,
         TriggerKind::Admission(admission) => kind.is_admission() && admission.mutating == (kind == EventType::Mutate),
     });
     let is_chosen = |trigger: &&Trigger| step.trigger.as_ref().is_none_or(|name| *name == trigger.name);

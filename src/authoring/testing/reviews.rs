@@ -26,7 +26,7 @@ impl<'a> Proposal<'a> {
         let step = delivery.step;
         let Draft { cluster, mut object, old } = Draft::new(delivery.clusters.get("")?, &hook.trigger.resource, step)?;
         let options_kind = hook.trigger.resource.connect_options_kind();
-        let connects = options_kind.is_some() && hook.trigger.operations.iter().any(|listed| listed == "CONNECT");
+        let connects = options_kind.is_some() && hook.trigger.reviews_connect();
         let operation = match &step.operation {
             Some(given) => given,
             None if connects => "CONNECT",

@@ -1,5 +1,7 @@
 //! Holds a run and the cluster against a step's expectations.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -43,6 +45,13 @@ pub fn run(expect: &Expect, run: &RunRecord, sent: &[Sent]) -> Vec<String> {
         verdict(expect, run),
         expect.changes.as_ref().and_then(|expected| changes(expected, run)),
         expect.requests.as_ref().and_then(|expected| requests(expected, sent)),
+        expect.enqueued.as_ref().and_then(|expected| {
+            compare(
+                "enqueued",
+                &value(expected),
+                &value(&BTreeSet::from_iter(run.enqueued.iter().map(ToString::to_string))),
+            )
+        }),
         expect.requeue.as_ref().and_then(|expected| requeue(expected, run)),
     ];
     let lines = log_lines(run);

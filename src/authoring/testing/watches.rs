@@ -12,6 +12,7 @@ use super::verify::describe;
 use crate::chore::{EventType, WatchScope, WatchTrigger};
 use crate::cluster::embedded::Filter;
 use crate::kubernetes::Object;
+use crate::kubernetes::selector::Selector;
 use crate::run::event::{Event, Observed, Subject};
 use crate::trigger::watch::{Driver, Entry, Pending, Prepared, Reason};
 
@@ -33,6 +34,8 @@ fn check(kind: EventType, watch: &WatchTrigger, Draft { cluster, object, .. }: &
     match kind {
         // `requeue` gives these on any watch.
         EventType::Resync => {}
+        EventType::Child if !watch.owns.is_empty() => {}
+        EventType::Child => return Err("it lacks `owns`".into()),
         EventType::Finalize if watch.finalizer => {}
         EventType::Finalize => return Err("it lacks `finalizer: true`".into()),
         _ if watch.events.contains(&kind) => {}
@@ -44,7 +47,14 @@ fn check(kind: EventType, watch: &WatchTrigger, Draft { cluster, object, .. }: &
         return Err(format!("it watches the namespace `{namespace}`, and this is {}", describe(object)));
     }
     let filter = Filter::new(&*cluster.resource_of(object)?, &scope.label_selector, &scope.field_selector)?;
-    match (filter.matches(object), kind == EventType::Unmatched) {
+    let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default();
+    let is_in_selected = scope.namespace_selector.parse::<Selector>()?.matches(&cluster.namespace_labels(namespace));
+    if !is_in_selected && kind != EventType::Unmatched {
+        return Err(format!(
+            "the Namespace `{namespace}` does not match its `namespaceSelector`: give it in `objects`"
+        ));
+    }
+    match (is_in_selected && filter.matches(object), kind == EventType::Unmatched) {
         (true, true) => Err(format!("{} still matches its selectors", describe(object))),
         (false, false) => Err(format!("{} does not match its selectors", describe(object))),
         _ => Ok(()),
@@ -85,6 +95,7 @@ pub async fn deliver(
             let old = seen(draft.old.as_ref().unwrap_or(&draft.object))?;
             driver.rules.change(Reason::Modified { old }, &object)
         }
+        EventType::Child => driver.rules.change(Reason::Child(Arc::default()), &object),
         _ => driver.rules.change(Reason::Resync, &object),
     };
     let mut entry = Entry::new(pending, Observed::now(false));
@@ -118,7 +129,7 @@ async fn run_as_written(
         object: Some(visible(scope, &draft.object)),
         old: (delivery.kind == EventType::Modified).then(|| visible(scope, old)),
         initial: false,
-        metadata_only: scope.metadata_only,
+        is_partial: scope.is_partial(),
     };
     let event = Event { trigger: trigger.into(), subject: Some(subject), ..Event::new(delivery.kind) };
     let record = delivery.run(delivery.job(as_the_step_says(event, delivery, scope, draft))).await?.record;
@@ -147,7 +158,8 @@ fn visible(scope: &WatchScope, object: &Value) -> Bytes {
         let (api_version, kind, metadata) = (&object["apiVersion"], &object["kind"], &object["metadata"]);
         return json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}).to_string().into();
     }
-    object.to_string().into()
+    let json = Bytes::from(object.to_string());
+    Object::parse(json.clone()).map_or(json, |object| scope.kept(object).json)
 }
 
 fn start_deletion(object: &mut Value, finalizer: &str, now: Timestamp) {

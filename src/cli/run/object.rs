@@ -96,8 +96,7 @@ async fn find(
                 found.push((driver, Arc::new(object)));
             }
         };
-        let (api, options) = (cluster.resolve(&scope.resource).await?, scope.list_options().named(name));
-        cluster.list_each(&api, namespace.or(scope.namespace.as_deref()), &options, keep).await?;
+        cluster.list_watched(scope, namespace, Some(name), keep).await?;
     }
     let Some((_, first)) = found.first() else {
         bail!(

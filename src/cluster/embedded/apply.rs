@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::call::Call;
 use super::catalog::items;
 use super::refusal::Refusal;
+use crate::kubernetes::strategic::merge_key;
 
 /// Stands for everyone who wrote a field in another way than by apply.
 const UPDATERS: &str = "";
@@ -78,16 +79,14 @@ impl Owners {
 
 /// The field by which the items of the list at `path` merge. Any other list is replaced whole.
 fn list_key(path: &[Step], builtin: bool) -> Option<&'static str> {
-    let Step::Field(field) = path.last()? else { return None };
-    let in_metadata = matches!(path, [Step::Field(parent), _] if parent == "metadata");
-    match field.as_str() {
-        "finalizers" if in_metadata => Some(""),
-        "ownerReferences" if in_metadata => Some("uid"),
-        "containers" | "initContainers" | "env" | "volumes" | "imagePullSecrets" if builtin => Some("name"),
-        "volumeMounts" if builtin => Some("mountPath"),
-        "conditions" if builtin => Some("type"),
-        _ => None,
-    }
+    let Some(Step::Field(field)) = path.last() else { return None };
+    let mut parents = path.iter().rev().skip(1).filter_map(|step| match step {
+        Step::Field(parent) => Some(parent.as_str()),
+        Step::Item { .. } => None,
+    });
+    let parent = parents.next().unwrap_or_default();
+    // The lists of a custom resource merge only as its schema says, and that is not known here.
+    merge_key(parent, field).filter(|_| builtin || parent == "metadata" && path.len() == 2)
 }
 
 fn item_step(key: &'static str, item: &Value) -> Step {

@@ -18,7 +18,8 @@ use crate::cluster::PatchKind;
 use crate::json;
 
 const KNOWN_PARAMS: &str = "allowWatchBookmarks continue dryRun fieldManager fieldSelector fieldValidation force \
-    labelSelector limit resourceVersion timeout timeoutSeconds watch";
+    labelSelector limit resourceVersion timeout timeoutSeconds watch \
+                            container limitBytes previous sinceSeconds tailLines";
 
 pub enum Route {
     /// An answer that involves no stored object.
@@ -114,6 +115,12 @@ impl Call {
             (Verb::Patch, "application/merge-patch+json") => Some(PatchKind::Merge),
             (Verb::Patch, "application/json-patch+json") => Some(PatchKind::Json),
             (Verb::Patch, "application/apply-patch+yaml") => Some(PatchKind::Apply),
+            (Verb::Patch, "application/strategic-merge-patch+json") if resource.is_builtin() => {
+                Some(PatchKind::Strategic)
+            }
+            (Verb::Patch, "application/strategic-merge-patch+json") => {
+                return Err(Refusal::new(415, "the body of the request was in an unknown format"));
+            }
             (_, "" | "application/json") if verb != Verb::Patch => None,
             (_, other) => return Err(Refusal::lacking(415, &format!("the content type `{other}`"))),
         };

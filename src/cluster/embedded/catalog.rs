@@ -57,7 +57,9 @@ impl Resource {
             has_status: is_among(
                 "namespaces nodes persistentvolumeclaims persistentvolumes pods replicationcontrollers resourcequotas \
                  services customresourcedefinitions daemonsets deployments replicasets statefulsets cronjobs jobs \
-                 horizontalpodautoscalers certificatesigningrequests ingresses poddisruptionbudgets volumeattachments",
+                 horizontalpodautoscalers certificatesigningrequests ingresses poddisruptionbudgets volumeattachments \
+                 validatingadmissionpolicies apiservices flowschemas prioritylevelconfigurations \
+                 servicecidrs resourceclaims",
             ),
             selectable: Some(selectable.split_whitespace().map(Into::into).collect()),
             has_scale: is_among("deployments replicasets statefulsets replicationcontrollers"),
@@ -108,7 +110,8 @@ impl Resource {
     }
 
     pub(super) fn subresources(&self) -> impl Iterator<Item = &'static str> {
-        [("status", self.has_status), ("scale", self.has_scale), ("eviction", self.name.is("pods", ""))]
+        let is_pod = self.name.is("pods", "");
+        [("status", self.has_status), ("scale", self.has_scale), ("eviction", is_pod), ("log", is_pod)]
             .into_iter()
             .filter_map(|(name, served)| served.then_some(name))
     }
@@ -122,6 +125,7 @@ impl Resource {
         std::iter::once(main).chain(self.subresources().map(|subresource| {
             let (kind, verbs) = match subresource {
                 "eviction" => ("Eviction", json!(["create"])),
+                "log" => ("Pod", json!(["get"])),
                 "scale" => ("Scale", json!(["get", "patch", "update"])),
                 _ => (self.kind.as_str(), json!(["get", "patch", "update"])),
             };
@@ -135,7 +139,7 @@ pub struct Catalog(Vec<Arc<Resource>>);
 
 impl Catalog {
     pub fn builtin() -> Self {
-        Self(builtin::ALL.iter().map(|builtin| Arc::new(Resource::builtin(builtin))).collect())
+        Self(builtin::all().map(|builtin| Arc::new(Resource::builtin(builtin))).collect())
     }
 
     /// A built-in resource only gains the versions.
@@ -161,11 +165,15 @@ impl Catalog {
         let group = object["apiVersion"].as_str().map(|text| text.split_once('/').map_or("", |(group, _)| group));
         let fits =
             |resource: &&Arc<Resource>| resource.kind == kind && group.is_none_or(|group| resource.name.group == group);
-        let mut found = self.0.iter().filter(fits);
-        match (found.next(), found.next()) {
-            (Some(resource), None) => Ok(Arc::clone(resource)),
-            (Some(_), Some(_)) => Err(format!("several groups have the kind `{kind}`: add `apiVersion`")),
-            (None, _) => Err(format!("no resource has the kind `{kind}`: check `kind` and `apiVersion`")),
+        let mut found: Vec<_> = self.0.iter().filter(fits).collect();
+        // An `Event` is the core group's, and an `IPAddress` that of the test's own CRD.
+        if found.len() > 1 {
+            found.retain(|resource| !resource.is_builtin() || builtin::find_common(&resource.name).is_some());
+        }
+        match found[..] {
+            [resource] => Ok(Arc::clone(resource)),
+            [_, _, ..] => Err(format!("several groups have the kind `{kind}`: add `apiVersion`")),
+            [] => Err(format!("no resource has the kind `{kind}`: check `kind` and `apiVersion`")),
         }
     }
 

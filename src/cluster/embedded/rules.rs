@@ -123,7 +123,7 @@ pub fn identify(resource: &Resource, object: &mut Value, old: Option<&Value>, cl
         intent(old) != intent(object)
             && object["metadata"].get("generation").is_none_or(|given| *given == old["metadata"]["generation"])
     });
-    let fresh = [("uid", new_uid().into()), ("creationTimestamp", now(clock))];
+    let fresh = [("uid", uuid::Uuid::new_v4().to_string().into()), ("creationTimestamp", now(clock))];
     let metadata = &mut object["metadata"];
     for (field, value) in fresh.into_iter().chain(counts.then(|| ("generation", 1.into()))) {
         if metadata[field].is_null() {
@@ -151,11 +151,6 @@ pub fn next_generation(metadata: &mut Value) {
 
 pub fn now(clock: &Clock) -> Value {
     format!("{:.0}", clock.now()).into()
-}
-
-pub fn new_uid() -> String {
-    let hex = format!("{:032x}", fastrand::u128(..));
-    format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
 }
 
 pub fn drop_nulls(value: &mut Value) {

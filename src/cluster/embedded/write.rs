@@ -12,6 +12,7 @@ use super::store::{Key, Record};
 use super::{Embedded, Phase, rules};
 use crate::chore::permission::Verb;
 use crate::cluster::PatchKind;
+use crate::kubernetes::strategic;
 
 impl Embedded {
     /// The status code and the stored object. Admission runs unlocked, so a write that is overtaken starts over.
@@ -72,7 +73,7 @@ impl Embedded {
             }
             object["apiVersion"] = old["apiVersion"].clone();
         } else {
-            if !object["metadata"]["resourceVersion"].is_null() {
+            if call.verb == Verb::Create && !object["metadata"]["resourceVersion"].is_null() {
                 return Err(Refusal::new(500, "resourceVersion should not be set on objects to be created"));
             }
             if call.resource.has_status {
@@ -146,7 +147,7 @@ impl Embedded {
         };
         let (group, version) = (&call.resource.name.group, &call.version);
         let request = json!({
-            "uid": rules::new_uid(),
+            "uid": uuid::Uuid::new_v4().to_string(),
             "kind": {"group": group, "version": version, "kind": call.resource.kind},
             "resource": {"group": group, "version": version, "resource": call.resource.name.plural},
             "namespace": call.key.namespace,
@@ -171,6 +172,7 @@ fn propose(call: &Call, old: Option<&Record>) -> Result<Record, Refusal> {
     match call.patch {
         None => object = call.body.clone(),
         Some(PatchKind::Merge) => json_patch::merge(&mut object, &call.body),
+        Some(PatchKind::Strategic) => strategic::merge(&mut object, &call.body),
         Some(PatchKind::Json) => {
             let operations: json_patch::Patch =
                 serde_json::from_value(call.body.clone()).map_err(|error| Refusal::new(400, error.to_string()))?;

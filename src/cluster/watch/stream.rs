@@ -96,8 +96,12 @@ impl Follower {
         let cache = self.cache.clone();
         let api = self.cluster.resolve(&cache.scope.resource).await?;
         let namespace = cache.scope.namespace.as_deref();
-        if namespace.is_some() && !api.namespaced {
-            return Err(Fault::invalid("it is cluster-scoped: remove `namespace` from the trigger"));
+        if let Some(key) = cache.scope.why_namespaced().filter(|_| !api.namespaced) {
+            return Err(Fault::invalid(format!("it is cluster-scoped: remove `{key}` from the trigger")));
+        }
+        // Until they are known, every object would seem to have left.
+        if let Some(namespaces) = &cache.namespaces {
+            namespaces.synced().await;
         }
         let version = match &self.resume_from {
             Some(version) => version.clone(),
@@ -132,14 +136,23 @@ impl Follower {
                 let known = self.cache.get(object.namespace.as_deref(), &object.name);
                 let same =
                     known.filter(|known| known.resource_version == object.resource_version && known.uid == object.uid);
-                listed.insert(key(object.namespace.as_deref(), &object.name), same.unwrap_or_else(|| Arc::new(object)));
+                let key = key(object.namespace.as_deref(), &object.name);
+                listed.insert(key, same.unwrap_or_else(|| Arc::new(self.cache.scope.kept(object))));
             }
             Err(item) => unreadable.push(item),
         };
         let version = self.cluster.list_items(api, self.cache.scope.namespace.as_deref(), &self.options, keep).await?;
         self.cache.replace(listed, unreadable);
-        self.resume_from = Some(version.clone());
+        self.reach(version.clone());
         Ok(version)
+    }
+
+    /// The cache holds all that happened up to `version`.
+    fn reach(&mut self, version: String) {
+        if self.cache.scope.is_of_children() {
+            self.cache.progress.saw(&version);
+        }
+        self.resume_from = Some(version);
     }
 
     async fn read(&mut self, api: &Api, mut body: kube::client::Body) -> Result<(), Fault> {
@@ -185,12 +198,13 @@ impl Follower {
                 }
             }
         };
-        self.resume_from = Some(object.resource_version.to_string());
+        let version = object.resource_version.to_string();
         match kind {
-            "ADDED" | "MODIFIED" => self.cache.put(object),
-            "DELETED" => self.cache.remove(object),
+            "ADDED" | "MODIFIED" => self.cache.put(self.cache.scope.kept(object)),
+            "DELETED" => self.cache.remove(self.cache.scope.kept(object)),
             _ => {}
         }
+        self.reach(version);
         Ok(())
     }
 }

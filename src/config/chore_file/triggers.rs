@@ -6,14 +6,15 @@ use std::time::Duration;
 use super::NAME_RULE;
 use crate::chore::cron::Schedule;
 use crate::chore::settings::Settings;
-use crate::chore::{
-    AdmissionTrigger, CronTrigger, EventType, FailurePolicy, Trigger, TriggerKind, WatchScope, WatchTrigger, cron,
-};
+use crate::chore::{AdmissionTrigger, CronTrigger, FailurePolicy, HookTrigger, Signature, Trigger, TriggerKind, cron};
+use crate::config::keys;
 use crate::config::reader::{Field, Section, shorten};
+use crate::config::yaml::suggest;
 use crate::config::yaml::tree::Content;
-use crate::config::{keys, permissions};
-use crate::kubernetes::resource::{ResourceName, is_dns_label};
+use crate::kubernetes::resource::{ResourceName, builtin, is_dns_label};
 use crate::kubernetes::selector::Selector;
+
+mod watch;
 
 const MAX_TRIGGERS: usize = 256;
 const MAX_RETRIES: u64 = 100;
@@ -29,7 +30,7 @@ pub fn read(field: Option<Field<'_>>, settings: &Settings) -> Vec<Trigger> {
             if triggers.len() == MAX_TRIGGERS {
                 return too_many(section).unwrap_or_default();
             }
-            refuse_second_finalizer(section, &kind, &triggers);
+            watch::refuse_second_finalizer(section, &kind, &triggers);
             let name = match given {
                 Some(name) if suffix.is_empty() => name.to_owned(),
                 _ => free_name(&format!("{}{suffix}", given.unwrap_or(section.kind())), &mut taken),
@@ -66,9 +67,11 @@ fn free_name(base: &str, taken: &mut BTreeSet<String>) -> String {
 fn kinds(section: Section<'_>, settings: &Settings) -> Option<Vec<(String, TriggerKind)>> {
     let main = section.need(section.kind())?;
     let kind = match section.kind() {
-        "watch" => return watches(section, main, settings),
+        "watch" => return watch::read(section, main, settings),
         "cron" => TriggerKind::Cron(cron(section, main)?),
         "startup" => Some(TriggerKind::Startup { retries: retries(section) }).filter(|_| main.flag() == Some(true))?,
+        "convert" => TriggerKind::Convert(main.parsed(convertible)?),
+        "hook" => TriggerKind::Hook(hook(main.section(keys::SENDER)?, settings)?),
         _ => TriggerKind::Admission(admission(section, main)?),
     };
     Some(vec![(String::new(), kind)])
@@ -93,98 +96,8 @@ fn cron(section: Section<'_>, expression: Field<'_>) -> Option<CronTrigger> {
     })
 }
 
-fn watches(section: Section<'_>, main: Field<'_>, settings: &Settings) -> Option<Vec<(String, TriggerKind)>> {
-    let resources = main.each(|item| match item.parsed(str::parse::<ResourceName>)? {
-        resource if resource.subresource.is_none() => Some(resource),
-        resource => item.refuse(format!("a subresource can't be watched: write `{}`", resource.with_subresource(None))),
-    });
-    let namespace_field = section.get("namespace");
-    let namespaces = match namespace_field {
-        Some(field) => permissions::namespaces(field, &resources).into_iter().map(Some).collect(),
-        None => vec![None],
-    };
-    if resources.len() * namespaces.len() > MAX_TRIGGERS {
-        return too_many(section);
-    }
-    let cluster = permissions::cluster(section, settings);
-    let label_selector = label_selector(section, "labelSelector");
-    let field_selector = selector(section, "fieldSelector", field_selector_problem);
-    let flag = |name, default| section.flag(name).unwrap_or(default);
-    let (metadata_only, coalesce) = (flag("metadataOnly", false), flag("coalesce", true));
-    let (own_writes, finalizer) = (flag("ownWrites", false), flag("finalizer", false));
-    let resync = section.get("resync").and_then(resync);
-    let events = events(section, resync.is_some(), finalizer);
-
-    let watch = |resource: &ResourceName, namespace: &Option<String>| {
-        let mut suffix = if main.is_list() { format!("-{resource}") } else { String::new() };
-        if let Some(namespace) = namespace.as_ref().filter(|_| namespace_field.is_some_and(|field| field.is_list())) {
-            suffix = format!("{suffix}-{namespace}");
-        }
-        let scope = WatchScope {
-            cluster: cluster.clone(),
-            resource: resource.clone(),
-            namespace: namespace.clone(),
-            label_selector: label_selector.clone(),
-            field_selector: field_selector.clone(),
-            metadata_only,
-        };
-        let watch = WatchTrigger { scope, events: events.clone(), resync, coalesce, own_writes, finalizer };
-        (suffix, TriggerKind::Watch(watch))
-    };
-    Some(
-        resources
-            .iter()
-            .flat_map(|resource| namespaces.iter().map(move |namespace| watch(resource, namespace)))
-            .collect(),
-    )
-}
-
-fn resync(field: Field<'_>) -> Option<Duration> {
-    match field.duration()? {
-        Duration::ZERO => None,
-        interval if interval.as_secs() == 0 => field.refuse("`resync` must be 1s or more, or 0s for never"),
-        interval => Some(interval),
-    }
-}
-
-fn events(section: Section<'_>, resync: bool, finalizer: bool) -> Vec<EventType> {
-    let changes = [EventType::Added, EventType::Modified, EventType::Deleted, EventType::Unmatched];
-    let Some(field) = section.get("events") else { return changes.into() };
-    field.each(|item| match item.word(keys::EVENTS)? {
-        "resync" if !resync => item.refuse("a `resync` event needs an interval, such as `resync: 10m`"),
-        "finalize" if !finalizer => item.refuse("a `finalize` event needs `finalizer: true`"),
-        word => changes.into_iter().find(|event| event.as_str() == word),
-    })
-}
-
-/// Both would add and release the chore's one finalizer, each by its own selector.
-fn refuse_second_finalizer(section: Section<'_>, kind: &TriggerKind, earlier: &[Trigger]) {
-    let TriggerKind::Watch(WatchTrigger { finalizer: true, scope, .. }) = kind else { return };
-    let overlaps = |other: &WatchScope| {
-        other.cluster == scope.cluster
-            && other.resource.same_objects(&scope.resource)
-            && (other.namespace.is_none() || scope.namespace.is_none() || other.namespace == scope.namespace)
-    };
-    let clash = earlier.iter().find(
-        |trigger| matches!(&trigger.kind, TriggerKind::Watch(other) if other.finalizer && overlaps(&other.scope)),
-    );
-    if let Some(other) = clash {
-        section.field.refuse_with_hint::<()>(
-            format!("the trigger `{}` already puts this chore's finalizer on `{}`", other.name, scope.resource),
-            "keep `finalizer: true` on one of them, or make two chores",
-        );
-    }
-}
-
 fn label_selector(section: Section<'_>, key: &'static str) -> String {
     selector(section, key, |text| text.parse::<Selector>().err())
-}
-
-/// Only the server knows which fields it can select by.
-fn field_selector_problem(text: &str) -> Option<String> {
-    let unescaped = text.replace("\\,", "");
-    let term = unescaped.split(',').find(|term| !term.is_empty() && !term.contains('='))?;
-    Some(format!("`{}` is not a field selector: write field=value or field!=value", shorten(term)))
 }
 
 fn selector(section: Section<'_>, key: &'static str, problem: fn(&str) -> Option<String>) -> String {
@@ -233,4 +146,34 @@ fn reviewable(text: &str) -> Result<ResourceName, String> {
         return Err("reviews of tokens and rights can't be intercepted: remove this trigger".into());
     }
     Ok(resource)
+}
+
+fn convertible(text: &str) -> Result<ResourceName, String> {
+    let resource: ResourceName = text.parse()?;
+    let whole = ResourceName::new(&resource.plural, &resource.group);
+    match builtin::find(&resource) {
+        Some(_) => Err(format!("`{whole}` is built in, and only a custom resource can be converted")),
+        None if resource != whole => Err(format!("one script converts between all versions: write `{whole}`")),
+        None => Ok(resource),
+    }
+}
+
+fn hook(section: Section<'_>, settings: &Settings) -> Option<HookTrigger> {
+    let word = section.need("signature").and_then(|field| field.word(keys::SIGNATURES));
+    let signature = Signature::ALL.into_iter().find(|signature| Some(signature.as_str()) == word);
+    let header = section.get("header").and_then(|field| match signature? {
+        Signature::Github | Signature::Slack => field.refuse("this sender has a header of its own: remove `header`"),
+        _ => field
+            .parsed(|text| text.parse().map_err(|_| "`header` must be a header's name alone, such as X-Token".into())),
+    });
+    let field = section.need("credential")?;
+    let credential = field.filled_text()?;
+    // With no config at all, as for a new chore, it loads and refuses every call.
+    if let Some(keys) = settings.signing_keys.as_ref().filter(|keys| !keys.contains_key(credential)) {
+        return field.refuse_with_hint(
+            format!("the daemon's config has no credential `{}` with a `signingKeyFile`", shorten(credential)),
+            suggest(credential, keys.keys().map(String::as_str)),
+        );
+    }
+    Some(HookTrigger { signature: signature?, credential: credential.into(), header })
 }

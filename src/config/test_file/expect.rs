@@ -1,5 +1,7 @@
 //! What a step expects.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -48,6 +50,9 @@ pub struct Expect {
     /// The duration given to `requeue`, or false for no such call.
     #[serde(deserialize_with = "given", skip_serializing_if = "is_default")]
     pub requeue: Option<Value>,
+    /// All that was given to `enqueue`, each as `TRIGGER NAMESPACE/NAME`, in any order.
+    #[serde(deserialize_with = "given", skip_serializing_if = "is_default")]
+    pub enqueued: Option<BTreeSet<String>>,
 }
 
 impl Expect {
@@ -58,6 +63,7 @@ impl Expect {
             || self.changes.is_some()
             || self.requests.is_some()
             || self.requeue.is_some()
+            || self.enqueued.is_some()
             || !self.logs.is_empty()
     }
 }

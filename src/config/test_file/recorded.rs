@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use regex::Regex;
 use serde_json::{Map, Value, json};
@@ -11,16 +12,17 @@ use serde_saphyr::{Location, Spanned};
 
 use super::expect::{ExpectedError, ExpectedVerdict};
 use super::{
-    ApiError, CannedReply, Case, ClusterContent, CustomResource, Expect, ExpectedChange, Manifest, Step, TestFile,
-    VERSION,
+    ApiError, CannedReply, Case, ClusterContent, CustomResource, Expect, ExpectedChange, Manifest, PodLog, Step,
+    TestFile, VERSION,
 };
 use crate::chore::EventType;
 use crate::config::yaml::MAX_LARGE_FILE_BYTES;
 use crate::duration;
 use crate::fault::ErrorKind;
+use crate::kubernetes::partial;
 use crate::kubernetes::resource::builtin;
 use crate::run::event::Event;
-use crate::run::recording::{MAX_CLOCK_READINGS, Recording, SeenExchange, SeenFailure};
+use crate::run::recording::{MAX_CLOCK_READINGS, Recording, SeenExchange, SeenFailure, SeenLog};
 use crate::run::{Change, ObjectChange, RunRecord, STATE_RESOURCE};
 
 /// The text of a test file with one case, which expects what the run did.
@@ -28,7 +30,8 @@ pub fn from_recording(recording: &Recording, run: &RunRecord) -> String {
     let mut clusters = contents(recording, run);
     let local = clusters.remove("").unwrap_or_default();
     let step = Step {
-        now: recording.clock.clone(),
+        now: recording.readings.clock.clone(),
+        random: recording.readings.random.clone(),
         dry_run: Some(run.dry_run),
         expect: expectation(recording, run),
         ..step(&recording.event)
@@ -44,6 +47,7 @@ pub fn from_recording(recording: &Recording, run: &RunRecord) -> String {
         clusters,
         state: recording.state.clone(),
         http: recording.http.iter().map(canned_reply).collect(),
+        logs: recording.logs.iter().map(pod_log).collect(),
         errors: recording.failures.iter().map(api_error).collect(),
         steps: vec![Spanned::new(step, Location::UNKNOWN, Location::UNKNOWN)],
     };
@@ -58,7 +62,7 @@ pub fn from_recording(recording: &Recording, run: &RunRecord) -> String {
             body.len() > MAX_LARGE_FILE_BYTES,
             "It is over the 64 MiB that a test file may have: remove objects to make it fit.",
         ),
-        (recording.clock.len() == MAX_CLOCK_READINGS, "Only the first calls of now() were recorded."),
+        (recording.readings.clock.len() == MAX_CLOCK_READINGS, "Only the first calls of now() were recorded."),
         (ran_out, "The run timed out. Slow servers were not recorded as slow."),
     ];
     let mut text = format!(
@@ -142,7 +146,8 @@ fn decode(json: Option<&[u8]>) -> Option<Value> {
     serde_json::from_slice(json?).ok()
 }
 
-fn manifest(object: Value) -> Manifest {
+fn manifest(mut object: Value) -> Manifest {
+    partial::unmark(&mut object);
     let Value::Object(mut fields) = object else { return Map::new() };
     if let Some(metadata) = fields.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.remove("managedFields");
@@ -156,6 +161,9 @@ fn step(event: &Event) -> Step {
         trigger: Some(event.trigger.clone()),
         attempt: Some(event.attempt).filter(|attempt| *attempt != 1),
         body: event.body.clone(),
+        caller: event.caller.clone().filter(|_| event.kind == EventType::Http),
+        headers: event.headers.clone().unwrap_or_default(),
+        to_version: event.conversion.as_ref().map(|conversion| conversion.to.clone()),
         scheduled_at: event.scheduled_at,
         observed_at: event.observed.map(|observed| observed.at),
         relisted: event.observed.map(|observed| observed.relisted),
@@ -169,7 +177,7 @@ fn step(event: &Event) -> Step {
             if object.is_some() { (object.map(Into::into), old) } else { (old.map(Into::into), None) };
         step.cluster = Some(subject.cluster.clone()).filter(|cluster| !cluster.is_empty());
         step.initial = subject.initial.then_some(true);
-        step.stored = Some(false);
+        step.stored = event.conversion.is_none().then_some(false);
     }
     if let Some(review) = &event.review {
         step.operation = Some(review.operation.clone());
@@ -188,13 +196,27 @@ fn canned_reply(exchange: &SeenExchange) -> CannedReply {
     let canned =
         CannedReply { method: Some(method.clone()), url: url.clone(), times: Some(1), ..CannedReply::default() };
     match reply {
-        Ok(reply) => CannedReply {
-            status: Some(reply.status),
-            headers: reply.headers.iter().cloned().collect(),
-            body: Some(reply.body.clone()).filter(|body| !body.is_empty()),
-            ..canned
-        },
+        Ok(reply) => {
+            let text = str::from_utf8(&reply.body).ok();
+            CannedReply {
+                status: Some(reply.status),
+                headers: reply.headers.iter().cloned().collect(),
+                body: text.filter(|text| !text.is_empty()).map(Into::into),
+                base64: text.is_none().then(|| BASE64_STANDARD.encode(&reply.body)),
+                ..canned
+            }
+        }
         Err(message) => CannedReply { error: Some(message.clone()), ..canned },
+    }
+}
+
+fn pod_log(seen: &SeenLog) -> PodLog {
+    PodLog {
+        cluster: seen.cluster.clone(),
+        pod: format!("{}/{}", seen.namespace, seen.pod),
+        container: Some(seen.container.clone()).filter(|name| !name.is_empty()),
+        previous: seen.previous,
+        text: seen.text.clone(),
     }
 }
 
@@ -233,6 +255,8 @@ fn expectation(recording: &Recording, run: &RunRecord) -> Expect {
         }),
         changes: (!run.truncated).then(|| run.changes.iter().filter_map(|change| replay.change(change)).collect()),
         requeue: requeue.map(Into::into),
+        enqueued: Some(run.enqueued.iter().map(ToString::to_string).collect())
+            .filter(|_| !run.enqueued.is_empty() && !run.truncated),
         ..Expect::default()
     }
 }
@@ -256,7 +280,7 @@ impl Replay {
         };
         Self {
             during_run: shifted(-slack)..=shifted(took + slack),
-            readings: recording.clock.iter().map(|time| to_micros(*time)).collect(),
+            readings: recording.readings.clock.iter().map(|time| to_micros(*time)).collect(),
             made_up: object_changes(run).filter(is_generated).map(|change| change.object.name.clone()).collect(),
             written: object_changes(run).map(|change| change.object.name.clone()).collect(),
         }

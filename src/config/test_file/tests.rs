@@ -47,7 +47,8 @@ fn recorded(state: Map<String, Value>, result: Value) -> (Recording, RunRecord) 
     let time = "2026-03-04T03:00:00Z";
     let recording = Recording {
         time: time.parse().unwrap(),
-        clock: Vec::new(),
+        readings: crate::run::recording::Readings { clock: Vec::new(), random: Vec::new() },
+        logs: Vec::new(),
         params: Map::new(),
         event: Event::new(EventType::Manual),
         resources: Vec::new(),

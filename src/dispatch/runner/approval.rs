@@ -11,9 +11,10 @@ use crate::run::{Deadline, RunStatus};
 impl Runner {
     pub(super) fn run_as_planned(&self, job: &Job, deadline: &Deadline, approval: Approval) -> Finished {
         let (approved, started) = (job.approved.as_ref().map(|(waiting, _)| waiting), Instant::now());
-        let times = approved.map(|waiting| waiting.plan.times.clone()).unwrap_or_default();
-        let mut planned = self.attempt(job, deadline, Binding::Planning(times));
+        let earlier = approved.map(|waiting| waiting.plan.clone()).unwrap_or_default();
+        let mut planned = self.attempt(job, deadline, Binding::Planning(earlier));
         planned.deleted.clone_from(&job.deleted);
+        planned.enqueued.clear();
         if let Some(error) = &mut planned.record.error {
             error.message += "; this happened while it planned for approval, so nothing was changed";
             planned.record.changes.clear();

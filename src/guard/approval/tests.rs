@@ -1,3 +1,5 @@
+use jiff::Timestamp;
+
 use super::*;
 use crate::effect::Delete;
 use crate::guard::fixtures::*;
@@ -24,7 +26,7 @@ fn world() -> Next {
 }
 
 fn plan(effects: &[Effect]) -> Plan {
-    let mut layer = Approval::new(Binding::Planning(Vec::new()));
+    let mut layer = Approval::new(Binding::Planning(Plan::default()));
     for effect in effects {
         layer.handle(&mut effect.clone(), &mut world()).unwrap();
     }
@@ -70,7 +72,7 @@ fn a_request_is_held_to_its_method_url_and_body() {
 #[test]
 fn time_replays_from_the_plan() {
     let times = [1, 2].map(|second| Timestamp::from_second(second).unwrap());
-    let mut layer = Approval::new(Binding::Bound(Plan { steps: Vec::new(), times: times.into() }));
+    let mut layer = Approval::new(Binding::Bound(Plan { times: times.into(), ..Plan::default() }));
     let told = [(); 3].map(|()| match layer.handle(&mut Effect::Now, &mut world()) {
         Ok(Reply::Time(time)) => time.as_second(),
         other => panic!("{other:?}"),

@@ -36,7 +36,7 @@ fn nothing_at_all_is_asked_for_an_effect_outside_the_permissions() {
         http("GET", "https://a.example"),
         Effect::Get(update),
         Effect::Look(look),
-        Effect::Discover(target("configmaps")),
+        Effect::Discover(target("nodes")),
     ] {
         assert_eq!(kind(layer.handle(&mut effect, &mut next)), "Denied", "{effect:?}");
     }

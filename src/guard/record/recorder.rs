@@ -8,14 +8,15 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use crate::chore::permission::{Access, Verb};
-use crate::effect::{Effect, HttpCall, HttpReply, Reply, SECRET_HEADERS, StateCall};
+use crate::effect::{Effect, HttpCall, HttpReply, Logs, Reply, SECRET_HEADERS, StateCall};
 use crate::fault::{Cause, ErrorKind, Fault};
 use crate::json::{self, json_size};
 use crate::kubernetes::Api;
+use crate::kubernetes::resource::ResourceName;
 use crate::masker::{MASK, Masker};
 use crate::run::event::Event;
 use crate::run::recording::{
-    MAX_CLOCK_READINGS, Recording, SeenExchange, SeenFailure, SeenObject, SeenReply, SeenResource,
+    MAX_CLOCK_READINGS, Readings, Recording, SeenExchange, SeenFailure, SeenLog, SeenObject, SeenReply, SeenResource,
 };
 
 const DAEMON_BYTES: usize = 512 << 10;
@@ -28,7 +29,7 @@ const DATA_MASK: &str = "Kioq";
 pub struct Recorder {
     room: usize,
     truncated: bool,
-    clock: Vec<Timestamp>,
+    readings: Readings,
     /// Each with the name of its cluster.
     resources: Vec<(String, Arc<Api>)>,
     /// The keys of the objects that the run has changed: what it reads of them later is its own work.
@@ -37,6 +38,7 @@ pub struct Recorder {
     objects: BTreeMap<String, (String, Bytes)>,
     state: Map<String, Value>,
     http: Vec<SeenExchange>,
+    logs: Vec<SeenLog>,
     failures: Vec<SeenFailure>,
 }
 
@@ -58,7 +60,7 @@ impl Recorder {
 
     fn observe_reply(&mut self, effect: &Effect, reply: &Reply) {
         match (effect, reply) {
-            (_, Reply::Time(time)) if self.clock.len() < MAX_CLOCK_READINGS => self.clock.push(*time),
+            (_, Reply::Time(time)) if self.readings.clock.len() < MAX_CLOCK_READINGS => self.readings.clock.push(*time),
             (Effect::Discover(target), Reply::Api(api)) => self.resource(&target.cluster, api),
             // A full recording would take none of the rest, and a long list need not pay to find that out.
             _ if self.truncated => {}
@@ -69,6 +71,17 @@ impl Recorder {
                 for object in &page.items {
                     self.object(list.target.key_of(object), &list.target.cluster, &object.json);
                 }
+                for namespace in &page.namespaces {
+                    let key =
+                        ResourceName::new("namespaces", "").object_key(&list.target.cluster, None, &namespace.name);
+                    self.object(key, &list.target.cluster, &namespace.json);
+                }
+            }
+            (Effect::Random(_), Reply::Text(text)) if self.has_room(text.len()) => {
+                self.readings.random.push(text.clone())
+            }
+            (Effect::Logs(logs), Reply::Logs { text, .. }) if self.has_room(text.len()) => {
+                self.logs.push(seen_log(logs, text))
             }
             (Effect::Look(look), Reply::Before(before)) => {
                 if let Some(json) = before.json() {
@@ -103,6 +116,7 @@ impl Recorder {
         let access = match effect {
             Effect::Get(get) => get.target.access(Verb::Get, &get.name),
             Effect::List(list) => list.target.access(Verb::List, ""),
+            Effect::Logs(logs) => logs.target.access(Verb::Get, &logs.pod),
             Effect::Look(look) => look.target.access(look.verb, &look.name),
             Effect::Write(write) => write.access(),
             Effect::Delete(delete) => delete.access(),
@@ -176,22 +190,27 @@ impl Recorder {
             _ => Map::new(),
         });
 
+        for reply in self.http.iter_mut().filter_map(|exchange| exchange.reply.as_mut().ok()) {
+            masked |= masker.bytes(&mut reply.body);
+        }
         let replies = self.http.iter_mut().flat_map(|exchange| {
             let texts: Vec<&mut String> = match &mut exchange.reply {
-                Ok(reply) => reply.headers.iter_mut().map(|(_, value)| value).chain([&mut reply.body]).collect(),
+                Ok(reply) => reply.headers.iter_mut().map(|(_, value)| value).collect(),
                 Err(message) => vec![message],
             };
             texts.into_iter().chain([&mut exchange.url])
         });
         let failures =
             self.failures.iter_mut().flat_map(|failure| failure.name.iter_mut().chain([&mut failure.message]));
-        for text in replies.chain(failures) {
+        let logs = self.logs.iter_mut().map(|log| &mut log.text);
+        let headers = event.headers.iter_mut().flat_map(BTreeMap::values_mut);
+        for text in replies.chain(failures).chain(logs).chain(headers).chain(&mut self.readings.random) {
             masked |= masker.string(text);
         }
 
         let resources = self.resources.into_iter().map(|(cluster, api)| seen_resource(cluster, &api)).collect();
-        let Self { clock, http, failures, truncated, .. } = self;
-        Recording { time, clock, params, event, resources, objects, state, http, failures, masked, truncated }
+        let Self { readings, http, logs, failures, truncated, .. } = self;
+        Recording { time, readings, params, event, resources, objects, state, http, logs, failures, masked, truncated }
     }
 }
 
@@ -217,6 +236,17 @@ fn seen_failure(access: &Access<'_>, code: Option<u16>, message: &str) -> SeenFa
     }
 }
 
+fn seen_log(Logs { target, pod, container, previous, .. }: &Logs, text: &str) -> SeenLog {
+    SeenLog {
+        cluster: target.cluster.clone(),
+        namespace: target.namespace.clone().unwrap_or_default(),
+        pod: pod.clone(),
+        container: container.clone(),
+        previous: *previous,
+        text: text.into(),
+    }
+}
+
 fn exchange(call: &HttpCall, reply: Result<SeenReply, String>) -> SeenExchange {
     SeenExchange { method: call.method.clone(), url: call.url.to_string(), reply }
 }
@@ -228,5 +258,5 @@ fn seen_reply(reply: &HttpReply) -> SeenReply {
             *value = MASK.into();
         }
     }
-    SeenReply { status: reply.status, headers, body: String::from_utf8_lossy(&reply.body).into() }
+    SeenReply { status: reply.status, headers, body: reply.body.clone() }
 }

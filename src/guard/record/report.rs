@@ -1,5 +1,6 @@
 //! What a run said and did, within a fixed size.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::{Map, Value};
@@ -8,7 +9,7 @@ use crate::chore::{ChoreName, ChoreSpec, EventType};
 use crate::clock::Clock;
 use crate::effect::Note;
 use crate::masker::{MAX_MESSAGE_BYTES, Masker};
-use crate::run::{CHANGE_BYTES, Change, LogLevel, LogLine, RunError, STATE_RESOURCE};
+use crate::run::{CHANGE_BYTES, Change, Enqueued, LogLevel, LogLine, RunError, STATE_RESOURCE};
 
 const MAX_LOG_LINES: usize = 1000;
 const MAX_LOG_BYTES: usize = 1 << 20;
@@ -31,6 +32,7 @@ pub struct Report {
     pub failure: Option<RunError>,
     pub warnings: Vec<String>,
     pub requeue_after: Option<Duration>,
+    pub enqueued: BTreeSet<Enqueued>,
     pub truncated: bool,
 }
 
@@ -42,6 +44,7 @@ pub struct ReportBuilder {
     list_unchanged: bool,
     report: Report,
     log_bytes: usize,
+    enqueued_bytes: usize,
     diff_bytes: usize,
     most_diff_bytes: usize,
     state_changes: usize,
@@ -60,6 +63,7 @@ impl ReportBuilder {
             list_unchanged,
             report: Report::default(),
             log_bytes: 0,
+            enqueued_bytes: 0,
             diff_bytes: 0,
             most_diff_bytes: MAX_DIFF_BYTES.min(spec.limits.memory as usize / 8),
             state_changes: 0,
@@ -69,7 +73,10 @@ impl ReportBuilder {
     }
 
     pub fn held_bytes(&self) -> usize {
-        self.log_bytes + self.diff_bytes.min(self.most_diff_bytes) + self.report.changes.len() * CHANGE_BYTES
+        self.log_bytes
+            + self.enqueued_bytes
+            + self.diff_bytes.min(self.most_diff_bytes)
+            + self.report.changes.len() * CHANGE_BYTES
     }
 
     pub fn add_unchanged(&mut self, write: Change) {
@@ -92,8 +99,20 @@ impl ReportBuilder {
                 self.failures += 1;
                 match &mut self.report.failure {
                     None => self.report.failure = Some(error.clone()),
+                    // Such a run must not be tried again, whatever failed before.
+                    Some(first) if error.is_at_change_limit() => {
+                        *first = RunError {
+                            message: format!("{}; before that: {}", error.message, first.message),
+                            ..error.clone()
+                        };
+                    }
                     Some(first) if self.failures <= MAX_REMARKS => first.message += &format!("; {}", error.message),
                     Some(_) => {}
+                }
+            }
+            Note::Enqueue(enqueued) => {
+                if self.report.enqueued.insert(enqueued.clone()) {
+                    self.enqueued_bytes += enqueued.size();
                 }
             }
             // Of several calls, the soonest stands.

@@ -1,4 +1,4 @@
-//! The common resources that every cluster has, for work that needs no discovery.
+//! The resources that every cluster has, for work that needs no discovery.
 
 use super::ResourceName;
 use crate::diagnostic::closest;
@@ -23,9 +23,9 @@ const fn global(plural: Text, group: Text, version: Text, kind: Text, short_name
     Builtin { plural, group, version, kind, short_name, namespaced: false }
 }
 
-/// The core group is complete.
+/// Files are checked against these alone, so that none which loaded before is refused. The core group is complete.
 #[rustfmt::skip]
-pub const ALL: &[Builtin] = &[
+pub const COMMON: &[Builtin] = &[
     namespaced("bindings", "", "v1", "Binding", ""),
     global("componentstatuses", "", "v1", "ComponentStatus", "cs"),
     namespaced("configmaps", "", "v1", "ConfigMap", "cm"),
@@ -69,22 +69,59 @@ pub const ALL: &[Builtin] = &[
     global("volumeattachments", "storage.k8s.io", "v1", "VolumeAttachment", ""),
 ];
 
+/// The rest of what Kubernetes 1.34 serves by default.
+#[rustfmt::skip]
+const RARE: &[Builtin] = &[
+    global("validatingadmissionpolicies", "admissionregistration.k8s.io", "v1", "ValidatingAdmissionPolicy", ""),
+    global("validatingadmissionpolicybindings", "admissionregistration.k8s.io", "v1", "ValidatingAdmissionPolicyBinding", ""),
+    global("apiservices", "apiregistration.k8s.io", "v1", "APIService", ""),
+    namespaced("controllerrevisions", "apps", "v1", "ControllerRevision", ""),
+    global("selfsubjectreviews", "authentication.k8s.io", "v1", "SelfSubjectReview", ""),
+    global("tokenreviews", "authentication.k8s.io", "v1", "TokenReview", ""),
+    namespaced("localsubjectaccessreviews", "authorization.k8s.io", "v1", "LocalSubjectAccessReview", ""),
+    global("selfsubjectaccessreviews", "authorization.k8s.io", "v1", "SelfSubjectAccessReview", ""),
+    global("selfsubjectrulesreviews", "authorization.k8s.io", "v1", "SelfSubjectRulesReview", ""),
+    global("subjectaccessreviews", "authorization.k8s.io", "v1", "SubjectAccessReview", ""),
+    namespaced("events", "events.k8s.io", "v1", "Event", "ev"),
+    global("flowschemas", "flowcontrol.apiserver.k8s.io", "v1", "FlowSchema", ""),
+    global("prioritylevelconfigurations", "flowcontrol.apiserver.k8s.io", "v1", "PriorityLevelConfiguration", ""),
+    global("ipaddresses", "networking.k8s.io", "v1", "IPAddress", "ip"),
+    global("servicecidrs", "networking.k8s.io", "v1", "ServiceCIDR", ""),
+    global("runtimeclasses", "node.k8s.io", "v1", "RuntimeClass", ""),
+    global("deviceclasses", "resource.k8s.io", "v1", "DeviceClass", ""),
+    namespaced("resourceclaims", "resource.k8s.io", "v1", "ResourceClaim", ""),
+    namespaced("resourceclaimtemplates", "resource.k8s.io", "v1", "ResourceClaimTemplate", ""),
+    global("resourceslices", "resource.k8s.io", "v1", "ResourceSlice", ""),
+    global("csidrivers", "storage.k8s.io", "v1", "CSIDriver", ""),
+    global("csinodes", "storage.k8s.io", "v1", "CSINode", ""),
+    namespaced("csistoragecapacities", "storage.k8s.io", "v1", "CSIStorageCapacity", ""),
+    global("volumeattributesclasses", "storage.k8s.io", "v1", "VolumeAttributesClass", "vac"),
+];
+
+pub fn all() -> impl Iterator<Item = &'static Builtin> {
+    COMMON.iter().chain(RARE)
+}
+
 pub fn find(name: &ResourceName) -> Option<&'static Builtin> {
-    ALL.iter().find(|builtin| name.is(builtin.plural, builtin.group))
+    all().find(|builtin| name.is(builtin.plural, builtin.group))
+}
+
+pub fn find_common(name: &ResourceName) -> Option<&'static Builtin> {
+    COMMON.iter().find(|builtin| name.is(builtin.plural, builtin.group))
 }
 
 /// What a kind, a short name, a typo or a plural without its group stands for.
 pub(super) fn correction(word: &str, group: &str) -> Option<&'static Builtin> {
-    if ALL.iter().any(|builtin| builtin.plural == word && builtin.group == group) || word.is_empty() {
+    if COMMON.iter().any(|builtin| builtin.plural == word && builtin.group == group) || word.is_empty() {
         return None;
     }
-    let candidates = || ALL.iter().filter(|builtin| group.is_empty() || builtin.group == group);
+    let candidates = || COMMON.iter().filter(|builtin| group.is_empty() || builtin.group == group);
     let alias = candidates().find(|builtin| {
         [builtin.plural, builtin.kind, builtin.short_name].iter().any(|name| name.eq_ignore_ascii_case(word))
     });
     // Other groups have resources that this table lacks, so only a core name can be called a typo.
     let typo = || {
-        let core = || ALL.iter().filter(|builtin| group.is_empty() && builtin.group.is_empty());
+        let core = || COMMON.iter().filter(|builtin| group.is_empty() && builtin.group.is_empty());
         let plural = closest(word, core().map(|builtin| builtin.plural))?;
         core().find(|builtin| builtin.plural == plural && word.bytes().all(|byte| byte.is_ascii_alphabetic()))
     };

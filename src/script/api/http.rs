@@ -20,7 +20,8 @@ pub fn declare(api: &mut Api) {
         "http::get(url, options?) -> map",
         "Returns `#{status, headers, body, json, sent}` for any status, and throws `Unavailable` if no answer comes. \
          Header names are in lower case, and `json` is `()` unless the body is JSON. Options: `query` (a map, whose \
-         values may be arrays), `headers`, `json`, `body` and `timeout` (10s). The chore needs a `url` permission.",
+         values may be arrays), `headers`, `json`, `body`, `timeout` (10s) and `binary`, which makes the reply's \
+         `body` a blob. The chore needs a `url` permission.",
     )
     .example(r#"http::get("https://example.com/teams", #{ query: #{ page: 2 } }).json"#, r#"{"ok": true}"#)
     .bind(|url: &str| request("GET", url, Map::new()))
@@ -71,11 +72,12 @@ fn with_query(url: &str, query: &[(String, String)]) -> Result<Url, Fault> {
 }
 
 fn request(method: &str, url: &str, options: Map) -> Throws<Map> {
-    let options = Options::new(options, &["query", "headers", "json", "body", "timeout"])?;
+    let options = Options::new(options, &["query", "headers", "json", "body", "timeout", "binary"])?;
     let pairs = |key| text_pairs(&options.typed(key, "a map")?.unwrap_or_default());
     let (query, headers) = (pairs("query")?, pairs("headers")?);
     let text: Option<String> = options.typed("body", "text")?;
     let timeout = options.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT);
+    let binary = options.typed("binary", "a bool")?.unwrap_or(false);
     let reply = host(|host| {
         let body = match (options.get("json"), &text) {
             (Some(_), Some(_)) => return Err(Fault::invalid("give `json` or `body`, not both")),
@@ -83,7 +85,11 @@ fn request(method: &str, url: &str, options: Map) -> Throws<Map> {
             (None, text) => text.clone().map(HttpBody::Text),
         };
         let (method, url) = (method.to_uppercase(), with_query(url, &query)?);
-        host.http(HttpCall { method, url, headers: headers.clone(), body, timeout, credential: None })
+        let reply = host.http(HttpCall { method, url, headers: headers.clone(), body, timeout, credential: None })?;
+        if !binary && str::from_utf8(&reply.body).is_err() {
+            host.warn("an HTTP reply is not UTF-8, so its `body` is altered: add `binary: true` for its bytes".into())?;
+        }
+        Ok(reply)
     })?;
     let mut headers = Map::new();
     for (name, value) in &reply.headers {
@@ -92,10 +98,15 @@ fn request(method: &str, url: &str, options: Map) -> Throws<Map> {
     }
     let parsed = json::parse(&reply.body).unwrap_or(Dynamic::UNIT);
     limits::reserve(reply.body.len())?;
+    let body = if binary {
+        Dynamic::from_blob(reply.body.to_vec())
+    } else {
+        String::from_utf8_lossy(&reply.body).into_owned().into()
+    };
     Ok(map_of([
         ("status", i64::from(reply.status).into()),
         ("headers", headers.into()),
-        ("body", String::from_utf8_lossy(&reply.body).into_owned().into()),
+        ("body", body),
         ("json", parsed),
         ("sent", reply.sent.into()),
     ]))

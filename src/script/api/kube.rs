@@ -2,27 +2,27 @@
 
 use std::any::TypeId;
 
-use bytes::Bytes;
-use rhai::{Array, Dynamic, FnPtr, ImmutableString, Map, NativeCallContext};
-use serde_json::{Value, json};
+use rhai::{Array, Dynamic, ImmutableString, Map};
 
 use super::objects::text_at;
 use super::scan::Scan;
-use super::{Api, Declaration, Options};
+use super::{Api, Options};
 use crate::chore::permission::Verb;
-use crate::effect::{Delete, DeleteOptions, DeleteTarget, Propagation, Removal, Target, WriteBody, WriteOptions};
-use crate::fault::Fault;
-use crate::script::error::{Throws, invalid};
-use crate::script::host::Host;
-use crate::script::run::{Callback, host};
-use crate::script::{json, show};
+use crate::effect::{Delete, DeleteOptions, DeleteTarget, IndexEntry, Logs, Propagation, Removal, Target};
+use crate::script::error::{Throws, invalid, throw};
+use crate::script::run::host;
+use crate::script::{json, limits, show};
+
+mod writes;
+
+const DEFAULT_TAIL_LINES: u32 = 1000;
 
 pub fn declare(api: &mut Api) {
     api.global.set_custom_type::<Target>("Handle").set_custom_type::<Scan>("Scan");
     api.global.set_iter_result(TypeId::of::<Scan>(), |scan| Box::new(scan.cast::<Scan>().objects()));
     declare_handles(api);
     declare_reads(api);
-    declare_writes(api);
+    writes::declare(api);
     declare_removals(api);
 }
 
@@ -98,117 +98,24 @@ names"#,
         .example(r#"kube("pods").count(#{ fieldSelector: "metadata.name=web-0" })"#, "1")
         .bind(|target: Target| count(target, Map::new()))
         .bind(count);
-}
-
-fn declare_writes(api: &mut Api) {
-    let create = api
-        .declare(
-            "handle.create(object, options?) -> map",
-            "Creates an object, which needs no `apiVersion` or `kind`. Like each write, it returns the stored object \
-             and takes the option `fieldValidation`, where `Strict` refuses unknown fields.",
-        )
-        .needs(Verb::Create, None)
-        .example(r#"kube("configmaps", "team-a").create(#{ metadata: #{ name: "notes" } }).kind"#, r#""ConfigMap""#);
-    bind_whole(create, WriteBody::Create, &["fieldValidation"]);
-
-    let replace = api
-        .declare(
-            "handle.replace(object, options?) -> map",
-            "Replaces an object. It throws `Conflict` if the object's `resourceVersion` is no longer the latest.",
-        )
-        .needs(Verb::Update, None)
-        .example(
-            r#"let maps = kube("configmaps", "team-a");
-let settings = maps.get("settings");
-settings.data = #{ size: "2" };
-maps.replace(settings).data"#,
-            r#"{"size": "2"}"#,
-        );
-    bind_whole(replace, WriteBody::Replace, &["fieldValidation"]);
-
-    let apply = api
-        .declare(
-            "handle.apply(object, options?) -> map",
-            "Server-side apply, as the manager `kubechore/CHORE`. It takes fields over from other managers unless the \
-             option `force` is false. For a new object it also needs `create`.",
-        )
-        .needs(Verb::Patch, None)
-        .example(
-            r#"kube("configmaps", "team-a").apply(#{ metadata: #{ name: "settings" }, data: #{ size: "2" } }).data"#,
-            r#"{"mode": "slow", "size": "2"}"#,
-        );
-    bind_whole(apply, WriteBody::Apply, &["fieldValidation", "force"]);
-
-    let patch = api
-        .declare("handle.patch(name, patch, options?) -> map", "A JSON merge patch: `()` removes a field.")
-        .needs(Verb::Patch, None)
-        .example(
-            r#"kube("configmaps", "team-a").patch("settings", #{ data: #{ mode: (), size: "2" } }).data"#,
-            r#"{"size": "2"}"#,
-        );
-    bind_patch(patch, Target::clone, |name, patch| WriteBody::Merge { name, patch });
-
-    let json_patch = api
-        .declare(
-            "handle.json_patch(name, operations, options?) -> map",
-            "A JSON patch, which can test and edit arrays.",
-        )
-        .needs(Verb::Patch, None)
-        .example(
-            r#"let operations = [#{ op: "replace", path: "/data/mode", value: "fast" }];
-kube("configmaps", "team-a").json_patch("settings", operations).data"#,
-            r#"{"mode": "fast"}"#,
-        );
-    bind_patch(json_patch, Target::clone, |name, operations| WriteBody::JsonPatch { name, operations });
-
-    let patch_status = api
-        .declare("handle.patch_status(name, patch, options?) -> map", "As `patch`, on the status subresource.")
-        .needs(Verb::Patch, Some("status"))
-        .example(
-            r#"kube("pods", "team-a").patch_status("web-0", #{ status: #{ reason: "Seen" } }).status.reason"#,
-            r#""Seen""#,
-        );
-    bind_patch(patch_status, status_of, |name, patch| WriteBody::Merge { name, patch });
-
-    let update = api
-        .declare(
-            "handle.update(name, change, options?) -> map",
-            "Reads the object, hands it to the closure and writes what that returns, again after a conflict. Nothing \
-             is written if the closure returns `()` or changes nothing. The closure can read but not write.",
-        )
-        .needs(Verb::Get, None)
-        .needs(Verb::Update, None)
-        .example(
-            r#"kube("configmaps", "team-a").update("settings", |settings| {
-    settings.data.mode += "er";
-    settings
-}).data"#,
-            r#"{"mode": "slower"}"#,
-        );
-    bind_update(update, Target::clone);
-
-    let update_status = api
-        .declare("handle.update_status(name, change, options?) -> map", "As `update`, on the status subresource.")
-        .needs(Verb::Get, None)
-        .needs(Verb::Update, Some("status"))
-        .example(
-            r#"kube("pods", "team-a").update_status("web-0", |pod| {
-    pod.set_condition(#{ type: "example.com/Warm", status: "True" });
-    pod
-}).has_condition("example.com/Warm")"#,
-            "true",
-        );
-    bind_update(update_status, status_of);
-
-    api.declare("handle.scale(name, replicas) -> map", "Sets the number of replicas, and returns the Scale object.")
-        .needs(Verb::Patch, Some("scale"))
-        .example(r#"kube("deployments.apps", "team-a").scale("web", 5).spec.replicas"#, "5")
-        .bind(|target: &mut Target, name: &str, replicas: i64| {
-            stored(|host| {
-                let body = WriteBody::Merge { name: name.into(), patch: json!({"spec": {"replicas": replicas}}) };
-                host.write(target.with_subresource(Some("scale")), body, &WriteOptions::default())
-            })
-        });
+    api.declare(
+        "handle.by(index, value) -> array",
+        "The watched objects that have a value in one of their watch's indexes. It costs the same however many \
+         others there are. The example's watch has `index: {app: metadata.labels.app}`.",
+    )
+    .yielding()
+    .example(r#"kube("deployments.apps").cached().by("app", "web").map(|it| it.metadata.name)"#, r#"["web"]"#)
+    .bind(by);
+    api.declare(
+        "handle.logs(pod, options?) -> string",
+        "The end of a Pod's log, by its name or by the Pod. Options: `container`, `tailLines` (1000), `sinceSeconds`, \
+         and `previous` for the log from before a restart. Past 1 MiB the rest is left out, with a warning.",
+    )
+    .yielding()
+    .needs(Verb::Get, Some("log"))
+    .example(r#"kube("pods", "team-a").logs("web-0", #{ tailLines: 1 })"#, r#""listening\n""#)
+    .bind(|target: Target, pod: Dynamic| logs(target, pod, Map::new()))
+    .bind(logs);
 }
 
 fn declare_removals(api: &mut Api) {
@@ -245,81 +152,46 @@ fn handle(resource: &str, namespace: Option<&str>) -> Throws<Target> {
     Ok(Target::new("", resource, namespace))
 }
 
-fn status_of(target: &Target) -> Target {
-    target.with_subresource(Some("status"))
-}
-
-fn stored(call: impl FnOnce(&Host) -> Result<Bytes, Fault>) -> Throws<Dynamic> {
-    json::parse_object(&host(call)?)
-}
-
 fn list(target: Target, options: Map) -> Throws<Array> {
     Scan::new(target, options)?.consistent().objects().collect()
+}
+
+fn by(target: Target, index: &str, value: Dynamic) -> Throws<Array> {
+    if !(value.is_string() || value.is_int() || value.is_bool()) {
+        return Err(invalid(format!("an index holds text, numbers and bools, not {}", show::type_name(&value))));
+    }
+    let entry = IndexEntry { index: index.into(), value: show::text(&value)? };
+    Scan::new(target, Map::new())?.by(entry).consistent().objects().collect()
 }
 
 fn count(target: Target, options: Map) -> Throws<i64> {
     Scan::new(target, options)?.consistent().count()
 }
 
-fn write_options(options: Map, known: &[&str]) -> Throws<WriteOptions> {
-    let options = Options::new(options, known)?;
-    let field_validation: String = options.typed("fieldValidation", "text")?.unwrap_or_default();
-    if !["", "Ignore", "Warn", "Strict"].contains(&field_validation.as_str()) {
-        return Err(invalid("`fieldValidation` must be Ignore, Warn or Strict"));
-    }
-    Ok(WriteOptions { force: options.typed("force", "a bool")?.unwrap_or(true), field_validation, will_retry: false })
-}
-
-fn bind_whole(declaration: Declaration<'_>, write: fn(Value) -> WriteBody, known: &'static [&str]) {
-    let call = move |target: &mut Target, object: Map, options: Map| {
-        let options = write_options(options, known)?;
-        stored(|host| host.write(target.clone(), write(json::encode_map(&object)?.into()), &options))
+fn logs(mut target: Target, pod: Dynamic, options: Map) -> Throws<String> {
+    let options = Options::new(options, &["container", "tailLines", "sinceSeconds", "previous"])?;
+    let positive = |key: &str| {
+        let wrong = || invalid(format!("the option `{key}` must be 1 or more"));
+        let number: Option<i64> = options.typed(key, "a whole number")?;
+        number.map(|number| u32::try_from(number).ok().filter(|number| *number > 0).ok_or_else(wrong)).transpose()
     };
-    declaration.bind(move |target: &mut Target, object: Map| call(target, object, Map::new())).bind(call);
-}
-
-fn bind_patch(declaration: Declaration<'_>, aim: fn(&Target) -> Target, write: fn(String, Value) -> WriteBody) {
-    let call = move |target: &mut Target, name: &str, patch: Dynamic, options: Map| {
-        let options = write_options(options, &["fieldValidation"])?;
-        stored(|host| host.write(aim(target), write(name.into(), json::encode(&patch)?), &options))
+    let DeleteTarget { name, namespace, .. } = named(&pod)?;
+    target.adopt_namespace(namespace.as_deref()).map_err(|fault| throw(&fault))?;
+    let logs = Logs {
+        target,
+        pod: name,
+        container: options.typed("container", "text")?.unwrap_or_default(),
+        tail_lines: positive("tailLines")?.unwrap_or(DEFAULT_TAIL_LINES),
+        since_seconds: positive("sinceSeconds")?,
+        previous: options.typed("previous", "a bool")?.unwrap_or(false),
     };
-    declaration
-        .bind(move |target: &mut Target, name: &str, patch: Dynamic| call(target, name, patch, Map::new()))
-        .bind(call);
-}
-
-fn bind_update(declaration: Declaration<'_>, aim: fn(&Target) -> Target) {
-    let call = move |context: NativeCallContext, target: &mut Target, name: &str, change: FnPtr, options: Map| {
-        let options = write_options(options, &["fieldValidation"])?;
-        let mut callback = Callback::new(&context, &change);
-        let written = stored(|host| {
-            host.update(&aim(target), name, &options, &mut |object| callback.call(|| json::parse_object(object)))
-        });
-        callback.outcome(written)
-    };
-    declaration
-        .bind(move |context: NativeCallContext, target: &mut Target, name: &str, change: FnPtr| {
-            call(context, target, name, change, Map::new())
-        })
-        .bind(call);
+    let text = host(|host| host.logs(logs.clone()))?;
+    limits::reserve(text.len())?;
+    Ok(text.clone())
 }
 
 fn remove(removal: Removal, target: &Target, object: &Dynamic, options: Map) -> Throws<bool> {
-    let metadata = |field| text_at(object, &["metadata", field]);
-    let object = match (object.read_lock::<ImmutableString>(), metadata("name")) {
-        (Some(name), _) => DeleteTarget { name: name.to_string(), ..DeleteTarget::default() },
-        (None, Some(name)) => DeleteTarget {
-            name,
-            namespace: metadata("namespace"),
-            kind: text_at(object, &["kind"]),
-            uid: metadata("uid"),
-            resource_version: metadata("resourceVersion"),
-        },
-        (None, None) => {
-            let found = show::type_name(object);
-            return Err(invalid(format!("this needs a name, or an object with a `metadata.name`, not this {found}")));
-        }
-    };
+    let object = named(object)?;
     let options = Options::new(options, &["propagation", "gracePeriod"])?;
     let propagation = match options.typed::<String>("propagation", "text")?.as_deref() {
         None | Some("Background") => Propagation::Background,
@@ -332,4 +204,23 @@ fn remove(removal: Removal, target: &Target, object: &Dynamic, options: Map) -> 
         grace_period_seconds: options.duration("gracePeriod")?.map(|period| period.as_secs()),
     };
     Ok(*host(|host| host.delete(Delete::new(removal, target.clone(), object.clone(), options.clone())))?)
+}
+
+/// What a script says of an object that it gives by name, or whole.
+fn named(object: &Dynamic) -> Throws<DeleteTarget> {
+    let metadata = |field| text_at(object, &["metadata", field]);
+    Ok(match (object.read_lock::<ImmutableString>(), metadata("name")) {
+        (Some(name), _) => DeleteTarget { name: name.to_string(), ..DeleteTarget::default() },
+        (None, Some(name)) => DeleteTarget {
+            name,
+            namespace: metadata("namespace"),
+            kind: text_at(object, &["kind"]),
+            uid: metadata("uid"),
+            resource_version: metadata("resourceVersion"),
+        },
+        (None, None) => {
+            let found = show::type_name(object);
+            return Err(invalid(format!("this needs a name, or an object with a `metadata.name`, not this {found}")));
+        }
+    })
 }

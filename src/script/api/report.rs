@@ -171,8 +171,7 @@ fn emit_event(object: &mut Map, reason: &str, message: &str, options: Map) -> Th
         match host.write(events, WriteBody::Create(event), &WriteOptions::default()) {
             // A finalize run that failed here would keep the namespace from ever going.
             Err(fault) if matches!(fault.cause, Some(Cause::TerminatingNamespace | Cause::MissingNamespace)) => {
-                let message = format!("the Event `{reason}` was not created: {fault}");
-                host.note(Note::Log { level: LogLevel::Warn, message, fields: serde_json::Map::new() })
+                host.warn(format!("the Event `{reason}` was not created: {fault}"))
             }
             written => written.map(drop),
         }

@@ -4,7 +4,7 @@ use rhai::{Dynamic, Map};
 
 use super::Options;
 use super::objects::to_selector;
-use crate::effect::{Effect, List, ListId, Page, Target};
+use crate::effect::{Effect, IndexEntry, List, ListId, Page, Target};
 use crate::kubernetes::{ListOptions, Object};
 use crate::script::error::Throws;
 use crate::script::json;
@@ -15,6 +15,7 @@ use crate::script::run::{self, host};
 pub struct Scan {
     target: Target,
     options: ListOptions,
+    by: Option<IndexEntry>,
     may_resume: bool,
 }
 
@@ -27,7 +28,12 @@ impl Scan {
             field_selector: options.typed("fieldSelector", "text")?.unwrap_or_default(),
             metadata_only: options.typed("metadataOnly", "a bool")?.unwrap_or(false),
         };
-        Ok(Self { target, options, may_resume: true })
+        Ok(Self { target, options, by: None, may_resume: true })
+    }
+
+    /// Narrows it to one entry of a watch's index.
+    pub fn by(self, entry: IndexEntry) -> Self {
+        Self { target: Target { cached: true, ..self.target }, by: Some(entry), ..self }
     }
 
     /// Makes it show one moment, or fail.
@@ -54,9 +60,15 @@ impl Scan {
     }
 
     fn page(&self, continues: Option<ListId>) -> Throws<Uncounted<Page>> {
-        let Self { target, options, may_resume } = self;
+        let Self { target, options, by, may_resume } = self;
         host(|host| {
-            host.list(List { target: target.clone(), options: options.clone(), continues, may_resume: *may_resume })
+            host.list(List {
+                target: target.clone(),
+                options: options.clone(),
+                by: by.clone(),
+                continues,
+                may_resume: *may_resume,
+            })
         })
     }
 

@@ -100,7 +100,7 @@ impl<'a> Checker<'a> {
         })
     }
 
-    fn script_arities(&self, name: &str) -> Vec<usize> {
+    pub(super) fn script_arities(&self, name: &str) -> Vec<usize> {
         self.script_functions().filter(|function| function.name == name).map(|function| function.params.len()).collect()
     }
 
@@ -219,6 +219,10 @@ impl<'a> Checker<'a> {
                 self.warn(position, "`sleep` always throws".into(), "call `requeue(after)` to look again later")
             }
             ("deny", _) => self.denial(position),
+            ("children", _) => self.children(position),
+            ("report_status" | "report_condition", _) => self.status_rights(position),
+            ("enqueue", [trigger, ..]) => self.enqueue(trigger, position),
+            ("by", [Known::Handle(handle), index, _]) => self.index(handle, index, position),
             ("emit_event", _) => self.event_rights(position),
             ("label" | "annotation", [_, _]) => return Known::Text(None),
             ("kube", [resource, namespace @ ..]) => {

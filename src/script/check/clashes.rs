@@ -4,7 +4,7 @@ use rhai::Position;
 
 use super::Checker;
 use super::calls::native_arities;
-use crate::script::Unit;
+use crate::script::{Unit, engine};
 
 impl Checker<'_> {
     /// Rhai finds a script's function by name and number of arguments, ahead of any built-in one, and remembers
@@ -15,7 +15,9 @@ impl Checker<'_> {
             functions.any(|function| (function.name, function.params.len(), function.this_type) == (name, given, None))
         };
         let is_own = defines(self.unit);
-        let is_native = native_arities(name).any(|arity| arity == given + usize::from(is_method));
+        let arity = given + usize::from(is_method);
+        let is_taken_over = engine::yields(name, arity) && self.script_arities(name).contains(&given);
+        let is_native = !is_taken_over && native_arities(name).any(|native| native == arity);
         if !is_own && !is_native {
             return;
         }

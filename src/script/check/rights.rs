@@ -25,25 +25,23 @@ impl Checker<'_> {
         self.require(&events, Verb::Create, position);
     }
 
-    fn require(&mut self, handle: &Handle, verb: Verb, position: Position) {
-        let access = Access {
-            cluster: handle.cluster.as_deref().unwrap_or(""),
-            resource: &handle.resource,
-            verb,
-            namespace: handle.namespace.as_ref().and_then(Option::as_deref),
-            name: None,
-        };
-        let covered = self.program.permissions.resources.iter().any(|grant| {
+    pub(super) fn require(&mut self, handle: &Handle, verb: Verb, position: Position) {
+        if !self.is_granted(handle, verb) {
+            let access = handle.access(verb);
+            self.denied(&access.to_string(), &access.as_grant(), position);
+        }
+    }
+
+    pub(super) fn is_granted(&self, handle: &Handle, verb: Verb) -> bool {
+        let access = handle.access(verb);
+        self.program.permissions.resources.iter().any(|grant| {
             let in_namespaces = |allowed: &Vec<String>| allowed.iter().any(|one| Some(&**one) == access.namespace);
             grant.resource.same_objects(access.resource)
                 && grant.resource.subresource == access.resource.subresource
                 && grant.verbs.contains(&verb)
                 && (handle.cluster.is_none() || grant.cluster == access.cluster)
                 && (handle.namespace.is_none() || grant.namespaces.as_ref().is_none_or(in_namespaces))
-        });
-        if !covered {
-            self.denied(&access.to_string(), &access.as_grant(), position);
-        }
+        })
     }
 
     pub(super) fn http_rights(&mut self, function: &str, arguments: &[Known], position: Position) {
@@ -67,5 +65,13 @@ impl Checker<'_> {
             let message = format!("the chore `{}` has no permission to {call}", self.program.spec.name);
             self.warn(position, message, format!("add to its `permissions`: {grant}"));
         }
+    }
+}
+
+impl Handle {
+    fn access(&self, verb: Verb) -> Access<'_> {
+        let (cluster, namespace) =
+            (self.cluster.as_deref().unwrap_or(""), self.namespace.as_ref().and_then(Option::as_deref));
+        Access { cluster, resource: &self.resource, verb, namespace, name: None }
     }
 }

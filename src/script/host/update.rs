@@ -24,8 +24,7 @@ impl Host {
         options: &WriteOptions,
         change: &mut dyn FnMut(&[u8]) -> Result<Value, Fault>,
     ) -> Result<Bytes, Fault> {
-        let mut conflicts = 0;
-        loop {
+        self.despite_conflicts(options, |options, _| {
             let get = Get { target: target.clone(), name: name.into(), for_update: true };
             let object = self.read(get)?.ok_or_else(|| target.not_found(name))?;
             let current: Value = decode(&object.json)?;
@@ -39,10 +38,22 @@ impl Host {
                 ));
             }
             changed["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"].clone();
+            self.write(target.clone(), WriteBody::Replace(changed), options)
+        })
+    }
+
+    /// Calls `attempt` again after each conflict, with the options for its write and with whether it is the first.
+    pub(super) fn despite_conflicts<T>(
+        &self,
+        options: &WriteOptions,
+        mut attempt: impl FnMut(&WriteOptions, bool) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let mut conflicts = 0;
+        loop {
             let options = WriteOptions { will_retry: conflicts < MAX_CONFLICTS, ..options.clone() };
-            match self.write(target.clone(), WriteBody::Replace(changed), &options) {
+            match attempt(&options, conflicts == 0) {
                 Err(fault) if fault.kind == ErrorKind::Conflict && options.will_retry => self.step_aside(conflicts),
-                written => return written,
+                outcome => return outcome,
             }
             conflicts += 1;
         }

@@ -12,7 +12,11 @@ use crate::script::{FunctionDoc, definitions, reference};
 const MARK: &str = "<!-- The rest is generated from src/script/api by `UPDATE_DOCS=1 cargo test --lib script`. -->\n";
 
 fn world_for(doc: &FunctionDoc) -> World {
-    if ["deny", "warn"].contains(&doc.name) { World::reviewing() } else { World::new() }
+    match doc.name {
+        "deny" | "warn" => World::reviewing(),
+        "by" | "children" | "enqueue" | "report_condition" | "report_status" => World::owning(),
+        _ => World::new(),
+    }
 }
 
 #[test]

@@ -25,10 +25,11 @@ const SCRIPT: &str = r#"
     seen.push([maps.delete("settings"), maps.delete("settings"), kube("pods", "team-a").evict("web-0")]);
     seen.push(http::post("https://example.com/a", #{ json: (), query: #{ q: "a b" } }).sent);
     seen.push(http::get("https://example.com/a").json);
+    seen.push([kube("pods", "team-a").logs("web-0"), random_text(3).len()]);
     state::set("a", 0.1);
     seen.push([state::update("a", |a| a + 0.2), state::get("b"), state::entries()]);
     try { maps.create(#{ metadata: #{ name: "applied" } }); } catch (error) { seen.push([error.kind, error.code]); }
-    try { kube("secrets", "team-a").get("a"); } catch (error) { seen.push(error); }
+    try { kube("services", "team-a").get("a"); } catch (error) { seen.push(error); }
     try { emit_event(#{ kind: "Pod", metadata: #{ name: "a", namespace: "-" } }, "A", "b"); } catch (error) { seen.push(error); }
     metrics::gauge("a", 1.5); metrics::remove("a");
     log::info("a", #{ b: 1 }); warn("c"); requeue("1m"); fail("d");
@@ -78,6 +79,8 @@ fn a_run_and_a_plan_are_the_same_when_all_effects_and_replies_pass_through_bytes
                 "Get",
                 "Http",
                 "List",
+                "Logs",
+                "Random",
                 "Mask",
                 "Note",
                 "Now",

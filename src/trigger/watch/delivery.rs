@@ -163,7 +163,10 @@ impl Delivery {
     }
 
     fn deliver(&mut self) -> Result<Outcome, Fault> {
-        let Source { trigger, driver, runtime, .. } = &*self.source;
+        let Source { trigger, driver, runtime, children, .. } = &*self.source;
+        if !children.caches.is_empty() {
+            runtime.block_on(children.listed());
+        }
         let is_new = matches!(self.entry.pending.reason(), Some(Reason::Added { initial: false }));
         // Read after the wait, an object that others keep writing would always be ahead of its entry.
         let present = self.source.present(&self.name);

@@ -9,11 +9,11 @@ use std::time::Duration;
 use super::decide::{self, Outcome, Step};
 use super::pending::{Entry, Pending, Reason, Rules};
 use crate::backend::provenance::{Origin, Provenance};
-use crate::chore::{ChoreName, EventType, WatchTrigger};
+use crate::chore::{ChoreName, EventType, WatchScope, WatchTrigger};
 use crate::cluster::lease::Fence;
 use crate::cluster::{Cluster, Request};
 use crate::fault::Fault;
-use crate::kubernetes::{ListOptions, Object};
+use crate::kubernetes::Object;
 use crate::run::event::{Event, Subject};
 use crate::run::{RunRecord, RunStatus};
 use crate::trigger::finalizer::Finalizer;
@@ -53,6 +53,9 @@ impl Driver {
         let (uid, version) = pending.newest();
         match pending.reason() {
             Some(Reason::Resync | Reason::Added { initial: true }) => None,
+            Some(Reason::Child(child)) => {
+                self.provenance.origin(&child.uid, child.version.as_deref().unwrap_or_default())
+            }
             _ if pending.is_gone() => self.provenance.origin(uid, "").or_else(|| self.provenance.origin(uid, version)),
             _ => self.provenance.origin(uid, version),
         }
@@ -148,7 +151,7 @@ impl Driver {
         let watch = &self.rules.watch;
         match self.set_finalizer(&object, true).await? {
             // Each event of a watch that doesn't coalesce shows the object as it was then.
-            Some(written) if watch.coalesce && !watch.scope.metadata_only => Ok(Arc::new(written)),
+            Some(written) if watch.coalesce && !watch.scope.metadata_only => Ok(Arc::new(watch.scope.kept(written))),
             _ => Ok(object),
         }
     }
@@ -183,7 +186,7 @@ impl Driver {
             Object::from_item(&String::from_utf8_lossy(&json), &api, scope.metadata_only)
         };
         match read.await {
-            Ok(object) if object.uid == seen.uid => Ok(Some(Arc::new(object))),
+            Ok(object) if object.uid == seen.uid => Ok(Some(Arc::new(scope.kept(object)))),
             Ok(_) => Ok(None),
             Err(fault) if fault.is_missing_object() || fault.is_missing_resource() => Ok(None),
             Err(fault) => Err(fault),
@@ -191,11 +194,8 @@ impl Driver {
     }
 
     async fn matches_again(&self, object: &Object) -> Result<bool, Fault> {
-        let scope = &self.rules.watch.scope;
-        let options = ListOptions { metadata_only: true, ..scope.list_options().named(&object.name) };
-        let api = self.cluster.resolve(&scope.resource).await?;
-        let mut matches = false;
-        self.cluster.list_each(&api, object.namespace.as_deref(), &options, |_| matches = true).await?;
+        let (scope, mut matches) = (WatchScope { metadata_only: true, ..self.rules.watch.scope.clone() }, false);
+        self.cluster.list_watched(&scope, object.namespace.as_deref(), Some(&object.name), |_| matches = true).await?;
         Ok(matches)
     }
 }

@@ -58,6 +58,10 @@ fn merge_keys(rules: &Rules, older: &mut Entry, newer: Entry, facts: &Facts<'_>)
         None => return replace(older, newer),
         Some(Reason::Finalize { .. }) if !awaits_finalize => return replace(older, newer),
         Some(Reason::Resync) => newer.owed(rules, facts.newer_origin).unwrap_or(Reason::Resync),
+        // A change of the object itself says more, and its run sees the children too.
+        Some(child @ Reason::Child(_)) => {
+            newer.owed(rules, facts.newer_origin).filter(|reason| !matches!(reason, Reason::Resync)).unwrap_or(child)
+        }
         Some(reason) => reason,
     };
     older.pending = Pending::Owed { reason, version: version.clone() };
@@ -84,7 +88,8 @@ fn merge_snapshots(rules: &Rules, older: &mut Entry, newer: Entry, facts: &Facts
         Some(_) if is_resync => Merged::Quiet,
         Some(reason) => {
             // A change says more than a resync does.
-            let reason = if matches!(reason, Reason::Resync) { newer_reason.clone() } else { reason };
+            let reason =
+                if matches!(reason, Reason::Resync | Reason::Child(_)) { newer_reason.clone() } else { reason };
             older.pending = Pending::Snapshot { reason, object: object.clone() };
             older.observed = Observed { relisted: true, ..newer.observed };
             Merged::Lossy
@@ -107,7 +112,7 @@ fn merge_gone(rules: &Rules, older: &mut Entry, newer: Entry, facts: &Facts<'_>)
         }
         // Any run after that would undo the work of `finalize`.
         _ if awaits_finalize => None,
-        Some(Reason::Resync) => None,
+        Some(Reason::Resync | Reason::Child(_)) => None,
         owed => owed,
     };
     let has_own_run = rules.listens_for_gone() || matches!(newer.pending, Pending::Vanished { .. });

@@ -59,10 +59,20 @@ pub enum Reason {
         old: Arc<Object>,
     },
     Resync,
+    Child(Arc<ChildChange>),
     /// The object waits for its `finalize` run, and the trigger doesn't listen for the change that began that.
     Finalize {
         initial: bool,
     },
+}
+
+/// What it takes to tell who changed a child.
+#[derive(Debug, Default)]
+pub struct ChildChange {
+    pub uid: Box<str>,
+    /// `None`: it is gone.
+    pub version: Option<Box<str>>,
+    pub old_version: Option<Box<str>>,
 }
 
 /// The newest version that an entry has been told of.
@@ -126,6 +136,7 @@ impl Reason {
             Self::Added { .. } => EventType::Added,
             Self::Modified { .. } => EventType::Modified,
             Self::Resync => EventType::Resync,
+            Self::Child(_) => EventType::Child,
             Self::Finalize { .. } => EventType::Finalize,
         }
     }
@@ -182,6 +193,9 @@ impl Entry {
         if rules.watch.resync.is_some() {
             reasons.push(Reason::Resync);
         }
+        if !rules.watch.owns.is_empty() {
+            reasons.push(Reason::Child(Arc::default()));
+        }
         let mut entries =
             reasons.into_iter().map(|reason| Self::new(rules.change(reason, object), Observed::now(true)));
         entries.find(|entry| entry.owed(rules, None).is_some())
@@ -195,7 +209,7 @@ impl Entry {
             Pending::Gone { .. } | Pending::Release { .. } => return None,
         };
         let is_own = self.is_own_write(rules, origin);
-        let is_listened_for = matches!(reason, Reason::Resync) || rules.listens_for(reason.event());
+        let is_listened_for = matches!(reason, Reason::Resync | Reason::Child(_)) || rules.listens_for(reason.event());
         if is_listened_for && !is_own {
             return Some(reason.clone());
         }
@@ -223,10 +237,13 @@ impl Entry {
             return false;
         }
         match (&origin.claim, self.pending.reason()) {
+            // A child can be slow to go, and a run that wants it again has to wait for that.
+            (_, Some(Reason::Child(child))) if child.version.is_none() => false,
             (Claim::ByDaemon, _) => true,
             _ if rules.watch.own_writes => false,
             (Claim::Certain, _) => true,
             (Claim::IfNextAfter(version), Some(Reason::Modified { old })) => *old.resource_version == **version,
+            (Claim::IfNextAfter(version), Some(Reason::Child(child))) => child.old_version.as_deref() == Some(version),
             _ => false,
         }
     }

@@ -24,7 +24,7 @@ struct Parked {
 /// What a later event of its object means for a stopped one.
 #[derive(PartialEq)]
 enum Later {
-    /// A resync, or the echo of the chore's own write.
+    /// A resync, a child's change, or the echo of the chore's own write.
     Nothing,
     /// The object has changed, in a way that the trigger doesn't listen for.
     Unheard,
@@ -86,7 +86,7 @@ impl Source {
         let is_echo = !may_hold_more && origin.as_ref().is_some_and(|origin| origin.is_by(&rules.chore));
         if later.pending.is_gone() || stopped.pending.is_gone() || awaits_finalize(later) && !awaits_finalize(stopped) {
             Later::News
-        } else if is_echo || matches!(later.pending.reason(), Some(Reason::Resync)) {
+        } else if is_echo || matches!(later.pending.reason(), Some(Reason::Resync | Reason::Child(_))) {
             Later::Nothing
         } else if later.is_idle(rules, origin.as_deref()) {
             Later::Unheard

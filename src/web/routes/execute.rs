@@ -122,7 +122,7 @@ async fn start(
 ) -> Result<Response, ApiError> {
     let mut job = Job::new(chore, Event { body, ..Event::new(EventType::Http) });
     job.dry_run = query.dry_run == Some(true);
-    job.caller = Some(caller.name().into());
+    job.event.caller = Some(caller.name().into());
     let ticket = submit(app, job)?;
     if query.wait == Some(false) {
         return Ok(accepted(ticket.record));

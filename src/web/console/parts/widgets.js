@@ -15,6 +15,8 @@ const ICONS = {
   inbox: "M3 13l3-8h12l3 8v6H3zM3 13h5l1.5 3h5l1.5-3h5",
   light:
     "M16 12a4 4 0 1 1-8 0 4 4 0 0 1 8 0M12 2v2M12 20v2M2 12h2M20 12h2M5 5l1.5 1.5M17.5 17.5L19 19M5 19l1.5-1.5M17.5 6.5L19 5",
+  convert: "M4 8h15M15 4l4 4-4 4M20 16H5M9 12l-4 4 4 4",
+  hook: "M4 12h11M11 8l4 4-4 4M14 4h6v16h-6",
   lock: "M5 11h14v9H5zM8 11V8a4 4 0 0 1 8 0v3",
   mutate: `${SHIELD}M12 9v6M9 12h6`,
   offline: `${CIRCLE}M5.6 5.6l12.8 12.8`,

@@ -1,0 +1,206 @@
+//! Creating and changing objects through a handle.
+
+use bytes::Bytes;
+use rhai::{Dynamic, FnPtr, Map, NativeCallContext};
+use serde_json::{Value, json};
+
+use crate::chore::permission::Verb;
+use crate::effect::{Target, WriteBody, WriteOptions};
+use crate::fault::Fault;
+use crate::script::api::operators::exact_paths;
+use crate::script::api::{Api, Declaration, Options};
+use crate::script::error::{Throws, invalid};
+use crate::script::host::Host;
+use crate::script::json;
+use crate::script::run::{Callback, host};
+
+pub fn declare(api: &mut Api) {
+    let create = api
+        .declare(
+            "handle.create(object, options?) -> map",
+            "Creates an object, which needs no `apiVersion` or `kind`. Like each write, it returns the stored object \
+             and takes the option `fieldValidation`, where `Strict` refuses unknown fields.",
+        )
+        .needs(Verb::Create, None)
+        .example(r#"kube("configmaps", "team-a").create(#{ metadata: #{ name: "notes" } }).kind"#, r#""ConfigMap""#);
+    bind_whole(create, WriteBody::Create);
+
+    let replace = api
+        .declare(
+            "handle.replace(object, options?) -> map",
+            "Replaces an object. It throws `Conflict` if the object's `resourceVersion` is no longer the latest.",
+        )
+        .needs(Verb::Update, None)
+        .example(
+            r#"let maps = kube("configmaps", "team-a");
+let settings = maps.get("settings");
+settings.data = #{ size: "2" };
+maps.replace(settings).data"#,
+            r#"{"size": "2"}"#,
+        );
+    bind_whole(replace, WriteBody::Replace);
+
+    let apply = api
+        .declare(
+            "handle.apply(object, options?) -> map",
+            "Server-side apply, as the manager `kubechore/CHORE`. It takes fields over from other managers unless the \
+             option `force` is false. For a new object it also needs `create`. With `exact`, an array of paths such as \
+         `spec`, it also removes what others have added under those, by a second write.",
+        )
+        .needs(Verb::Patch, None)
+        .example(
+            r#"kube("configmaps", "team-a").apply(#{ metadata: #{ name: "settings" }, data: #{ size: "2" } }).data"#,
+            r#"{"mode": "slow", "size": "2"}"#,
+        );
+    apply.bind(|target: &mut Target, object: Map| self::apply(target, object, Map::new())).bind(self::apply);
+
+    let patch = api
+        .declare("handle.patch(name, patch, options?) -> map", "A JSON merge patch: `()` removes a field. With the option `type: \"strategic\"`, lists such as `containers` \
+         merge by their key, as in `kubectl patch`. Only built-in resources take that.")
+        .needs(Verb::Patch, None)
+        .example(
+            r#"kube("configmaps", "team-a").patch("settings", #{ data: #{ mode: (), size: "2" } }).data"#,
+            r#"{"size": "2"}"#,
+        );
+    bind_patch(patch, Target::clone, merge_patch, &["fieldValidation", "type"]);
+
+    let json_patch = api
+        .declare(
+            "handle.json_patch(name, operations, options?) -> map",
+            "A JSON patch, which can test and edit arrays.",
+        )
+        .needs(Verb::Patch, None)
+        .example(
+            r#"let operations = [#{ op: "replace", path: "/data/mode", value: "fast" }];
+kube("configmaps", "team-a").json_patch("settings", operations).data"#,
+            r#"{"mode": "fast"}"#,
+        );
+    bind_patch(
+        json_patch,
+        Target::clone,
+        |_| Ok(|name, operations| WriteBody::JsonPatch { name, operations }),
+        &["fieldValidation"],
+    );
+
+    let patch_status = api
+        .declare("handle.patch_status(name, patch, options?) -> map", "As `patch`, on the status subresource.")
+        .needs(Verb::Patch, Some("status"))
+        .example(
+            r#"kube("pods", "team-a").patch_status("web-0", #{ status: #{ reason: "Seen" } }).status.reason"#,
+            r#""Seen""#,
+        );
+    bind_patch(patch_status, status_of, merge_patch, &["fieldValidation", "type"]);
+
+    let update = api
+        .declare(
+            "handle.update(name, change, options?) -> map",
+            "Reads the object, hands it to the closure and writes what that returns, again after a conflict. Nothing \
+             is written if the closure returns `()` or changes nothing. The closure can read but not write.",
+        )
+        .needs(Verb::Get, None)
+        .needs(Verb::Update, None)
+        .example(
+            r#"kube("configmaps", "team-a").update("settings", |settings| {
+    settings.data.mode += "er";
+    settings
+}).data"#,
+            r#"{"mode": "slower"}"#,
+        );
+    bind_update(update, Target::clone);
+
+    let update_status = api
+        .declare("handle.update_status(name, change, options?) -> map", "As `update`, on the status subresource.")
+        .needs(Verb::Get, None)
+        .needs(Verb::Update, Some("status"))
+        .example(
+            r#"kube("pods", "team-a").update_status("web-0", |pod| {
+    pod.set_condition(#{ type: "example.com/Warm", status: "True" });
+    pod
+}).has_condition("example.com/Warm")"#,
+            "true",
+        );
+    bind_update(update_status, status_of);
+
+    api.declare("handle.scale(name, replicas) -> map", "Sets the number of replicas, and returns the Scale object.")
+        .needs(Verb::Patch, Some("scale"))
+        .example(r#"kube("deployments.apps", "team-a").scale("web", 5).spec.replicas"#, "5")
+        .bind(|target: &mut Target, name: &str, replicas: i64| {
+            stored(|host| {
+                let body = WriteBody::Merge { name: name.into(), patch: json!({"spec": {"replicas": replicas}}) };
+                host.write(target.with_subresource(Some("scale")), body, &WriteOptions::default())
+            })
+        });
+}
+
+fn status_of(target: &Target) -> Target {
+    target.with_subresource(Some("status"))
+}
+
+fn stored(call: impl FnOnce(&Host) -> Result<Bytes, Fault>) -> Throws<Dynamic> {
+    json::parse_object(&host(call)?)
+}
+
+fn write_options(options: &Options) -> Throws<WriteOptions> {
+    let field_validation: String = options.typed("fieldValidation", "text")?.unwrap_or_default();
+    if !["", "Ignore", "Warn", "Strict"].contains(&field_validation.as_str()) {
+        return Err(invalid("`fieldValidation` must be Ignore, Warn or Strict"));
+    }
+    Ok(WriteOptions { force: options.typed("force", "a bool")?.unwrap_or(true), field_validation, will_retry: false })
+}
+
+fn apply(target: &mut Target, object: Map, options: Map) -> Throws<Dynamic> {
+    let options = Options::new(options, &["fieldValidation", "force", "exact"])?;
+    let (exact, options) = (exact_paths(&options)?, write_options(&options)?);
+    stored(|host| host.apply(target, json::encode_map(&object)?.into(), &options, &exact))
+}
+
+fn bind_whole(declaration: Declaration<'_>, write: fn(Value) -> WriteBody) {
+    let call = move |target: &mut Target, object: Map, options: Map| {
+        let options = write_options(&Options::new(options, &["fieldValidation"])?)?;
+        stored(|host| host.write(target.clone(), write(json::encode_map(&object)?.into()), &options))
+    };
+    declaration.bind(move |target: &mut Target, object: Map| call(target, object, Map::new())).bind(call);
+}
+
+/// Makes a body of an object's name and a patch.
+type Patch = fn(String, Value) -> WriteBody;
+
+fn merge_patch(options: &Options) -> Throws<Patch> {
+    match options.typed::<String>("type", "text")?.as_deref() {
+        None | Some("merge") => Ok(|name, patch| WriteBody::Merge { name, patch }),
+        Some("strategic") => Ok(|name, patch| WriteBody::Strategic { name, patch }),
+        Some(_) => Err(invalid("a patch's `type` is merge or strategic; for a list of operations use `json_patch`")),
+    }
+}
+
+fn bind_patch(
+    declaration: Declaration<'_>,
+    aim: fn(&Target) -> Target,
+    kind: fn(&Options) -> Throws<Patch>,
+    known: &'static [&str],
+) {
+    let call = move |target: &mut Target, name: &str, patch: Dynamic, options: Map| {
+        let options = Options::new(options, known)?;
+        let (write, options) = (kind(&options)?, write_options(&options)?);
+        stored(|host| host.write(aim(target), write(name.into(), json::encode(&patch)?), &options))
+    };
+    declaration
+        .bind(move |target: &mut Target, name: &str, patch: Dynamic| call(target, name, patch, Map::new()))
+        .bind(call);
+}
+
+fn bind_update(declaration: Declaration<'_>, aim: fn(&Target) -> Target) {
+    let call = move |context: NativeCallContext, target: &mut Target, name: &str, change: FnPtr, options: Map| {
+        let options = write_options(&Options::new(options, &["fieldValidation"])?)?;
+        let mut callback = Callback::new(&context, &change);
+        let written = stored(|host| {
+            host.update(&aim(target), name, &options, &mut |object| callback.call(|| json::parse_object(object)))
+        });
+        callback.outcome(written)
+    };
+    declaration
+        .bind(move |context: NativeCallContext, target: &mut Target, name: &str, change: FnPtr| {
+            call(context, target, name, change, Map::new())
+        })
+        .bind(call);
+}
