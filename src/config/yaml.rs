@@ -1,10 +1,14 @@
 //! YAML as people save it, within bounds, with errors that point at a line.
 
 use serde::de::DeserializeOwned;
-use serde_saphyr::{Error, MessageFormatter, Options, UserMessageFormatter};
+use serde_json::Value;
+use serde_saphyr::{
+    DuplicateKeyPolicy, Error, MessageFormatter, NonFiniteFloatPolicy, Options, SerializerOptions, UserMessageFormatter,
+};
 
 use crate::diagnostic::{Diagnostic, closest};
 
+mod raw;
 pub(super) mod tree;
 
 /// The most that a script or a YAML file may hold, which is also all that a ConfigMap can.
@@ -17,6 +21,29 @@ pub const MAX_LARGE_FILE_BYTES: usize = 64 << 20;
 /// Where `T` leaves a type open, plain values mean what they mean to kubectl: `yes` is true and `0644` is 420.
 pub fn parse<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, Diagnostic> {
     only_document(file, text, like_kubectl())
+}
+
+/// For text that others have written, which kubectl would take. Of two equal keys, the last stands.
+pub fn parse_manifest(text: &str) -> Result<Value, Diagnostic> {
+    let mut options = like_kubectl();
+    options.duplicate_keys = DuplicateKeyPolicy::LastWins;
+    options.non_finite_float_policy = NonFiniteFloatPolicy::PassThrough;
+    Ok(raw::to_value(only_document("", text, options)?, without_bom(text)))
+}
+
+/// How to write `value` so that kubectl reads it back. Its parser refuses a block of text that starts with a tab.
+pub fn options_for_kubectl(value: &Value) -> SerializerOptions {
+    fn starts_with_tab(value: &Value) -> bool {
+        match value {
+            Value::String(text) => text.trim_start_matches('\n').starts_with('\t'),
+            Value::Array(items) => items.iter().any(starts_with_tab),
+            Value::Object(fields) => fields.values().any(starts_with_tab),
+            _ => false,
+        }
+    }
+    let mut options = SerializerOptions::default();
+    options.prefer_block_scalars = !starts_with_tab(value);
+    options
 }
 
 /// Like `parse`, for a file of up to `MAX_LARGE_FILE_BYTES`.

@@ -4,6 +4,7 @@ pub mod balancer;
 mod certificates;
 mod clusterset;
 mod connections;
+mod conversion;
 mod gate;
 pub mod k3k;
 mod pods;

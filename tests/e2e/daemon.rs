@@ -2,25 +2,30 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Api, Daemon, Project, eventually, eventually_eq};
+use crate::support::{Api, Daemon, Kube, Project, eventually, eventually_eq};
 
 mod approval;
 mod backlog;
 mod budgets;
+mod children;
 mod command;
 mod cron;
 mod finalizers;
+mod helpers;
 mod history;
+mod hooks;
 mod leader;
 mod limits;
 mod memory;
 mod notifications;
+mod operator;
 mod outbound;
 mod pauses;
 mod permissions;
 mod plans;
 mod recovery;
 mod rehearsal;
+mod scopes;
 mod secrets;
 mod shares;
 mod state;
@@ -28,6 +33,7 @@ mod stories;
 mod surroundings;
 mod text;
 mod undo;
+mod warnings;
 mod watches;
 
 const ALL_VERBS: &str = "[get, list, create, update, patch, delete]";
@@ -97,6 +103,24 @@ fn restart(project: &Project, daemon: Daemon, flags: &[&str]) -> Daemon {
     daemon.signal("TERM");
     assert!(daemon.wait().success());
     project.serve(flags)
+}
+
+/// Replays the recording `run.test.yaml`, with no cluster in reach.
+#[track_caller]
+pub fn replay(project: &Project) {
+    crate::support::run(project.command(&["test", RECORDING]).env_remove("KUBECONFIG")).success();
+}
+
+pub const RECORDING: &str = "run.test.yaml";
+
+/// Access as a ServiceAccount that has what `kubechore rbac` prints, and no more.
+pub fn with_least_rights(project: &Project, kube: &Kube) -> Kube {
+    let account = kube.service_account(&project.namespace, "kubechore");
+    kube.apply_yaml("", &project.cli(&["rbac"]).success().stdout);
+    eventually("the rights to hold", || {
+        !project.through(&account).cli(&["check", "--live"]).text().contains("lacks the right")
+    });
+    account
 }
 
 fn id(run: &Value) -> &str {

@@ -297,7 +297,7 @@ fn the_embedded_cluster_says_what_it_lacks() {
     let maps = kube.api("configmaps", "default");
     maps.create(named("a"));
     for response in [
-        send(&kube, "PATCH", &maps, "/a", "strategic-merge-patch+json", json!({})),
+        send(&kube, "PATCH", &maps, "/a", "vnd.kubernetes.protobuf", json!({})),
         send(&kube, "DELETE", &maps, "", "json", json!({})),
         kube.client.get(&format!("{}?watch=true&sendInitialEvents=true", maps.path)),
     ] {
@@ -317,4 +317,69 @@ fn a_disruption_budget_takes_any_name_that_fits_in_a_path() {
         assert_eq!(budgets.create(named("web-minOne"))["metadata"]["name"], "web-minOne");
         refused(budgets.try_create(named("web%")), 422, "Invalid");
     });
+}
+
+#[test]
+fn a_strategic_patch_merges_lists_by_key_and_follows_its_directives() {
+    on_both(|kube, namespace| {
+        let deployments = kube.api("deployments.apps", namespace);
+        let container =
+            |name: &str| json!({"name": name, "image": name, "ports": [{"containerPort": 80}], "args": ["x"]});
+        let created = deployments.create(deployment(json!([container("a"), container("b"), container("c")])));
+        let path = format!("/{}", created["metadata"]["name"].as_str().unwrap());
+        let patch = |containers: Value| {
+            let patch = json!({"spec": {"template": {"spec": {"containers": containers}}}});
+            let patched = send(kube, "PATCH", &deployments, &path, "strategic-merge-patch+json", patch).ok();
+            patched["spec"]["template"]["spec"]["containers"].as_array().unwrap().clone()
+        };
+        let names = |containers: Vec<Value>| Value::from_iter(containers.iter().map(|it| it["name"].clone()));
+        let changed = &patch(json!([{"name": "b", "args": ["y"], "ports": [{"containerPort": 81}]}]))[1];
+        assert_eq!(
+            json!([changed["image"], changed["args"], changed["ports"][1]["containerPort"]]),
+            json!(["b", ["y"], 80])
+        );
+        assert_eq!(names(patch(json!([container("d"), {"name": "a", "$patch": "delete"}]))), json!(["d", "b", "c"]));
+        assert_eq!(names(patch(json!([container("e"), {"$patch": "replace"}]))), json!(["e"]));
+    });
+}
+
+#[test]
+fn an_apply_with_a_version_creates_what_is_absent_and_conflicts_with_what_is_not() {
+    on_both(|kube, namespace| {
+        let object =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "resourceVersion": "1"}});
+        let apply = || {
+            send(
+                kube,
+                "PATCH",
+                &kube.api("configmaps", namespace),
+                "/a?fieldManager=a",
+                "apply-patch+yaml",
+                object.clone(),
+            )
+        };
+        assert_eq!(apply().status, 201);
+        refused(apply(), 409, "Conflict");
+    });
+}
+
+#[test]
+fn every_built_in_resource_is_known_with_its_kind_scope_and_status() {
+    let Some(real) = crate::support::private_control_plane() else { return };
+    let project = Project::offline();
+    let demo = Demo::start(&project, &[]);
+    let groups = real.client.get("/apis").ok()["groups"].as_array().unwrap().clone();
+    let paths =
+        groups.iter().map(|group| format!("/apis/{}", group["preferredVersion"]["groupVersion"].as_str().unwrap()));
+    for path in paths.chain(["/api/v1".into()]) {
+        let [expected, actual] = [&*real, &demo.kube].map(|kube| {
+            let all = kube.client.get(&path).ok()["resources"].as_array().unwrap().clone();
+            let is_compared =
+                |it: &&Value| it["name"].as_str().unwrap().split_once('/').is_none_or(|(_, sub)| sub == "status");
+            let described =
+                all.iter().filter(is_compared).map(|it| format!("{} {} {}", it["name"], it["kind"], it["namespaced"]));
+            std::collections::BTreeSet::from_iter(described)
+        });
+        assert_eq!(actual, expected, "{path}");
+    }
 }

@@ -85,6 +85,10 @@ fn list_key(path: &[Step], builtin: bool) -> Option<&'static str> {
         Step::Item { .. } => None,
     });
     let parent = parents.next().unwrap_or_default();
+    // An apply tells these apart by a second key too, so to merge them by one would make one item of two.
+    if field == "ports" || field == "topologySpreadConstraints" {
+        return None;
+    }
     // The lists of a custom resource merge only as its schema says, and that is not known here.
     merge_key(parent, field).filter(|_| builtin || parent == "metadata" && path.len() == 2)
 }

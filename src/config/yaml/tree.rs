@@ -1,11 +1,9 @@
 //! A YAML document in which every value knows its place, so that all of its problems can be shown at once.
 
-use std::fmt;
-
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
+use super::raw::{Raw, spelling};
 use crate::diagnostic::Diagnostic;
 
 #[derive(Debug, Clone)]
@@ -88,20 +86,10 @@ impl Node {
     }
 }
 
-enum Raw {
-    Scalar(Value),
-    List(Vec<Spanned<Raw>>),
-    Map(Vec<(Spanned<String>, Spanned<Raw>)>),
-}
-
 fn locate(raw: Spanned<Raw>, source: &str) -> Node {
-    let span = raw.defined.span();
-    let spelling = span
-        .byte_offset()
-        .zip(span.byte_len())
-        .and_then(|(start, length)| source.get(start as usize..(start + length) as usize));
+    let spelling = spelling(&raw, source);
     let content = match raw.value {
-        Raw::Scalar(Value::Null) => Content::Null,
+        Raw::Scalar(Value::Null) | Raw::NotFinite => Content::Null,
         Raw::Scalar(Value::String(text)) => {
             // Of YAML 1.1's many booleans, only the two that nobody means as text. `NO` may well be Norway.
             let value = match spelling {
@@ -125,56 +113,4 @@ fn locate(raw: Spanned<Raw>, source: &str) -> Node {
     };
     let (line, column) = (raw.referenced.line().max(1) as u32, raw.referenced.column().max(1) as u32);
     Node { content, line, column, empty_param: None }
-}
-
-impl<'de> Deserialize<'de> for Raw {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(RawVisitor)
-    }
-}
-
-struct RawVisitor;
-
-impl<'de> Visitor<'de> for RawVisitor {
-    type Value = Raw;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("text, a number, a boolean, a list or a map")
-    }
-
-    fn visit_unit<E>(self) -> Result<Raw, E> {
-        Ok(Raw::Scalar(Value::Null))
-    }
-
-    fn visit_none<E>(self) -> Result<Raw, E> {
-        Ok(Raw::Scalar(Value::Null))
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Raw, E> {
-        Ok(Raw::Scalar(value.into()))
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Raw, E> {
-        Ok(Raw::Scalar(value.into()))
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Raw, E> {
-        Ok(Raw::Scalar(value.into()))
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Raw, E> {
-        Ok(Raw::Scalar(value.into()))
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<Raw, E> {
-        Ok(Raw::Scalar(value.into()))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Raw, A::Error> {
-        std::iter::from_fn(|| access.next_element().transpose()).collect::<Result<_, _>>().map(Raw::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Raw, A::Error> {
-        std::iter::from_fn(|| access.next_entry().transpose()).collect::<Result<_, _>>().map(Raw::Map)
-    }
 }

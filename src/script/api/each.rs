@@ -92,8 +92,8 @@ impl<'a> Batch<'a> {
                 Ok(result) => {
                     self.done.push(name);
                     // A closure that ends in a write gives the whole object, and thousands of those fill the memory.
-let is_object = text_at(&result, &["metadata", "name"]).is_some();
-self.results.extend((!result.is_unit() && !is_object).then_some(result));
+                    let is_object = text_at(&result, &["metadata", "name"]).is_some();
+                    self.results.extend((!result.is_unit() && !is_object).then_some(result));
                 }
                 Err(thrown) => self.fail_item(name, thrown)?,
             }

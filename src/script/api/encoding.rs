@@ -30,21 +30,27 @@ pub fn declare(api: &mut Api) {
         .example(r#"to_yaml(#{ port: 80, debug_mode: "no" })"#, r#""debug_mode: \"no\"\nport: 80\n""#)
         .bind(|value: &mut Dynamic| -> Throws<String> {
             let mut text = Text::default();
-            let written = serde_saphyr::to_fmt_writer(&mut text, &json::encode(value).map_err(|fault| throw(&fault))?);
+            let value = json::encode(value).map_err(|fault| throw(&fault))?;
+            let written =
+                serde_saphyr::to_fmt_writer_with_options(&mut text, &value, yaml::options_for_kubectl(&value));
             limits::reserve(0)?;
             written.map(|()| text.0).map_err(|error| invalid(format!("this has no YAML form: {error}")))
         });
 
-    api.declare("parse_yaml(text)", "Reads one YAML document of up to 1 MiB, as `kubectl` would.")
-        .example(r#"parse_yaml("ports: [80, 443]").ports"#, "[80, 443]")
-        .bind(|text: &str| -> Throws<Dynamic> {
-            // The parser's message could quote part of a Secret, which masking wouldn't recognise.
-            let wrong = |line: Option<u32>| match line {
-                Some(line) => invalid(format!("this is not one YAML document: see its line {line}")),
-                None => invalid("this is not one YAML document of up to 1 MiB"),
-            };
-            json::decode(&yaml::parse::<Value>("", text).map_err(|problem| wrong(problem.line))?)
-        });
+    api.declare(
+        "parse_yaml(text)",
+        "Reads one YAML document of up to 1 MiB, as `kubectl` would. But a key stays as it is written, where `kubectl` \
+         makes `true` of `on` and `y`.",
+    )
+    .example(r#"parse_yaml("ports: [80, 443]").ports"#, "[80, 443]")
+    .bind(|text: &str| -> Throws<Dynamic> {
+        // The parser's message could quote part of a Secret, which masking wouldn't recognise.
+        let wrong = |line: Option<u32>| match line {
+            Some(line) => invalid(format!("this is not one YAML document: see its line {line}")),
+            None => invalid("this is not one YAML document of up to 1 MiB"),
+        };
+        json::decode(&yaml::parse_manifest(text).map_err(|problem| wrong(problem.line))?)
+    });
 
     api.declare("base64_encode(data) -> string", "Encodes a string or a blob, as a Secret's `data` needs it.")
         .example(r#"base64_encode("hello")"#, r#""aGVsbG8=""#)

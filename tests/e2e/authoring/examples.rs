@@ -24,7 +24,9 @@ spec:
 
 fn result_of(project: &Project, script: &str) -> Value {
     let script = script.replace("team-a", &project.namespace);
-    project.cli(&["run", "-e", &script, "--write", "-o", "json"]).success().json()["result"].take()
+    // The example of `each` shows an item that fails, and so its run does.
+    let status = i32::from(script.contains("each("));
+    project.cli(&["run", "-e", &script, "--write", "-o", "json"]).exits(status).json()["result"].take()
 }
 
 #[test]
@@ -32,7 +34,11 @@ fn the_examples_that_use_a_namespace_give_their_results() {
     let Some(kube) = control_plane() else { return };
     let blocks = include_str!("../../../docs/script-api.md").split("```rhai\n").skip(1);
     let examples = blocks.filter_map(|block| block.split("\n```").next()?.rsplit_once("\n// "));
-    let examples: Vec<_> = examples.filter(|(script, _)| script.contains(r#", "team-a")"#)).collect();
+    let mut examples: Vec<_> = examples.filter(|(script, _)| script.contains(r#", "team-a")"#)).collect();
+    // These need an event, a kubelet or a certificate, and have tests of their own.
+    examples.retain(|(script, _)| {
+        !["report_condition", ".logs(", "parse_certificate"].iter().any(|it| script.contains(it))
+    });
     assert!(examples.len() > 12);
     for (script, result) in examples {
         let project = Project::on(kube);

@@ -60,6 +60,35 @@ fn corners() -> Value {
     })
 }
 
+fn operators() -> Value {
+    json!({
+    "chores": {"mine": {
+    "source": "1",
+    "params": {"children": ["services", "jobs.v1.batch"], "all": "", "crd": "sites.example.com"},
+    "triggers": [
+    {"watch": "sites.example.com", "namespace": ["a", "b"], "owns": "${params.children}", "keep": ["spec"]},
+    {"watch": "pods", "namespaceSelector": "env=prod", "index": {"node": "spec.nodeName"}, "owns": []},
+    {"watch": "pods", "namespaceSelector": "${params.all}", "cluster": "garden", "owns": "secrets"},
+    {"convert": "${params.crd}"},
+    {"hook": {"signature": "github", "credential": "github"}},
+    ],
+    }},
+    "config": {"clusters": {"garden": {"kubeconfig": "a"}}, "credentials": {"github": {"signingKeyFile": "b"}}},
+    "networkPolicy": {"enabled": true},
+    })
+}
+
+#[test]
+fn a_hook_gets_a_port_of_its_own() {
+    let Some(mut release) = offline(json!({})) else { return };
+    let mentions = |objects: Vec<Value>| {
+        ["Deployment", "Service"].map(|kind| find(&objects, kind, "kubechore").to_string().contains("8081"))
+    };
+    assert_eq!(mentions(release.render()), [false; 2]);
+    assert_eq!(mentions(release.set(operators()).render()), [true; 2]);
+    assert!(find(&release.render(), "NetworkPolicy", "kubechore").to_string().contains("8081"));
+}
+
 #[test]
 fn the_chart_lints_clean_with_every_option() {
     let Some(mut release) = offline(every_chore()) else { return };
@@ -113,7 +142,7 @@ fn bundled_files_arrive_as_they_are_in_the_repository() {
 
 #[test]
 fn the_rbac_command_prints_the_rights_that_the_chart_grants() {
-    for values in [json!({}), every_chore(), corners()] {
+    for values in [json!({}), every_chore(), corners(), operators()] {
         let Some(release) = offline(values) else { return };
         let objects = release.render();
         for name in [CHORES, "kubechore-config"] {

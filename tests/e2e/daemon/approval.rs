@@ -170,3 +170,16 @@ fn no_decision_is_taken_for_a_dry_run_and_a_plan_that_was_deleted_waits_no_longe
     assert_eq!(approve(&daemon, &plan).status, 409);
     assert_eq!((daemon.chore("job")["pending"].take(), left(&maps).len()), (json!([]), 1));
 }
+
+#[test]
+fn random_values_make_no_plan_differ_from_its_run() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let script = r#"
+        let metadata = #{name: `db-${random_text(5)}`, annotations: #{id: uuid()}};
+        kube("secrets", "$NS").create(#{metadata: metadata, stringData: #{url: `db://me:${random_text(24)}@host`}}).metadata.name"#;
+    let daemon = project.chore("job", &(granting(&["secrets"]) + "approval: always"), script).serve(&[]);
+    let plan = ask(&daemon);
+    assert_eq!(result(approve(&daemon, &plan).ok()), plan["result"]);
+    assert_eq!(json!(kube.api("secrets", &project.namespace).names()), json!([plan["result"]]));
+}

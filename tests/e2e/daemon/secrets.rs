@@ -63,3 +63,26 @@ fn the_values_of_secrets_that_a_run_read_or_wrote_are_masked_in_every_output() {
         }
     }
 }
+
+#[test]
+fn a_name_is_not_masked_though_a_secret_holds_it() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let namespace = &project.namespace;
+    let data = json!({"database": namespace, "user": "reporting", "password": "correct-horse"});
+    kube.api("secrets", namespace).create(json!({"metadata": {"name": "db"}, "stringData": data}));
+    kube.api("configmaps", namespace).create(named("reporting-jobs"));
+    let script = r#"
+        let secrets = kube("secrets", "$NS");
+        let password = base64_decode(secrets.get("db").data.password);
+        state::set("$NS/db", 1);
+        kube("configmaps", "$NS").patch("reporting-jobs", #{data: #{n: "1"}});
+        let refused; try { state::set(password, 1); } catch (e) { refused = e.kind; }
+        secrets.get(password);
+        `$NS/db, reporting-jobs. reporting ${password} ${refused}`"#;
+    let record = run(&project, &granting(&["secrets", "configmaps"]), script, &[]);
+    let names: Vec<_> =
+        record["changes"].as_array().unwrap().iter().map(|it| json!([it["namespace"], it["name"]])).collect();
+    assert_eq!(names, [json!([null, format!("{namespace}/db")]), json!([namespace, "reporting-jobs"])]);
+    assert_eq!(result(record), format!("{namespace}/db, reporting-jobs. *** *** Denied"));
+}

@@ -1,7 +1,7 @@
 //! What a script writes is what the server stores.
 
 use super::*;
-use crate::support::control_plane;
+use crate::support::{control_plane, tool};
 
 #[test]
 fn text_reaches_the_server_unchanged_through_every_kind_of_write() {
@@ -17,74 +17,66 @@ fn text_reaches_the_server_unchanged_through_every_kind_of_write() {
         maps.create(#{{metadata: #{{name: "created"}}, data: data}});
         maps.apply(#{{metadata: #{{name: "applied"}}, data: data}});
         maps.patch("patched", #{{data: data}});
+        maps.patch("merged", #{{data: data}}, #{{type: "strategic"}});
         maps.update("updated", |map| {{ map.data = data; map }});"#
     );
     let maps = kube.api("configmaps", &project.namespace);
     maps.create(named("patched"));
     maps.create(named("updated"));
+    maps.create(named("merged"));
     result(run(&project, &granting(&["configmaps"]), &script, &[]));
-    for name in ["created", "applied", "patched", "updated"] {
+    for name in ["created", "applied", "patched", "merged", "updated"] {
         assert_eq!(maps.get(name).unwrap()["data"]["text"], text, "{name}");
     }
 }
 
-const MISSPELT_POLICY: &str = r#"
-    let policies = kube("networkpolicies.networking.k8s.io", "$NS");
-    for name in ["a", "b"] {
-        policies.create(#{metadata: #{name: name}, spec: #{podSelector: #{matchLabel: #{app: "web"}}}});
-    }"#;
+/// What kubectl makes of a manifest.
+fn read_by_kubectl(kube: &Kube, project: &Project, yaml: &str) -> Value {
+    std::fs::write(project.path("manifest.yaml"), yaml).unwrap();
+    let file = project.path("manifest.yaml").display().to_string();
+    kube.kubectl(&["patch", "--local", "--type=merge", "-p={}", "-o=json", "-f", &file]).success().json()
+}
 
-fn warnings(record: &Value) -> Vec<&str> {
-    let lines = record["logs"].as_array().unwrap().iter().filter(|line| line["level"] == "warn");
-    lines.map(|line| line["message"].as_str().unwrap()).collect()
+fn call_on_body(project: &Project, function: &str, body: &Value) -> Value {
+    result(run(project, "{}", &format!("{function}(event.body)"), &["--body", &body.to_string()]))
 }
 
 #[test]
-fn the_servers_warning_reaches_the_plan_the_record_and_the_log_once() {
-    let Some(kube) = control_plane() else { return };
-    let (project, grant) = (Project::on(kube), granting(&["networkpolicies.networking.k8s.io"]));
-    let expected = r#"the API server warns: unknown field "spec.podSelector.matchLabel""#;
-    let plan = run(&project, &grant, MISSPELT_POLICY, &["--dry-run"]);
-    assert!(matches!(warnings(&plan)[..], [warning] if warning.ends_with(expected)), "{plan:#}");
-
-    let daemon = project.serve(&[]);
-    assert_eq!(warnings(&daemon.run("job", "").ok()), warnings(&plan));
-    daemon.process.await_log("spec.podSelector.matchLabel");
-}
-
-#[test]
-fn under_strict_every_kind_of_write_with_an_unknown_field_fails_and_stores_nothing() {
-    let Some(kube) = control_plane() else { return };
+fn parse_yaml_reads_a_manifest_as_kubectl_does() {
+    let (Some(kube), Some(_)) = (control_plane(), tool("kubectl")) else { return };
     let project = Project::on(kube);
-    let maps = kube.api("configmaps", &project.namespace);
-    let before = maps.create(named("a"));
-    let strict = granting(&["configmaps", "networkpolicies.networking.k8s.io"]) + "strict: true";
-    let calls = kinds_of(&[
-        r#"maps.create(#{metadata: #{name: "b"}, date: #{}})"#,
-        r#"maps.replace(#{metadata: #{name: "a"}, date: #{}})"#,
-        r#"maps.patch("a", #{date: #{n: "1"}})"#,
-        r#"maps.json_patch("a", [#{op: "add", path: "/date", value: 1}])"#,
-        r#"maps.update("a", |map| { map.date = 1; map })"#,
-        r#"maps.patch("a", #{date: #{n: "1"}}, #{fieldValidation: "Warn"})"#,
-    ]);
-    let script = format!(r#"let maps = kube("configmaps", "$NS"); {calls}"#);
-    for flags in [&["--dry-run"][..], &[]] {
-        let kinds = result(run(&project, &strict, &script, flags));
-        assert_eq!(kinds, json!(["Invalid", "Invalid", "Invalid", "Invalid", "Invalid", "ok"]));
-        let refused = run(&project, &strict, MISSPELT_POLICY, flags);
-        assert!(refused["error"]["message"].as_str().unwrap().contains("matchLabel"), "{refused:#}");
+    let manifest = "
+apiVersion: example.com/v1
+kind: Sample
+metadata: {name: a}
+base: &base {commit: &commit 12e4567, size: 1}
+again: [*commit, -1E999, '12e4567', !!str yes]
+merged: {<<: *base, size: 2}
+twice: {a: 1}
+twice: {b: 2, b: 3}
+plain: [yes, Off, n, 0644, 0o17, 0x1F, 1_000, 1.5, 1:30, 2001-01-01, 1.2.3, 500m]
+text: |+
+  é\tb
+
+folded: >-
+  a
+  b
+";
+    assert_eq!(call_on_body(&project, "parse_yaml", &json!(manifest)), read_by_kubectl(kube, &project, manifest));
+    let definition = include_str!("../../../charts/kubechore/files/gardenerclusterkubeconfigs.yaml");
+    assert_eq!(call_on_body(&project, "parse_yaml", &json!(definition)), read_by_kubectl(kube, &project, definition));
+}
+
+#[test]
+fn kubectl_reads_back_what_to_yaml_writes() {
+    let (Some(kube), Some(_)) = (control_plane(), tool("kubectl")) else { return };
+    let project = Project::on(kube);
+    let plain =
+        ["", "12e4567", "0644", "1_000", "on", "y", "~", "<<", "a: b", " a\nb", "a\n\n", "a\n\tb", "a\u{85}b", "---"];
+    for texts in [&plain[..], &["\ta\nb"], &["\n\ta"], &["\t\n"]] {
+        let keys: Value = texts.iter().map(|text| (*text, [text])).map(|(key, list)| (key, json!(list))).collect();
+        let object = json!({"apiVersion": "example.com/v1", "kind": "Sample", "metadata": {"name": "a"}, "spec": keys});
+        let yaml = call_on_body(&project, "to_yaml", &object);
+        assert_eq!(read_by_kubectl(kube, &project, yaml.as_str().unwrap()), object, "{yaml}");
     }
-    assert_eq!((left(&maps), maps.get("a")), (vec!["a".into()], Some(before)));
-    assert!(kube.api("networkpolicies.networking.k8s.io", &project.namespace).list().is_empty());
-}
-
-#[test]
-fn a_patch_that_strict_refuses_names_the_field_and_quotes_no_value() {
-    let Some(kube) = control_plane() else { return };
-    let project = Project::on(kube);
-    kube.api("secrets", &project.namespace).create(json!({"metadata": {"name": "a"}}));
-    let script = r#"kube("secrets", "$NS").patch("a", #{stringdata: #{password: "hunter2" + "hunter2"}})"#;
-    let record = run(&project, &(granting(&["secrets"]) + "strict: true"), script, &[]);
-    assert!(record["error"]["message"].as_str().unwrap().ends_with(r#"unknown field "stringdata""#), "{record:#}");
-    assert!(!record.to_string().contains("hunter2hunter2"), "{record:#}");
 }

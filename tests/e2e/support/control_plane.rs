@@ -72,6 +72,7 @@ impl ControlPlane {
             "--service-cluster-ip-range=10.0.0.0/16",
             // No controller makes the `default` account that this plugin wants for each Pod.
             "--disable-admission-plugins=ServiceAccount",
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
         ]);
         let process = Process::spawn(&mut command);
 

@@ -58,7 +58,11 @@ pub struct Reply(pub(super) http::Response<Body>);
 
 impl Reply {
     pub fn text(status: u16, body: impl Into<String>) -> Self {
-        Self(http::Response::builder().status(status).body(Body::from(body.into())).unwrap())
+        Self::bytes(status, body.into().into())
+    }
+
+    pub fn bytes(status: u16, body: Vec<u8>) -> Self {
+        Self(http::Response::builder().status(status).body(Body::from(body)).unwrap())
     }
 
     pub fn json(status: u16, body: Value) -> Self {
@@ -120,6 +124,26 @@ impl Mock {
             }
         });
         Self { url, requests, connections, listener }
+    }
+
+    /// Also answers there, behind a certificate that nobody trusts.
+    pub fn serve_tls_on(&self, port: u16) {
+        let pair = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        #[expect(deprecated, reason = "it takes the provider that the clients have installed")]
+        let config = rustls::ServerConfig::builder()
+            .with_no_client_auth()
+            .with_single_cert(vec![pair.cert.der().clone()], pair.signing_key.into());
+        let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config.unwrap()));
+        let socket = RUNTIME.block_on(TcpListener::bind(("127.0.0.1", port))).unwrap();
+        let plain = self.url.trim_start_matches("http://").to_owned();
+        RUNTIME.spawn(async move {
+            while let Ok((stream, _)) = socket.accept().await {
+                let (mut outer, mut inner) =
+                    (acceptor.accept(stream).await?, tokio::net::TcpStream::connect(&plain).await?);
+                tokio::spawn(async move { tokio::io::copy_bidirectional(&mut outer, &mut inner).await });
+            }
+            io::Result::Ok(())
+        });
     }
 
     /// Everything that has arrived, answered or not, oldest first.

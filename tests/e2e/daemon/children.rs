@@ -1,0 +1,249 @@
+//! `owns`, `children`, `exact` and `enqueue`. Each owner is a ConfigMap, whose `data` names its Secrets.
+
+use super::*;
+use crate::support::{Mishap, Proxy, control_plane};
+
+const SECRETS: &str = r#"
+    let data = event.object.data ?? #{};
+    let names = data.keys();
+    children(names.map(|name| #{kind: "Secret", metadata: #{name: name}, stringData: #{v: data[name]}}));"#;
+
+struct Home {
+    project: Project,
+    maps: Api,
+    secrets: Api,
+}
+
+impl Home {
+    fn new(kube: &Kube, options: &str, more: &str, script: &str) -> Self {
+        let project = Project::on(kube);
+        project.chore("job", &(watching(&format!("owns: secrets, {options}")) + more), script);
+        Self {
+            maps: kube.api("configmaps", &project.namespace),
+            secrets: kube.api("secrets", &project.namespace),
+            project,
+        }
+    }
+
+    fn plain(kube: &Kube) -> Self {
+        Self::new(kube, "", &granting(&["secrets"]), SECRETS)
+    }
+
+    fn owner(&self, data: Value) -> Value {
+        self.maps.create(json!({"metadata": {"name": "owner", "labels": {"app": "web"}}, "data": data}))
+    }
+
+    /// The record of a run for the owner.
+    fn reconcile(&self) -> Value {
+        self.project.cli(&["run", "job", "--object", "configmaps/owner", "-o", "json"]).json()
+    }
+
+    fn value(&self, name: &str) -> Value {
+        self.secrets.get(name).unwrap_or_default()["data"]["v"].clone()
+    }
+}
+
+fn controlled_by(owner: &Value) -> Value {
+    let metadata = &owner["metadata"];
+    json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": metadata["name"], "uid": metadata["uid"], "controller": true}])
+}
+
+#[test]
+fn what_is_not_its_own_is_never_changed_adopted_or_pruned() {
+    let Some(kube) = control_plane() else { return };
+    let home = Home::plain(kube);
+    let (owner, other) = (home.owner(json!({"old": "1"})), home.maps.create(json!({"metadata": {"name": "other"}})));
+    result(home.reconcile());
+    let label = |chore: &str| json!({"kubechore.dev/child-of": chore});
+    let strangers = [
+        json!({"name": "free"}),
+        json!({"name": "orphan", "labels": label("job")}),
+        json!({"name": "others", "labels": label("job"), "ownerReferences": controlled_by(&other)}),
+        json!({"name": "other-chores", "labels": label("rival"), "ownerReferences": controlled_by(&owner)}),
+        json!({"name": "other-controllers", "ownerReferences": controlled_by(&owner)}),
+    ]
+    .map(|metadata| home.secrets.create(json!({"metadata": metadata})));
+    for name in ["free", "orphan", "others", "other-chores"] {
+        home.maps.patch("owner", json!({"data": {"old": null, name: "1", "zz": name}}));
+        let record = home.reconcile();
+        assert_eq!(record["error"]["kind"], "AlreadyExists", "{record:#}");
+        assert_eq!(record["changes"][0]["name"], "zz", "the other children are still kept");
+        assert!(home.secrets.get("old").is_some(), "nothing is pruned after an error");
+        home.maps.patch("owner", json!({"data": {name: null}}));
+    }
+    result(home.reconcile());
+    assert!(home.secrets.get("old").is_none());
+    for stranger in strangers {
+        assert_eq!(home.secrets.get(stranger["metadata"]["name"].as_str().unwrap()), Some(stranger));
+    }
+}
+
+#[test]
+fn an_object_that_takes_the_name_just_before_the_apply_is_not_adopted() {
+    let Some(kube) = control_plane() else { return };
+    let (home, proxy) = (Home::plain(kube), Proxy::start(kube));
+    home.owner(json!({"a": "1"}));
+    proxy.stall_at(|request| request.method == "PATCH" && request.path.ends_with("/secrets/a"));
+    let daemon = home.project.through(&proxy.kube).serve(&[]);
+    proxy.await_stall();
+    let stranger = home.secrets.create(json!({"metadata": {"name": "a"}}));
+    proxy.resume();
+    daemon.await_run("job", |run| run["error"]["kind"] == "AlreadyExists");
+    assert_eq!(home.secrets.get("a"), Some(stranger));
+}
+
+#[test]
+fn a_wrong_child_is_refused_before_any_is_applied() {
+    let Some(kube) = control_plane() else { return };
+    let home = Home::plain(kube);
+    home.owner(json!({}));
+    for (child, words) in [
+        (r#"#{kind: "Secret", metadata: #{name: "b", namespace: "default"}}"#, "garbage collector"),
+        (r#"#{kind: "Namespace", metadata: #{name: "b"}}"#, "add its resource to `owns`"),
+        (r#"#{kind: "Secret", metadata: #{name: "a"}}"#, "twice"),
+        (
+            r#"#{kind: "Secret", metadata: #{name: "b", ownerReferences: [#{uid: "x", controller: true}]}}"#,
+            "another controller",
+        ),
+        (r#"#{kind: "Secret", metadata: 1}"#, "metadata.name"),
+        ("()", "metadata.name"),
+    ] {
+        home.project.write(
+            "scripts/job.rhai",
+            &format!(r#"children([#{{kind: "Secret", metadata: #{{name: "a"}}}}, {child}])"#),
+        );
+        let record = home.reconcile();
+        assert!(record["error"]["message"].as_str().unwrap().contains(words), "{record:#}");
+    }
+    assert!(home.secrets.list().is_empty());
+}
+
+#[test]
+fn nothing_is_applied_or_pruned_for_an_owner_that_is_going_though_the_cache_does_not_know_yet() {
+    let Some(kube) = control_plane() else { return };
+    let gate = Gate::new();
+    let grants =
+        format!("limits: {{timeout: 5m}}\npermissions: [{}, {{resource: secrets, verbs: {ALL_VERBS}}}]", gate.grant());
+    let home = Home::new(kube, "", &grants, SECRETS);
+    home.owner(json!({"old": "1"}));
+    result(home.reconcile());
+    home.maps
+        .patch("owner", json!({"metadata": {"finalizers": ["example.com/hold"]}, "data": {"old": null, "new": "1"}}));
+    let daemon = home.project.write("scripts/job.rhai", &(gate.wait() + SECRETS)).serve(&[]);
+    gate.await_arrivals(1);
+    home.maps.delete("owner");
+    gate.open();
+    daemon.await_run("job", |run| run["event"] == "modified");
+    home.maps.patch("owner", json!({"metadata": {"finalizers": null}}));
+    daemon.await_run("job", |run| run["event"] == "deleted");
+    assert_eq!((home.secrets.names(), run_count(&daemon, "job", "failed")), (vec!["old".into()], 0));
+}
+
+#[test]
+fn runs_for_one_owner_never_overlap_and_the_newest_state_wins() {
+    let Some(kube) = control_plane() else { return };
+    let gate = Gate::new();
+    let grants =
+        format!("limits: {{timeout: 5m}}\npermissions: [{}, {{resource: secrets, verbs: {ALL_VERBS}}}]", gate.grant());
+    let script = format!("if event.type == \"child\" {{ {} }} {SECRETS} event.type", gate.wait());
+    let home = Home::new(kube, "events: [added, modified]", &grants, &script);
+    home.owner(json!({"a": "1"}));
+    let daemon = home.project.serve(&[]);
+    await_results(&daemon, "job", &["added"]);
+    home.secrets.delete("a");
+    gate.await_arrivals(1);
+    home.maps.patch("owner", json!({"data": {"a": "2"}}));
+    home.maps.create(json!({"metadata": {"name": "later", "labels": {"app": "web"}}}));
+    await_results(&daemon, "job", &["added", "added"]);
+    assert_eq!(home.value("a"), Value::Null, "the owner's change waits for the child's run");
+    gate.open();
+    eventually_eq("the child", "Mg==", || home.value("a"));
+}
+
+#[test]
+fn a_cache_that_lacks_the_last_runs_write_is_not_believed() {
+    let Some(kube) = control_plane() else { return };
+    let (home, proxy) = (Home::plain(kube), Proxy::start(kube));
+    home.owner(json!({"a": "1"}));
+    result(home.reconcile());
+    // For a while, the cache then hears of no change and has no reason to doubt its watch.
+    proxy.inject(Mishap::Hang, usize::MAX, |request| request.is_watch() && request.path.ends_with("/secrets"));
+    let daemon = home.project.through(&proxy.kube).serve(&[]);
+    daemon.await_run("job", |_| true);
+    for (value, stored) in [("2", "Mg=="), ("1", "MQ==")] {
+        home.maps.patch("owner", json!({"data": {"a": value}}));
+        eventually_eq("the child", stored, || home.value("a"));
+    }
+}
+
+#[test]
+fn the_echoes_of_a_prune_do_not_get_it_around_the_limit_on_deletes() {
+    let Some(kube) = control_plane() else { return };
+    let home = Home::new(kube, "", &(granting(&["secrets"]) + "limits: {deletes: 3}"), SECRETS);
+    let names = || (0..9).map(|n| format!("s{n}"));
+    home.owner(names().map(|name| (name, "1")).collect());
+    let daemon = home.project.serve(&[]);
+    eventually_eq("the children", 9, || home.secrets.list().len());
+    home.maps.patch("owner", json!({"data": null}));
+    await_impaired(&daemon, "job", "stopped", "limits.deletes");
+    home.maps.create(json!({"metadata": {"name": "later", "labels": {"app": "web"}}}));
+    daemon.await_run("job", |run| run["object"]["name"] == "later");
+    assert_eq!(home.secrets.list().len(), 6);
+}
+
+#[test]
+fn a_field_that_the_script_drops_goes_and_anothers_goes_only_under_exact() {
+    let Some(kube) = control_plane() else { return };
+    let script = |options: &str| {
+        format!(
+            r#"children([#{{kind: "Secret", metadata: #{{name: "a"}}, stringData: event.object.data}}], #{{{options}}})"#
+        )
+    };
+    let home = Home::new(kube, "", &granting(&["secrets"]), &script(""));
+    let keys = || Vec::from_iter(home.secrets.get("a").unwrap()["data"].as_object().unwrap().keys().cloned());
+    home.owner(json!({"kept": "1", "dropped": "1"}));
+    result(home.reconcile());
+    home.secrets.patch("a", json!({"stringData": {"added": "1"}}));
+    home.maps.patch("owner", json!({"data": {"dropped": null}}));
+    result(home.reconcile());
+    assert_eq!(keys(), ["added", "kept"]);
+    home.project.write("scripts/job.rhai", &script(r#"exact: ["data"]"#));
+    result(home.reconcile());
+    assert_eq!(keys(), ["kept"]);
+    let again = home.reconcile();
+    assert_eq!((&again["changes"], &again["unchangedWrites"]), (&json!([]), &Value::Null));
+}
+
+#[test]
+fn an_exact_apply_removes_what_others_added_and_leaves_the_defaults() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let services = kube.api("services", &project.namespace);
+    let script = r#"kube("services").apply(#{metadata: #{name: "a", namespace: "$NS"}, spec: #{ports: [#{name: "a", port: 80}]}}, #{exact: ["spec"]}).spec"#;
+    let first = result(run(&project, &granting(&["services"]), script, &[]));
+    let ports = json!([first["ports"][0], {"name": "b", "port": 81}]);
+    services.patch("a", json!({"metadata": {"labels": {"a": "b"}}, "spec": {"ports": ports, "selector": {"a": "b"}}}));
+    run(&project, &granting(&["services"]), script, &["--dry-run"]);
+    assert_eq!(services.get("a").unwrap()["spec"]["selector"]["a"], "b");
+    assert_eq!(result(run(&project, &granting(&["services"]), script, &[])), first);
+    assert_eq!(services.get("a").unwrap()["metadata"]["labels"]["a"], "b");
+}
+
+#[test]
+fn enqueue_gives_another_object_a_run_but_a_requested_plan_only_lists_it() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    fill(&kube.api("configmaps", &project.namespace), 2);
+    let script = format!(
+        r#"if event.type == "http" {{ enqueue("maps", "$NS", event.body); enqueue("maps", "$NS", "absent"); event.caller }} else {{ {DESCRIBE} }}"#
+    );
+    let daemon = project.chore("job", &watching("name: maps, events: []"), &script).serve(&[]);
+    await_active(&daemon, "job");
+    let plan = daemon.api.post("/v1/chores/job/run?dryRun=true", json!("item-0")).ok();
+    assert_eq!(plan["enqueued"][1], json!({"trigger": "maps", "namespace": project.namespace, "name": "item-0"}));
+    daemon.run("job", json!("item-1")).ok();
+    await_results(&daemon, "job", &["static-token", "static-token", "resync item-1 0"]);
+    project.write("scripts/job.rhai", r#"enqueue("map", "$NS", "a")"#);
+    project.cli(&["check"]).exits(1).says("did you mean `maps`?");
+    project.cli(&["run", "job"]).exits(1).says("no watch trigger `map`");
+}
