@@ -144,3 +144,20 @@ async def cleanup(bench: Bench) -> Results:
 
     async for result in tenfold(5000, measure):
         yield result
+
+
+async def index(bench: Bench) -> Results:
+    """The time of one look-up that finds one object, in a small cache and in a large one."""
+    look_ups = 20_000
+    chore = "triggers: [{watch: configmaps, namespace: $NS, events: [], index: {name: metadata.name}}]"
+    script = f"""
+        let maps = kube("configmaps", "$NS").cached();
+        for n in 0..{look_ups} {{ maps.by("name", `map-0000${{10 + n % 90}}`)[0].data.n }}"""
+    for count in (100, 100_000):
+        daemon = Kubechore(bench, await stamp.fill(bench.cluster, count)).chore("find", chore, script)
+        with daemon.serve():
+            while "objects" not in (await daemon.api("GET", "/v1/chores/find"))["triggers"][0]:
+                await asyncio.sleep(0.2)
+            runs = [await daemon.api("POST", "/v1/chores/find/run") for _ in range(REPEATS)]
+            await daemon.await_runs(REPEATS)
+            yield f"{count:,}", median_of([{"look_up_us": 1000 * run["durationMs"] / look_ups} for run in runs])

@@ -11,9 +11,10 @@ use serde_json::Value;
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
+use crate::backend::provenance::Origin;
 use crate::brakes::{Brakes, Pauses};
 use crate::chore::status::Load;
-use crate::chore::{ChoreName, ChoreSpec};
+use crate::chore::{ChoreName, ChoreSpec, EventType};
 use crate::cluster::lease::Leadership;
 use crate::cluster::watch::Cache;
 use crate::library::{Chore, Library};
@@ -95,7 +96,7 @@ impl Conditions {
 }
 
 /// Queues an object for one of a chore's watches. It must not wait for anything.
-pub type Enqueue = Box<dyn Fn(&Enqueued) + Send>;
+pub type Enqueue = Box<dyn Fn(&Enqueued, &Arc<Origin>) + Send>;
 
 #[derive(Clone)]
 pub struct Dispatcher(Arc<Shared>);
@@ -241,7 +242,9 @@ impl Dispatcher {
     /// Runs on the calling thread, which must be a worker, and keeps the record.
     pub fn run_here(&self, job: &Job) -> Ended {
         let _unfinished = self.unfinished();
-        if !job.event.kind.is_webhook() && (self.0.stopping.is_cancelled() || !job.fence.is_open()) {
+        // The sender of a hook has had its answer and won't call again, so its run gets the grace period.
+        let is_too_late = self.0.stopping.is_cancelled() && job.event.kind != EventType::Hook;
+        if !job.event.kind.is_webhook() && (is_too_late || !job.fence.is_open()) {
             return self.skip(job, "the daemon stopped or lost leadership before the run's turn came");
         }
         let deadline = job.start_deadline();
@@ -251,7 +254,8 @@ impl Dispatcher {
         if !finished.enqueued.is_empty()
             && let Some(queue) = self.0.queues.lock().get(job.name())
         {
-            finished.enqueued.iter().for_each(queue);
+            let origin = Arc::new(Origin::enqueued_by(job.name(), job.origin.as_deref()));
+            finished.enqueued.iter().for_each(|enqueued| queue(enqueued, &origin));
         }
         self.keep(job, finished)
     }
@@ -340,7 +344,7 @@ impl Dispatcher {
         Unfinished { _held: self.0.unfinished.subscribe() }
     }
 
-    /// Starts no more runs but admission reviews, and waits for those that have begun.
+    /// Starts no more runs but those of webhooks and accepted hooks, and waits for those that have begun.
     pub async fn drain(&self) {
         self.0.stopping.cancel();
         self.0.unfinished.closed().await;

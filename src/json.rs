@@ -6,6 +6,6 @@ pub mod reply;
 mod size;
 mod text;
 
-pub use nullable::given;
+pub use nullable::{drop_nulls, given};
 pub use size::json_size;
 pub use text::{JsonText, parse};

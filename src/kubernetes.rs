@@ -3,6 +3,7 @@
 mod api;
 pub mod applied;
 pub mod event;
+pub mod exact;
 pub mod lean;
 mod list;
 pub mod object;

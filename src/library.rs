@@ -13,6 +13,7 @@ mod rights;
 mod snapshot;
 mod sources;
 mod verdicts;
+mod versions;
 
 pub use chore::{Chore, load, overrides, read_spec};
 pub use edits::{Edit, Rehearser};
@@ -23,6 +24,7 @@ pub use rights::{Right, missing_rights, rules};
 pub use snapshot::{Entry, Snapshot, build};
 pub use sources::Sources;
 pub use verdicts::{Verdict, Verdicts};
+pub use versions::unpinned_versions;
 
 /// The current snapshot. Whoever holds a chore from an older one keeps that version.
 pub type Library = tokio::sync::watch::Receiver<Arc<Snapshot>>;

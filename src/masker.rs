@@ -1,6 +1,7 @@
 //! Hides the secrets that a run has seen.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
@@ -20,12 +21,16 @@ mod names;
 mod patterns;
 
 pub const MASK: &str = "***";
+/// A password is made shortly before it is stored.
+const MOST_DRAWN: usize = 64;
 pub const MAX_MESSAGE_BYTES: usize = 8 << 10;
 
 #[derive(Default)]
 pub struct Masker {
     patterns: Patterns,
     names: Names,
+    /// The latest random texts, each with what finds it in any form.
+    drawn: VecDeque<(String, Masker)>,
 }
 
 impl Masker {
@@ -86,6 +91,10 @@ impl Masker {
         if secret.len() < MIN_BYTES {
             return;
         }
+        let is_part = |(_, finder): &(String, Masker)| finder.patterns.matches(secret).next().is_some();
+        while let Some((text, _)) = self.drawn.iter().position(is_part).and_then(|index| self.drawn.remove(index)) {
+            self.learn(text.as_bytes());
+        }
         self.patterns.add(secret, (0, 0));
         self.patterns.add(BASE64_STANDARD.encode(secret).as_bytes(), (0, 0));
         self.patterns.add(url_encode(secret).to_string().as_bytes(), (0, 0));
@@ -100,6 +109,14 @@ impl Masker {
             let encoded = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..offset], secret].concat());
             self.patterns.add(&encoded.as_bytes()[(offset * 8).div_ceil(6)..(offset + secret.len()) * 8 / 6], (0, 0));
         }
+    }
+
+    /// A random text becomes a secret of its own once it is seen within one, as a password in a URL is.
+    pub fn note_random(&mut self, text: &str) {
+        let mut finder = Self::default();
+        finder.learn(text.as_bytes());
+        self.drawn.push_front((text.into(), finder));
+        self.drawn.truncate(MOST_DRAWN);
     }
 
     /// From now on, these are not hidden.

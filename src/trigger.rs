@@ -238,7 +238,7 @@ impl Term<'_> {
         status.set_watches(chore, sources.iter().map(|(name, source)| (name.clone(), source.caches())).collect());
         let has_sources = !sources.is_empty();
         let enqueue: Enqueue =
-            Box::new(move |it| sources.get(&it.trigger).iter().for_each(|source| source.enqueue(it)));
+            Box::new(move |it, origin| sources.get(&it.trigger).iter().for_each(|source| source.enqueue(it, origin)));
         dispatcher.set_queue(chore, has_sources.then_some(enqueue));
         // An edit may be the fix that failed runs wait for, and those of stopped triggers must leave the queue.
         self.triggers.watches.retry_now(chore);

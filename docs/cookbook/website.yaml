@@ -1,6 +1,6 @@
 description: Run a Deployment, a Service and a ConfigMap for each Website
 triggers:
-  - watch: websites.example.com
+  - watch: websites.v1.example.com
     events: [added, modified]
     owns: [configmaps, deployments.apps, services]
 permissions:

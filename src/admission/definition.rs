@@ -10,11 +10,13 @@ use super::configuration::bundle_of;
 use super::options::Endpoint;
 use crate::cluster::lease::Fence;
 use crate::cluster::{Cluster, PatchKind, Request};
+use crate::encoding::sha256_hex;
 use crate::fault::Fault;
 use crate::kubernetes::decode;
 use crate::kubernetes::resource::ResourceName;
 
-/// Holds the namespace of the installation that converts it, which may then change its address.
+/// Names an installation, and a digest of the one address that it may replace. That lets it move, and still leaves
+/// alone a webhook that someone has set since.
 const CONVERTED_BY: &str = "kubechore.dev/converted-by";
 
 pub struct Definition {
@@ -47,11 +49,11 @@ impl Definition {
 
     /// Why the installation in `namespace` must leave it alone.
     pub fn why_anothers(&self, namespace: &str) -> Option<String> {
-        let is_free =
-            self.client_config().is_null() || self.stored["metadata"]["annotations"][CONVERTED_BY] == namespace;
+        let claim = claim(namespace, self.client_config());
+        let is_free = self.client_config().is_null() || self.stored["metadata"]["annotations"][CONVERTED_BY] == claim;
         let name = &self.name;
         (!is_free).then(|| {
-            format!("another webhook converts {name}; to take over, run `kubectl annotate --overwrite crd {name} {CONVERTED_BY}={namespace}`")
+            format!("another webhook converts {name}; to take over, run `kubectl annotate --overwrite crd {name} {CONVERTED_BY}={claim}`")
         })
     }
 
@@ -67,7 +69,7 @@ impl Definition {
         json_patch::merge(&mut wanted, &client_config);
         let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": wanted});
         let patch = json!({
-            "metadata": {"resourceVersion": self.stored["metadata"]["resourceVersion"], "annotations": {CONVERTED_BY: namespace}},
+            "metadata": {"resourceVersion": self.stored["metadata"]["resourceVersion"], "annotations": {CONVERTED_BY: claim(namespace, &client_config)}},
             "spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}},
         });
         let mut changed = self.stored.clone();
@@ -82,6 +84,11 @@ impl Definition {
         tracing::info!(crd = self.name, "registered a conversion");
         Ok(())
     }
+}
+
+fn claim(namespace: &str, client_config: &Value) -> String {
+    let address = json!([client_config["url"], client_config["service"]]).to_string();
+    format!("{namespace}/{}", &sha256_hex(address.as_bytes())[..12])
 }
 
 fn path(name: &str) -> String {

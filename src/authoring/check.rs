@@ -71,7 +71,8 @@ impl Check {
                     self.problems.push(problem);
                 }
             }
-            let missing = library::missing_rights(&chore.spec, clusters).await;
+            let mut missing = library::missing_rights(&chore.spec, clusters).await;
+            missing.extend(library::unpinned_versions(&chore.spec, clusters).await);
             self.problems.extend(missing.into_iter().map(|problem| Diagnostic { file: file.clone(), ..problem }));
         }
     }

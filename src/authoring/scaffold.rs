@@ -79,6 +79,7 @@ fn sample_of(resource: &ResourceName) -> Vec<(&'static str, String)> {
     let install = format!("  resources: [{{name: {versioned}, kind: {kind}}}]\n");
     vec![
         ("@RESOURCE@", resource.to_string()),
+        ("@VERSIONED@", versioned.to_string()),
         ("@API_VERSION@", api_version),
         ("@KIND@", kind),
         ("@NAMESPACE@", namespace.into()),

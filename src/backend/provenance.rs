@@ -62,6 +62,13 @@ pub enum Claim {
 }
 
 impl Origin {
+    /// One more link of a chain, for a run that queues another object and so causes a run with no write.
+    pub fn enqueued_by(chore: &ChoreName, after: Option<&Self>) -> Self {
+        let depth = after.map_or(1, |after| after.depth.saturating_add(1));
+        let (trail, descent) = (trail_to(chore, after), after.and_then(|after| after.descent.clone()));
+        Self { depth, trail, claim: Claim::Possible, descent }
+    }
+
     pub fn is_by(&self, chore: &ChoreName) -> bool {
         self.trail.last() == Some(chore)
     }
@@ -70,6 +77,11 @@ impl Origin {
     pub fn multipliers_with(&self, chore: &ChoreName) -> Option<BTreeSet<ChoreName>> {
         self.descent.as_ref()?.family.multipliers_with(chore)
     }
+}
+
+fn trail_to(chore: &ChoreName, after: Option<&Origin>) -> Vec<ChoreName> {
+    let earlier = after.map_or(&[][..], |after| &after.trail[after.trail.len().saturating_sub(TRAIL_LENGTH - 1)..]);
+    earlier.iter().chain([chore]).cloned().collect()
 }
 
 #[derive(Default)]
@@ -181,8 +193,7 @@ impl Provenance {
         }
         let origin = match after {
             Some(after) => {
-                let kept = &after.trail[after.trail.len().saturating_sub(TRAIL_LENGTH - 1)..];
-                let trail = kept.iter().cloned().chain([chore.clone()]).collect();
+                let trail = trail_to(chore, Some(after));
                 Arc::new(Origin { depth: after.depth.saturating_add(1), trail, claim, descent })
             }
             None if claim != Claim::Certain || created => {

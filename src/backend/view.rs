@@ -86,7 +86,7 @@ fn no_such_index(List { target, .. }: &List, index: &str) -> Fault {
     let place = target.namespace().map_or("all namespaces".into(), |namespace| format!("namespace `{namespace}`"));
     Fault::invalid(format!(
         "no watch of {} in {place} has an index `{index}`: add it to the watch's `index`, and give `kube` the watch's \
-         namespace",
+         namespace and its version, if it names one",
         target.resource
     ))
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::ChoreName;
 use super::brakes::{Approval, Budget, Undo};
 use super::permission::{Permissions, ResourceGrant, Verb};
-use super::trigger::{Trigger, TriggerKind};
+use super::trigger::{HookTrigger, Trigger, TriggerKind};
 use super::watch::{WatchScope, WatchTrigger};
 use crate::kubernetes::resource::ResourceName;
 
@@ -96,6 +96,13 @@ impl ChoreSpec {
     pub fn conversions(&self) -> impl Iterator<Item = &ResourceName> {
         self.triggers.iter().filter_map(|trigger| match &trigger.kind {
             TriggerKind::Convert(resource) => Some(resource),
+            _ => None,
+        })
+    }
+
+    pub fn hooks(&self) -> impl Iterator<Item = &HookTrigger> {
+        self.triggers.iter().filter_map(|trigger| match &trigger.kind {
+            TriggerKind::Hook(hook) => Some(hook),
             _ => None,
         })
     }

@@ -81,7 +81,8 @@ impl Cluster {
         if api.has_subresource(subresource) {
             return Ok(api);
         }
-        Err(Fault::invalid(format!("{} has no subresource `{subresource}`", name.with_subresource(None))))
+        let advice = if subresource == "status" { ": a CRD needs `subresources: {status: {}}` for it" } else { "" };
+        Err(Fault::invalid(format!("{} has no subresource `{subresource}`{advice}", name.with_subresource(None))))
     }
 
     async fn resolve_main(&self, name: &ResourceName) -> Result<Arc<Api>, Fault> {
@@ -122,6 +123,18 @@ impl Cluster {
             None => "install its CRD, or check the name with `kubectl api-resources`".into(),
         };
         Err(Fault::new(ErrorKind::NotFound, format!("{place} has no resource `{name}`: {advice}")))
+    }
+
+    /// The versions in which the server has a resource, with the one that it prefers first.
+    pub async fn versions_of(&self, name: &ResourceName) -> Result<Vec<String>, Fault> {
+        let group: Option<Group> = self.document(format!("/apis/{}", name.group)).await?;
+        let mut versions = Vec::new();
+        for version in group.map(Group::versions_by_preference).unwrap_or_default() {
+            if self.served(&name.group, &version).await?.iter().any(|one| one.name == name.plural) {
+                versions.push(version);
+            }
+        }
+        Ok(versions)
     }
 
     /// Every resource once, in its most preferred version, and the groups that could not be read.

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use crate::backend::provenance::Origin;
 use crate::brakes::WaitingPlan;
-use crate::chore::ChoreName;
+use crate::chore::{ChoreName, EventType};
 use crate::cluster::lease::Fence;
 use crate::library::Chore;
 use crate::run::event::Event;
@@ -49,7 +49,11 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(chore: Arc<Chore>, event: Event) -> Self {
+    pub fn new(chore: Arc<Chore>, mut event: Event) -> Self {
+        // The script of a hook can then be tried by hand.
+        if matches!(event.kind, EventType::Http | EventType::Manual) && chore.spec.hooks().next().is_some() {
+            event.headers.get_or_insert_default();
+        }
         Self {
             id: next_id(),
             chore,

@@ -320,4 +320,10 @@ fn present(error: &mut RunError, masker: &Masker, job: &Job) {
     if is_requested && error.cause == Some(Cause::MissingValue) && job.chore.spec.watches().next().is_some() {
         error.message += ". A requested run has no `event.object`: `kubechore run --object` gives it one";
     }
+    if error.cause == Some(Cause::MissingValue)
+        && job.chore.spec.watches().any(|watch| !watch.scope.keep.is_empty())
+        && !is_requested
+    {
+        error.message += ". But first see that the watch's `keep` has the field";
+    }
 }

@@ -42,9 +42,9 @@ impl<K: Ord + Clone> Timers<K> {
         self.changed.notify_one();
     }
 
-    /// Leaves a timer that the key has as it is, so that asking again and again can't put it off.
-    pub fn set_if_unset(&self, key: K, after: Duration) {
-        if !self.due.lock().by_key.contains_key(&key) {
+    /// Leaves a timer that ends sooner as it is, so that asking again and again can't put it off.
+    pub fn set_by(&self, key: K, after: Duration) {
+        if self.due.lock().by_key.get(&key).is_none_or(|time| *time > Instant::now() + after) {
             self.set(key, after);
         }
     }

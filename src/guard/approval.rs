@@ -1,18 +1,20 @@
 //! Notes the steps of a plan that may need approval, and holds the real run to them.
 
+use std::collections::BTreeSet;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::Layer;
 use super::unchanged::{Trial, pass_if_unchanged};
 use crate::chore::brakes::Cost;
-use crate::effect::{Effect, Handler, HttpBody, Reply, Write, WriteBody, without_query, wrong_reply};
+use crate::effect::{Effect, Handler, HttpBody, Note, Reply, Write, WriteBody, without_query, wrong_reply};
 use crate::encoding::sha256_hex;
 use crate::fault::{ErrorKind, Fault};
 use crate::kubernetes::Object;
 use crate::masker::MIN_BYTES as SHORTEST_SECRET;
-use crate::run::diff;
 use crate::run::plan::{Plan, Step};
+use crate::run::{Enqueued, diff};
 
 #[cfg(test)]
 mod tests;
@@ -47,6 +49,10 @@ impl Layer for Approval {
             (Binding::Free, _) => next.handle(effect),
             (_, Effect::Now) => self.now(next),
             (_, Effect::Random(_)) => self.random(effect, next),
+            (_, Effect::Note(Note::Enqueue(enqueued))) => {
+                self.enqueue(enqueued)?;
+                next.handle(effect)
+            }
             _ if effect.cost() == Cost::default() => next.handle(effect),
             _ => self.change(effect, next),
         }
@@ -94,6 +100,15 @@ impl Approval {
         Ok(Reply::Text(text))
     }
 
+    fn enqueue(&mut self, enqueued: &Enqueued) -> Result<(), Fault> {
+        let step = Step { aim: self.digest(&json!(["enqueue", enqueued])), values: BTreeSet::new() };
+        if matches!(&self.binding, Binding::Bound(plan) if plan.position(&step).is_none()) {
+            return Err(unplanned(&format!("enqueue {enqueued}")));
+        }
+        self.done.steps.push(step);
+        Ok(())
+    }
+
     fn change(&mut self, effect: &mut Effect, next: &mut dyn Handler) -> Result<Reply, Fault> {
         let (step, mut planned) = (self.step(effect), None);
         if let Binding::Bound(plan) = &self.binding {
@@ -103,7 +118,7 @@ impl Approval {
                 return match pass_if_unchanged(effect, next) {
                     Trial::Passed(reply) => reply,
                     Trial::Failed(fault) => Err(fault),
-                    Trial::WouldChange => Err(unplanned(effect)),
+                    Trial::WouldChange => Err(unplanned(&deed(effect))),
                 };
             }
             pin_uid(effect);
@@ -204,13 +219,16 @@ fn pin_uid(effect: &mut Effect) {
     }
 }
 
-fn unplanned(effect: &Effect) -> Fault {
-    let deed = match effect {
+fn deed(effect: &Effect) -> String {
+    match effect {
         Effect::Write(write) => write.access().to_string(),
         Effect::Delete(delete) => delete.access().to_string(),
         Effect::Http(call) => format!("{} {}", call.method, without_query(&call.url)),
         _ => "make a change".into(),
-    };
+    }
+}
+
+fn unplanned(deed: &str) -> Fault {
     let message = format!("the run tried to {deed} in a way that its plan did not hold: run it again for a new plan");
     Fault::new(ErrorKind::Unplanned, message)
 }

@@ -38,6 +38,9 @@ impl Layer for Mask {
             _ => {}
         }
         let reply = next.handle(effect);
+        if let (Effect::Random(_), Ok(Reply::Text(text))) = (&*effect, &reply) {
+            self.masker.note_random(text);
+        }
         self.learn_objects(effect, reply.as_ref().ok());
         reply
     }

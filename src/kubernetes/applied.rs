@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::path::FieldPath;
 use super::quantity::Quantity;
+use super::resource::builtin;
 
 /// A server rewrites the quantities in these maps, as `0.5` to `500m`.
 const OF_QUANTITIES: [&str; 3] = ["limits", "requests", "hard"];
@@ -14,36 +14,39 @@ const OF_FREE_TEXT: [&str; 3] = ["data", "labels", "annotations"];
 ///
 /// Values alone would miss what someone has added to a field that is owned whole, such as a Service's selector.
 pub fn is_applied(wanted: &Value, stored: &Value, manager: &str) -> bool {
-    let Some(entries) = stored["metadata"]["managedFields"].as_array() else { return holds(stored, wanted, "") };
+    let group = stored["apiVersion"].as_str().and_then(|text| text.split_once('/')).map_or("", |(group, _)| group);
+    let is_built_in = builtin::all().any(|known| known.group == group && stored["kind"] == known.kind);
+    let has_values = holds(stored, wanted, "", is_built_in);
+    let Some(entries) = stored["metadata"]["managedFields"].as_array() else { return has_values };
     let mut owned = wanted.clone();
     json_patch::merge(
         &mut owned,
         &json!({"apiVersion": null, "kind": null, "metadata": {"name": null, "namespace": null}}),
     );
-    holds(stored, wanted, "")
-        && entries.iter().any(|entry| is_apply_of(entry, manager) && owns(&entry["fieldsV1"], &owned))
+    has_values && entries.iter().any(|entry| is_apply_of(entry, manager) && owns(&entry["fieldsV1"], &owned))
 }
 
-/// The operations of a JSON patch that leave nothing at `paths` but what `wanted` has there.
-pub fn removals(wanted: &Value, stored: &Value, manager: &str, paths: &[FieldPath]) -> Vec<Value> {
-    // What nobody owns is a default, which the server would only fill in again.
-    let has_other_owner = |path: &FieldPath| {
-        let Some(entries) = stored["metadata"]["managedFields"].as_array() else { return true };
-        let mut others = entries.iter().filter(|entry| !is_apply_of(entry, manager));
-        others.any(|entry| path.keys().iter().fold(&entry["fieldsV1"], |set, key| &set[format!("f:{key}")]).is_object())
+/// Whether `manager` has applied any field of it.
+pub fn has_applied(stored: &Value, manager: &str) -> bool {
+    stored["metadata"]["managedFields"].as_array().into_iter().flatten().any(|entry| is_apply_of(entry, manager))
+}
+
+/// Whether anyone else has written more than its status.
+pub fn has_other_writer(stored: &Value, manager: &str) -> bool {
+    let mut entries = stored["metadata"]["managedFields"].as_array().into_iter().flatten();
+    entries.any(|entry| entry["manager"] != manager && entry["subresource"] != "status")
+}
+
+/// Its `managedFields` less what `manager` has written in other ways than by apply, if there is any such entry.
+pub fn without_updates(stored: &Value, manager: &str) -> Option<Vec<Value>> {
+    let entries = stored["metadata"]["managedFields"].as_array()?;
+    let is_update = |entry: &&Value| {
+        entry["manager"] == manager && entry["operation"] == "Update" && entry["subresource"].is_null()
     };
-    let paths: Vec<FieldPath> = paths.iter().map(|path| path.up_to_list(stored)).collect();
-    let is_outermost = |index: usize, path: &FieldPath| {
-        !paths.iter().enumerate().any(|(place, other)| other.covers(path) && (other != path || place < index))
-    };
-    let outermost = paths.iter().enumerate().filter(|(index, path)| is_outermost(*index, path)).map(|(_, path)| path);
-    outermost
-        .filter(|path| !path.get(stored).is_null() && path.get(stored) != path.get(wanted) && has_other_owner(path))
-        .map(|path| match path.get(wanted) {
-            Value::Null => json!({"op": "remove", "path": path.pointer()}),
-            value => json!({"op": "replace", "path": path.pointer(), "value": value}),
-        })
-        .collect()
+    entries
+        .iter()
+        .any(|entry| is_update(&entry))
+        .then(|| entries.iter().filter(|entry| !is_update(entry)).cloned().collect())
 }
 
 /// The fields of an object without their values, which may be secret.
@@ -59,17 +62,19 @@ fn is_apply_of(entry: &Value, manager: &str) -> bool {
     entry["manager"] == manager && entry["operation"] == "Apply" && entry["subresource"].is_null()
 }
 
-/// `field` is the key under which both lie.
-fn holds(stored: &Value, wanted: &Value, field: &str) -> bool {
+/// `field` is the key under which both lie. A server rewrites only the values of a built-in kind.
+fn holds(stored: &Value, wanted: &Value, field: &str, is_built_in: bool) -> bool {
     match (stored, wanted) {
+        // An empty selector selects everything.
+        (Value::Object(stored), Value::Object(wanted)) if wanted.is_empty() => stored.is_empty(),
         (Value::Object(stored), Value::Object(wanted)) => wanted.iter().all(|(key, wanted)| match stored.get(key) {
-            None => is_blank(wanted) && !OF_FREE_TEXT.contains(&field),
-            Some(stored) if OF_QUANTITIES.contains(&field) && is_same_quantity(stored, wanted) => true,
-            Some(stored) => holds(stored, wanted, key),
+            None => is_built_in && is_blank(wanted) && !OF_FREE_TEXT.contains(&field),
+            Some(stored) if is_built_in && OF_QUANTITIES.contains(&field) && is_same_quantity(stored, wanted) => true,
+            Some(stored) => holds(stored, wanted, key, is_built_in),
         }),
         (Value::Array(stored), Value::Array(wanted)) => {
             stored.len() == wanted.len()
-                && stored.iter().zip(wanted).all(|(stored, wanted)| holds(stored, wanted, field))
+                && stored.iter().zip(wanted).all(|(stored, wanted)| holds(stored, wanted, field, is_built_in))
         }
         _ => stored == wanted,
     }
@@ -108,5 +113,27 @@ fn names(member: &str, item: &Value) -> bool {
         ("k", Ok(Value::Object(keys))) => keys.iter().all(|(key, id)| item[key].is_null() || item[key] == *id),
         ("v", Ok(id)) => *item == id,
         _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_a_server_would_rewrite_passes_for_the_same() {
+        let is_same = |api_version: &str, wanted: Value, stored: Value| {
+            let [wanted, stored] =
+                [wanted, stored].map(|spec| json!({"apiVersion": api_version, "kind": "Pod", "spec": spec}));
+            is_applied(&wanted, &stored, "a")
+        };
+        let rewritten =
+            [(json!({"limits": {"a": "1.10"}}), json!({"limits": {"a": "1100m"}})), (json!({"a": false}), json!({}))];
+        for (wanted, stored) in rewritten {
+            assert!(is_same("v1", wanted.clone(), stored.clone()) && !is_same("example.com/v1", wanted, stored));
+        }
+        assert!(!is_same("v1", json!({"selector": {}}), json!({"selector": {"a": "b"}})));
+        assert!(!is_same("v1", json!({"data": {"a": ""}}), json!({"data": {}})));
+        assert!(!is_same("v1", json!({"args": ["a"]}), json!({"args": ["a", "b"]})));
     }
 }

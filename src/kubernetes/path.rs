@@ -62,11 +62,6 @@ impl FieldPath {
         }
         texts
     }
-
-    /// As a JSON patch spells it.
-    pub fn pointer(&self) -> String {
-        json_patch::jsonptr::PointerBuf::from_tokens(self.0.iter().map(String::as_str)).to_string()
-    }
 }
 
 impl FromStr for FieldPath {

@@ -14,7 +14,9 @@ use tokio_util::sync::CancellationToken;
 use super::config_maps::{ConfigMaps, Origins};
 use super::edits::{Edits, Rehearser};
 use super::folder::Changes;
-use super::{Chore, Folders, Library, Snapshot, Sources, Verdicts, build, last_good, missing_rights, news};
+use super::{
+    Chore, Folders, Library, Snapshot, Sources, Verdicts, build, last_good, missing_rights, news, unpinned_versions,
+};
 use crate::chore::ChoreName;
 use crate::chore::settings::Settings;
 use crate::cluster::Clusters;
@@ -212,7 +214,7 @@ impl Reloader {
         Box::pin(async move {
             let ask = async || {
                 let _turn = turns.acquire().await;
-                missing_rights(&chore.spec, &clusters).await
+                [missing_rights(&chore.spec, &clusters).await, unpinned_versions(&chore.spec, &clusters).await].concat()
             };
             let mut missing = ask().await;
             if !missing.is_empty() {

@@ -86,7 +86,15 @@ impl Host {
     /// Returns the stored object.
     pub fn write(&self, target: Target, body: WriteBody, options: &WriteOptions) -> Result<Bytes, Fault> {
         let mut effect = Effect::Write(Write::new(target, body, options.clone()));
-        let (Reply::Written(written), Effect::Write(write)) = (self.lend(&mut effect)?, &effect) else {
+        let reply = self.lend(&mut effect).map_err(|mut fault| {
+            if fault.code == Some(415)
+                && matches!(&effect, Effect::Write(Write { body: WriteBody::Strategic { .. }, .. }))
+            {
+                fault.message += "; a custom resource takes no strategic patch: leave out `type`, or use `update`";
+            }
+            fault
+        });
+        let (Reply::Written(written), Effect::Write(write)) = (reply?, &effect) else {
             return Err(wrong_reply());
         };
         for warning in written.warnings {

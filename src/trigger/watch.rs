@@ -8,27 +8,28 @@
 //! | `delivery` | An entry in the daemon's queue |
 //! | `stopped` | An entry whose run ended at a limit |
 //! | `children` | Turns the change of a child into an entry for its owner |
+//! | `enqueued` | The objects that a script has queued |
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use self::allowance::Share;
 use self::children::Children;
 use self::delivery::{Delivery, Past};
+use self::enqueued::Chains;
 use self::stopped::Stopped;
 use super::LiveTrigger;
 use crate::backend::provenance::Provenance;
-use crate::chore::{ChoreName, WatchTrigger};
+use crate::chore::{ChoreName, EventType, WatchTrigger};
 use crate::cluster::Clusters;
 use crate::cluster::watch::{Cache, Subscription, WatchEvent};
 use crate::dispatch::{Dispatcher, Timers, Workers};
 use crate::guard::OwnObjects;
 use crate::kubernetes::Object;
 use crate::meter::Meter;
-use crate::run::Enqueued;
+
 use crate::run::event::Observed;
 use crate::status::Topic;
 
@@ -37,6 +38,7 @@ mod children;
 mod decide;
 mod delivery;
 mod driver;
+mod enqueued;
 mod merge;
 mod pending;
 mod stopped;
@@ -49,9 +51,6 @@ pub use decide::Outcome;
 pub use driver::{Driver, Prepared, Run};
 pub use pending::{Entry, Pending, Reason, Rules};
 pub(super) use strays::release_abandoned;
-
-/// Paces objects that queue each other, and lets the cache see what the run has written.
-const ENQUEUE_AFTER: Duration = Duration::from_millis(100);
 
 /// Starts watch triggers.
 #[derive(Clone)]
@@ -72,6 +71,7 @@ pub struct Source {
     allowance: Arc<Allowance>,
     timers: Timers<Timer>,
     stopped: Stopped,
+    chains: Chains,
     /// Paces the events of objects that multiply.
     multiplying: Mutex<Meter>,
     workers: Workers<Delivery>,
@@ -123,6 +123,7 @@ impl Watches {
             allowance,
             timers: Timers::new(),
             stopped: Stopped::default(),
+            chains: Chains::default(),
             multiplying: Mutex::default(),
             workers: self.workers.clone(),
             runtime: tokio::runtime::Handle::current(),
@@ -146,11 +147,6 @@ impl Source {
         [&self.cache].into_iter().chain(&self.children.caches).cloned().collect()
     }
 
-    pub(super) fn enqueue(&self, Enqueued { namespace, name, .. }: &Enqueued) {
-        let name = Name { namespace: namespace.as_deref().map(Into::into), name: name.as_str().into() };
-        self.timers.set_if_unset(Timer::Enqueue(name), ENQUEUE_AFTER);
-    }
-
     /// Holds the subscription for as long as the trigger runs.
     async fn keep_time(self: Arc<Self>, _subscription: Subscription) {
         self.cache.synced().await;
@@ -158,7 +154,8 @@ impl Source {
         self.set_resync();
         loop {
             match self.timers.next().await {
-                Timer::Requeue(name) | Timer::Enqueue(name) => self.resync(&name),
+                Timer::Requeue(name) => self.resync(&name),
+                Timer::Enqueue(name) => self.queue_enqueued(&name),
                 Timer::Resync => {
                     for object in self.cache.list(None) {
                         self.resync(&Name::of(&object));
@@ -185,8 +182,15 @@ impl Source {
     }
 
     fn take(self: &Arc<Self>, event: WatchEvent, observed: Observed) {
+        let rules = &self.driver.rules;
         match event {
             _ if self.trigger.stopped.is_cancelled() => {}
+            // A child may have changed while nobody was watching, and no `added` run would find that.
+            WatchEvent::Added { object, initial: true }
+                if !rules.watch.owns.is_empty() && !rules.listens_for(EventType::Added) =>
+            {
+                self.queue_change(Reason::Child(Arc::default()), &object, observed)
+            }
             WatchEvent::Added { object, initial } => self.queue_change(Reason::Added { initial }, &object, observed),
             WatchEvent::Modified { object, old } => self.queue_change(Reason::Modified { old }, &object, observed),
             WatchEvent::Gone(object) => self.queue_gone(object, observed),

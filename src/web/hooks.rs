@@ -10,8 +10,8 @@ use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use bytes::Bytes;
-use http::StatusCode;
 use http::request::Parts;
+use http::{HeaderName, StatusCode};
 use jiff::Timestamp;
 
 use self::payload::Payload;
@@ -94,7 +94,6 @@ struct Call {
     chore: Arc<Chore>,
     trigger: String,
     hook: HookTrigger,
-    key: String,
 }
 
 impl Call {
@@ -103,9 +102,12 @@ impl Call {
         let chore = app.daemon.library.borrow().entries.get(name)?.chore.clone()?;
         chore.spec.triggers.iter().find_map(|trigger| {
             let TriggerKind::Hook(hook) = &trigger.kind else { return None };
-            let key = key_of(hook, &app.daemon.settings).ok()?;
-            let is_valid = signature::is_valid(hook, &key, &request.headers, body, Timestamp::now());
-            is_valid.then(|| Self { chore: chore.clone(), trigger: trigger.name.clone(), hook: hook.clone(), key })
+            key_of(hook, &app.daemon.settings)
+                .and_then(|key| signature::verify(hook, &key, &request.headers, body, Timestamp::now()))
+                // At any other level, an outsider could fill the log.
+                .inspect_err(|why| tracing::debug!(chore = name, trigger = trigger.name, "a call was refused: {why}"))
+                .ok()?;
+            Some(Self { chore: chore.clone(), trigger: trigger.name.clone(), hook: hook.clone() })
         })
     }
 
@@ -120,11 +122,14 @@ impl Call {
         if self.chore.spec.suspend {
             return Err(StatusCode::SERVICE_UNAVAILABLE);
         }
+        let hooks = || self.chore.spec.hooks();
+        let keys: Vec<String> = hooks().filter_map(|hook| key_of(hook, &app.daemon.settings).ok()).collect();
+        let proofs: Vec<HeaderName> = hooks().map(signature::header).collect();
         let event = Event {
             trigger: self.trigger,
             body,
             caller: Some(self.hook.caller()),
-            headers: Some(payload::headers(&self.hook, &self.key, &request.headers)),
+            headers: Some(payload::headers(&request.headers, &proofs, &keys)),
             ..Event::new(EventType::Hook)
         };
         match app.daemon.dispatcher.submit(Job::new(self.chore, event)) {

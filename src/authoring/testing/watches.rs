@@ -51,7 +51,8 @@ fn check(kind: EventType, watch: &WatchTrigger, Draft { cluster, object, .. }: &
     let is_in_selected = scope.namespace_selector.parse::<Selector>()?.matches(&cluster.namespace_labels(namespace));
     if !is_in_selected && kind != EventType::Unmatched {
         return Err(format!(
-            "the Namespace `{namespace}` does not match its `namespaceSelector`: give it in `objects`"
+            "the Namespace `{namespace}` does not match its `namespaceSelector`: give it in `objects`, with \
+             those labels"
         ));
     }
     match (is_in_selected && filter.matches(object), kind == EventType::Unmatched) {

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use super::catalog::{Resource, items};
 use super::refusal::Refusal;
 use crate::clock::Clock;
+use crate::json::drop_nulls;
 use crate::kubernetes::resource::is_dns_label;
 use crate::kubernetes::selector::{is_label_key, is_label_value};
 
@@ -151,17 +152,6 @@ pub fn next_generation(metadata: &mut Value) {
 
 pub fn now(clock: &Clock) -> Value {
     format!("{:.0}", clock.now()).into()
-}
-
-pub fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, value| !value.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(values) => values.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
 }
 
 fn drop_empty(parent: &mut Value, names: &[&str]) {

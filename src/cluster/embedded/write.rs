@@ -12,6 +12,7 @@ use super::store::{Key, Record};
 use super::{Embedded, Phase, rules};
 use crate::chore::permission::Verb;
 use crate::cluster::PatchKind;
+use crate::json;
 use crate::kubernetes::strategic;
 
 impl Embedded {
@@ -189,7 +190,7 @@ fn propose(call: &Call, old: Option<&Record>) -> Result<Record, Refusal> {
             &json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": replicas}}),
         );
     }
-    rules::drop_nulls(&mut object);
+    json::drop_nulls(&mut object);
     call.key.stamp(&call.resource, &mut object)?;
     if call.verb != Verb::Create && object["metadata"]["name"] != call.key.name {
         return Err(Refusal::new(

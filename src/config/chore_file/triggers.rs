@@ -71,6 +71,9 @@ fn kinds(section: Section<'_>, settings: &Settings) -> Option<Vec<(String, Trigg
         "cron" => TriggerKind::Cron(cron(section, main)?),
         "startup" => Some(TriggerKind::Startup { retries: retries(section) }).filter(|_| main.flag() == Some(true))?,
         "convert" => TriggerKind::Convert(main.parsed(convertible)?),
+        "hook" if main.node.as_text().is_some() => {
+            return main.refuse_with_hint("`hook` must be a map", "write it as {signature: github, credential: NAME}");
+        }
         "hook" => TriggerKind::Hook(hook(main.section(keys::SENDER)?, settings)?),
         _ => TriggerKind::Admission(admission(section, main)?),
     };

@@ -27,6 +27,9 @@ impl Runner {
                 "the script would now do something that the plan {} lacks, so this one waits instead",
                 waiting.record.id
             )),
+            None if !planned.record.enqueued.is_empty() => {
+                Some(format!("it plans {cost} and enqueues objects, whose runs no plan can show, which needs approval"))
+            }
             None if approval.over.covers(cost) => None,
             None => Some(format!("it plans {cost}, which needs approval")),
         };

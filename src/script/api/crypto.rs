@@ -62,9 +62,9 @@ fn bytes_of(value: Dynamic) -> Throws<Vec<u8>> {
 /// No message quotes the text, which may hold a private key too.
 fn parse_certificate(text: &[u8]) -> Throws<Map> {
     let mut blocks = Pem::iter_from_buffer(text).map_while(Result::ok);
-    let pem = blocks
-        .find(|block| block.label == "CERTIFICATE")
-        .ok_or_else(|| invalid("this holds no PEM certificate; a Secret's `data` needs `base64_decode` first"))?;
+    let pem = blocks.find(|block| block.label == "CERTIFICATE").ok_or_else(|| {
+        invalid("this has no BEGIN CERTIFICATE line: give it a Secret's `tls.crt`, after `base64_decode`")
+    })?;
     let damaged = || invalid("the first certificate in this is damaged");
     let certificate = pem.parse_x509().map_err(|_| damaged())?;
     let time = |time: ASN1Time| {

@@ -10,7 +10,7 @@ use super::{Api, map_of};
 use crate::effect::Note;
 use crate::fault::{ErrorKind, Fault};
 use crate::run::RunError;
-use crate::script::error::{self, Thrown, Throws};
+use crate::script::error::{self, Thrown, Throws, invalid};
 use crate::script::run::{self, host};
 use crate::script::{limits, show};
 
@@ -131,6 +131,9 @@ impl<'a> Batch<'a> {
     fn fail_item(&mut self, name: Dynamic, thrown: Thrown) -> Throws<()> {
         if matches!(thrown.unwrap_inner(), EvalAltResult::Exit(..)) {
             return Err(thrown);
+        }
+        if matches!(&*thrown, EvalAltResult::ErrorFunctionNotFound(call, _) if call.starts_with(self.work.fn_name())) {
+            return Err(invalid("the closure of `each` takes one argument: the item"));
         }
         let error = error::locate(&run::current().program, &thrown);
         let message = format!("{}: {}", show::text(&name)?, error.message);

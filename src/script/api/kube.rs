@@ -101,7 +101,7 @@ names"#,
     api.declare(
         "handle.by(index, value) -> array",
         "The watched objects that have a value in one of their watch's indexes. It costs the same however many \
-         others there are. The example's watch has `index: {app: metadata.labels.app}`.",
+         others there are. A watch makes one with, say, `index: {app: metadata.labels.app}`.",
     )
     .yielding()
     .example(r#"kube("deployments.apps").cached().by("app", "web").map(|it| it.metadata.name)"#, r#"["web"]"#)

@@ -28,7 +28,8 @@ made[0].metadata.ownerReferences.map(|owner| [owner.kind, owner.name, owner.cont
         r#"[["Deployment", "web", true]]"#,
     )
     .bind(|objects: Array| children(objects, Map::new()))
-    .bind(children);
+    .bind(children)
+.bind(|_: Map| Throws::<Array>::Err(invalid("`children` takes all of them at once: put the object in an array")));
     api.declare(
         "report_condition(type, status, reason, message?) -> bool",
         "Stores a condition on the event's object, with the event's generation as `observedGeneration`, and says \
@@ -70,6 +71,9 @@ pub(super) fn exact_paths(options: &Options) -> Throws<Vec<FieldPath>> {
     let parse = |path: Dynamic| {
         let text = path.into_string().map_err(|_| invalid("`exact` is an array of paths, each as text"))?;
         let path: FieldPath = text.parse().map_err(invalid)?;
+        if path.keys()[0] == "stringData" {
+            return Err(invalid("a Secret stores its `stringData` as `data`: make that exact"));
+        }
         let is_content = match path.keys() {
             [first, second, ..] if first == "metadata" => second == "labels" || second == "annotations",
             [first, ..] => !["metadata", "apiVersion", "kind"].contains(&first.as_str()),
@@ -99,6 +103,9 @@ fn report_condition(kind: &str, status: Dynamic, reason: &str, message: &str) ->
 }
 
 fn report_status(fields: &Map, function: &str) -> Throws<bool> {
+    if fields.len() == 1 && fields.get("status").is_some_and(Dynamic::is_map) {
+        return Err(invalid("`report_status` takes the fields of the status: leave out the `status` around them"));
+    }
     let run = run::current();
     Ok(*host(|host| host.report_status(&Owner::of(&run.event, function)?, json::encode_map(fields)?))?)
 }

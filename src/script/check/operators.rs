@@ -49,9 +49,16 @@ impl Checker<'_> {
     }
 
     pub(super) fn index(&mut self, handle: &Handle, index: &Known, position: Position) {
-        let watches = self.program.spec.watches().filter(|watch| watch.scope.resource.same_objects(&handle.resource));
+        let watches =
+            || self.program.spec.watches().filter(|watch| watch.scope.resource.same_objects(&handle.resource));
+        if let Some(watch) =
+            watches().next().filter(|_| self.reachable && watches().all(|it| it.scope.resource != handle.resource))
+        {
+            let message = format!("the watch is of another version than {}", handle.resource);
+            return self.warn(position, message, format!("write kube(\"{}\")", watch.scope.resource));
+        }
         let names: Vec<&str> =
-            watches.flat_map(|watch| &watch.scope.indexes).map(|index| index.name.as_str()).collect();
+            watches().flat_map(|watch| &watch.scope.indexes).map(|index| index.name.as_str()).collect();
         if let Some(name) = index.text().filter(|name| self.reachable && !names.contains(name)) {
             self.warn(position, format!("no watch of {} has an index `{name}`", handle.resource), suggest(name, names));
         }

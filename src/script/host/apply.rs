@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 use super::Host;
 use crate::effect::{Target, WriteBody, WriteOptions};
 use crate::fault::Fault;
+use crate::json::drop_nulls;
 use crate::kubernetes::path::FieldPath;
-use crate::kubernetes::{applied, decode};
+use crate::kubernetes::{decode, exact};
 
 impl Host {
     /// No apply can remove another manager's fields, so a patch follows it if there are any under `exact`.
@@ -18,6 +19,7 @@ impl Host {
         options: &WriteOptions,
         exact: &[FieldPath],
     ) -> Result<Bytes, Fault> {
+        exact::refuse_lists(&object, exact)?;
         let mut wanted = if exact.is_empty() { Value::Null } else { object.clone() };
         let json = self.write(target.clone(), WriteBody::Apply(object), options)?;
         if exact.is_empty() {
@@ -25,8 +27,9 @@ impl Host {
         }
         let stored: Value = decode(&json)?;
         wanted["kind"] = stored["kind"].clone();
+        drop_nulls(&mut wanted);
         let wanted = WriteBody::Apply(wanted).predict(&json!({}))?;
-        let operations = applied::removals(&wanted, &stored, &self.ownership.chore.field_manager(), exact);
+        let operations = exact::removals(&wanted, &stored, &self.ownership.chore.field_manager(), exact)?;
         if operations.is_empty() {
             return Ok(json);
         }

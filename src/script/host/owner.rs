@@ -58,6 +58,15 @@ impl Owner {
         })
     }
 
+    /// Where there is no generation to count the changes of its spec, any change counts.
+    pub(super) fn is_as_seen(&self, present: &Object) -> bool {
+        let seen = &self.object["metadata"];
+        match &seen["generation"] {
+            Value::Null => seen["resourceVersion"].as_str().is_none_or(|version| *version == *present.resource_version),
+            generation => decode::<Value>(&present.json).is_ok_and(|it| it["metadata"]["generation"] == *generation),
+        }
+    }
+
     /// As the server has it now, unless it is gone or another object has its name.
     pub(super) fn read_again(&self, host: &Host) -> Result<Option<Arc<Object>>, Fault> {
         Ok(host.get(&self.target, &self.name)?.filter(|object| *object.uid == self.uid))

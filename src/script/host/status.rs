@@ -5,7 +5,9 @@ use serde_json::{Map, Value, json};
 use super::{Host, Owner};
 use crate::effect::{WriteBody, WriteOptions};
 use crate::fault::Fault;
+use crate::json::drop_nulls;
 use crate::kubernetes::decode;
+use crate::kubernetes::resource::builtin;
 
 impl Host {
     /// Returns whether it wrote. A cache would not do for the comparison, since it may lack the last run's write.
@@ -19,20 +21,32 @@ impl Host {
         };
         self.despite_conflicts(&WriteOptions::default(), |options, _| {
             let Some(object) = owner.read_again(self)? else { return Ok(false) };
-            let stored = decode::<Value>(&object.json)?["status"].take();
+            let mut stored = decode::<Value>(&object.json)?["status"].take();
             let mut patch = Value::from(fields.clone());
             if !conditions.is_empty() {
                 patch["conditions"] = self.laid_over(&stored["conditions"], &conditions)?.into();
             }
             let mut changed = stored.clone();
             json_patch::merge(&mut changed, &patch);
+
+            [&mut changed, &mut stored].into_iter().for_each(drop_nulls);
             if changed == stored || stored.is_null() && changed == json!({}) {
                 return Ok(false);
             }
             // A merge patch replaces the whole list of conditions, so it must be the list that was read.
             let patch = json!({"metadata": {"resourceVersion": object.resource_version}, "status": patch});
             let body = WriteBody::Merge { name: owner.name.clone(), patch };
-            self.write(owner.target.with_subresource(Some("status")), body, options).map(|_| true)
+            let written = self.write(owner.target.with_subresource(Some("status")), body, options)?;
+            let kept = decode::<Value>(&written)?["status"].take();
+            let is_custom = builtin::find(&owner.target.resource).is_none();
+            if let Some(field) =
+                changed.as_object().into_iter().flat_map(Map::keys).find(|field| is_custom && kept[field].is_null())
+            {
+                return Err(Fault::invalid(format!(
+                    "the API server has dropped `status.{field}`: add it to the schema of the CRD"
+                )));
+            }
+            Ok(kept != stored)
         })
     }
 

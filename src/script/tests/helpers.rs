@@ -42,7 +42,8 @@ fn a_scripts_own_function_wins_over_each_that_came_after_the_first_release() {
         .filter(|doc| doc.signature.contains('(') && !released.contains(&format!("\n{}: ", doc.name)));
     let mut world = World::new();
     let mut tried = 0;
-    for name in newer.map(|doc| doc.name) {
+    // No script can define a function with `::` in its name.
+    for name in newer.map(|doc| doc.name).filter(|name| !name.contains("::")) {
         for arity in (0..8).filter(|arity| engine::arities()[name] & (1 << arity) != 0) {
             let list = |count: usize| (0..count).map(|n| format!("a{n}")).collect::<Vec<_>>().join(", ");
             let given = |count: usize| vec!["[]"; count].join(", ");

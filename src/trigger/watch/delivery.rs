@@ -11,7 +11,7 @@ use super::merge::{Facts, Merged, merge};
 use super::pending::{Delay, Entry, Pending, Reason};
 use super::{Name, Source, Timer, strays};
 use crate::backend::provenance::Origin;
-use crate::chore::ChoreName;
+use crate::chore::{ChoreName, EventType};
 use crate::dispatch::{Ended, Merge, Work};
 use crate::duration::backoff;
 use crate::fault::Fault;
@@ -182,7 +182,8 @@ impl Delivery {
             Prepared::Over(outcome) => return Ok(outcome),
         };
         let (mut job, past) = (trigger.job(run.event.clone()), self.past.take().unwrap_or_default());
-        job.origin = run.origin.clone().or(past.origin);
+        let enqueued_by = self.source.chains.take(&self.name).filter(|_| run.event.kind == EventType::Resync);
+        job.origin = run.origin.clone().or(past.origin).or(enqueued_by);
         // An edit may have changed what the limit is, or what the script deletes.
         if past.behaviour == job.chore.behaviour {
             job.deleted = past.deleted;
@@ -209,7 +210,7 @@ impl Delivery {
                     names(origin.trail.iter().cloned().collect())
                 )
             });
-            return backoff(FIRST_CHAIN_PAUSE, LONGEST_CHAIN_PAUSE, origin.depth.saturating_sub(LONGEST_CHAIN));
+            return chain_pause(&origin);
         };
         source.notify(Topic::Loop, |_| {
             format!(
@@ -233,6 +234,10 @@ impl Delivery {
         }
         self.source.notify(Topic::GivenUp, |count| given_up(count, name));
     }
+}
+
+pub fn chain_pause(origin: &Origin) -> Duration {
+    backoff(FIRST_CHAIN_PAUSE, LONGEST_CHAIN_PAUSE, origin.depth.saturating_sub(LONGEST_CHAIN))
 }
 
 pub fn given_up(count: u64, last: &Name) -> String {

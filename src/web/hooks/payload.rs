@@ -2,18 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use http::HeaderMap;
 use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderName};
 use serde_json::{Map, Value};
 use url::form_urlencoded;
 
-use super::signature;
-use crate::chore::{HookTrigger, Signature};
+use crate::chore::Signature;
 use crate::web::input;
 
 /// A header with one of these in its name may be a credential, of the sender or of a proxy on the way.
 const SECRET_WORDS: [&str; 9] =
-    ["auth", "cookie", "signature", "token", "secret", "api-key", "password", "jwt", "assertion"];
+    ["auth", "cookie", "signature", "token", "secret", "apikey", "password", "jwt", "assertion"];
 
 pub enum Payload {
     /// The script's `event.body`.
@@ -64,13 +63,15 @@ fn form(text: &str) -> Map<String, Value> {
     fields.into_iter().map(|(name, mut all)| (name, if all.len() == 1 { all.remove(0) } else { all.into() })).collect()
 }
 
-/// All but those that may be credentials.
-pub fn headers(hook: &HookTrigger, key: &str, headers: &HeaderMap) -> BTreeMap<String, String> {
-    let proof = signature::header(hook);
-    let is_secret = |name: &str| name == proof || SECRET_WORDS.iter().any(|word| name.contains(word));
+/// All but those that may be credentials. `proofs` and `keys` are those of all the chore's hooks.
+pub fn headers(headers: &HeaderMap, proofs: &[HeaderName], keys: &[String]) -> BTreeMap<String, String> {
+    let is_secret = |name: &str| {
+        proofs.iter().any(|proof| proof == name)
+            || SECRET_WORDS.iter().any(|word| name.replace(['-', '_'], "").contains(word))
+    };
     let joined = headers.keys().filter(|name| !is_secret(name.as_str())).map(|name| {
         let values: Vec<_> = headers.get_all(name).iter().map(|it| String::from_utf8_lossy(it.as_bytes())).collect();
         (name.to_string(), values.join(", "))
     });
-    joined.filter(|(_, value)| !value.contains(key)).collect()
+    joined.filter(|(_, value)| !keys.iter().any(|key| value.contains(key))).collect()
 }

@@ -21,9 +21,14 @@ pub fn header(hook: &HookTrigger) -> HeaderName {
     })
 }
 
-pub fn is_valid(hook: &HookTrigger, key: &str, headers: &HeaderMap, body: &[u8], now: Timestamp) -> bool {
-    let proofs = offered_and_expected(hook, key, headers, body, now);
-    proofs.is_some_and(|(offered, expected)| offered.to_ascii_lowercase().as_bytes().ct_eq(expected.as_bytes()).into())
+/// The error is for the daemon's owner, and never for the sender.
+pub fn verify(hook: &HookTrigger, key: &str, headers: &HeaderMap, body: &[u8], now: Timestamp) -> Result<(), String> {
+    let Some((offered, expected)) = offered_and_expected(hook, key, headers, body, now) else {
+        let or_stale = if hook.signature == Signature::Slack { ", or its timestamp is stale" } else { "" };
+        return Err(format!("its header {} is missing or has the wrong form{or_stale}", header(hook)));
+    };
+    let is_right = bool::from(offered.to_ascii_lowercase().as_bytes().ct_eq(expected.as_bytes()));
+    is_right.then_some(()).ok_or_else(|| "it has another key, or its body was changed on the way".into())
 }
 
 /// Both are in hex. `None` if the request has no proof that could be right.
@@ -63,7 +68,7 @@ mod tests {
     fn takes(signature: Signature, key: &str, headers: &[(&'static str, &str)], body: &str, second: i64) -> bool {
         let hook = HookTrigger { signature, credential: String::new(), header: None };
         let headers = headers.iter().map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
-        is_valid(&hook, key, &headers.collect(), body.as_bytes(), Timestamp::from_second(second).unwrap())
+        verify(&hook, key, &headers.collect(), body.as_bytes(), Timestamp::from_second(second).unwrap()).is_ok()
     }
 
     #[test]

@@ -145,10 +145,23 @@ fn a_dry_run_registers_nothing_and_anothers_webhook_is_replaced_only_when_asked(
     let daemon = it.rig.serve(&[]);
     await_reason(&daemon, "sites", "another webhook converts");
     assert_eq!(it.conversion(), other);
-    it.definitions.patch(
-        &it.name,
-        json!({"metadata": {"annotations": {"kubechore.dev/converted-by": it.rig.project.namespace}}}),
-    );
+    let reason = daemon.chore("sites")["reason"].as_str().unwrap().to_owned();
+    let (key, claim) = reason.trim_end_matches('`').rsplit(' ').next().unwrap().split_once('=').unwrap();
+    it.definitions.patch(&it.name, json!({"metadata": {"annotations": {key: claim}}}));
     it.await_converted();
     await_reason(&daemon, "twin", "the chore sites converts");
+
+    it.definitions.patch(&it.name, json!({"spec": {"conversion": other}}));
+    await_reason(&daemon, "sites", "another webhook converts");
+    assert_eq!(it.conversion()["webhook"]["clientConfig"]["url"], url);
+}
+
+#[test]
+fn an_operator_that_names_none_of_several_versions_is_warned() {
+    let Some(it) = Versions::new() else { return };
+    let operator = |resource: &str| {
+        it.rig.project.chore("keep", &format!("triggers: [{{watch: {resource}, owns: services}}]"), "1")
+    };
+    operator(&it.name).cli(&["check", "--live"]).exits(1).says("has several versions");
+    operator(&it.name.replace("sites.", "sites.v1.")).cli(&["check", "--live"]).success();
 }

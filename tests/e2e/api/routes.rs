@@ -237,7 +237,7 @@ fn probes_metrics_and_the_description_need_no_token() {
         let method = operations.as_object().unwrap().keys().next().unwrap().to_uppercase();
         let written = path.replace("{name}", "NAME").replace("{id}", "ID");
         assert!(documented.contains(&format!("`{method} {written}`")), "the docs lack {method} {written}");
-        let expected = if path.starts_with("/v1/") { 401 } else { 200 };
+        let expected = if path.starts_with("/v1/") || path.starts_with("/hooks/") { 401 } else { 200 };
         assert_eq!(anyone.send(&method, &written, &[], "").status, expected, "{path}");
         if path != "/v1/stream" {
             let answer = daemon.api.send(&method, &written, &[], "");

@@ -133,3 +133,41 @@ fn each_call_has_a_plan_of_its_own_which_keeps_its_event() {
     let plan = &daemon.runs("job")[0];
     assert_eq!(result(daemon.api.post(&format!("/v1/runs/{}/approve", id(plan)), "").ok()), "push-2");
 }
+
+#[test]
+fn while_a_key_is_changed_either_is_taken_and_neither_reaches_the_script() {
+    let Some(kube) = control_plane() else { return };
+    let project = hooked(kube, "signature: token", "", "");
+    project
+        .write("next", "the-next-key")
+        .write("config.yaml", "credentials: {old: {signingKeyFile: key}, new: {signingKeyFile: next}}");
+    let hooks =
+        "[{hook: {signature: token, credential: old}}, {hook: {signature: token, credential: new, header: X-Hook}}]";
+    let script = r#"[event.caller, event.headers.keys().filter(|name| name.starts_with("x-"))]"#;
+    let (daemon, outsider) = serve(project.chore("job", &format!("triggers: {hooks}"), script), &[]);
+    let headers = [("x-hook", "the-next-key"), ("x-copy", KEY), ("x-api_key", "a"), ("x-note", "a")];
+    for sender in [outsider.with_token(KEY), outsider] {
+        assert_eq!(post(&sender, &headers, "").status, 202);
+    }
+    eventually_eq("the results", ["hook:old", "hook:new"].map(|caller| json!([caller, ["x-note"]])), || {
+        results(&daemon, "job")
+    });
+    assert_eq!(result(daemon.run("job", "").ok()), json!(["static-token", []]));
+}
+
+#[test]
+fn an_orderly_stop_lets_the_calls_run_that_were_accepted() {
+    let Some(kube) = control_plane() else { return };
+    let gate = Gate::new();
+    let project = hooked(kube, "signature: github", &gate.terms(), &gate.wait());
+    let (daemon, outsider) = serve(&project, &[]);
+    for _ in 0..3 {
+        assert_eq!(from_github(&outsider, JSON, "").status, 202);
+    }
+    gate.await_arrivals(1);
+    daemon.signal("TERM");
+    eventually("it to be stopping", || daemon.api.get("/readyz").status == 503);
+    gate.open();
+    assert!(daemon.wait().success());
+    assert_eq!(gate.server.requests().len(), 3);
+}

@@ -15,27 +15,27 @@ fn objects_arrive_and_leave_with_the_labels_of_their_namespace() {
     one.create(named("a"));
     two.create(named("b"));
     let script = r#"if event.type == "http" || event.type == "manual" { kube("configmaps").cached().list().map(|it| it.metadata.name).join(",") } else { `${event.type} ${event.name}` }"#;
-    project.chore("job", "triggers: [{watch: configmaps, namespaceSelector: $NS=on, finalizer: true}]", script);
+    project.chore("tenants", "triggers: [{watch: configmaps, namespaceSelector: $NS=on, finalizer: true}]", script);
     let least = project.through(&with_least_rights(&project, kube));
     let daemon = least.serve(&[]);
-    await_results(&daemon, "job", &["added a"]);
+    await_results(&daemon, "tenants", &["added a"]);
     two.patch("b", set_n(1));
-    assert_eq!(result(daemon.run("job", "").ok()), "a");
-    assert_eq!(result(least.cli(&["run", "job", "-o", "json", "--record", RECORDING]).json()), "a");
+    assert_eq!(result(daemon.run("tenants", "").ok()), "a");
+    assert_eq!(result(least.cli(&["run", "tenants", "-o", "json", "--record", RECORDING]).json()), "a");
     replay(&project);
-    least.cli(&["run", "job", "--object", "configmaps/b", "--dry-run"]).exits(1).says("watches no");
+    least.cli(&["run", "tenants", "--object", "configmaps/b", "--dry-run"]).exits(1).says("watches no");
 
     label(&second, json!("on"));
-    await_results(&daemon, "job", &["added a", "a", "added b"]);
+    await_results(&daemon, "tenants", &["added a", "a", "added b"]);
     label(&first, Value::Null);
-    await_results(&daemon, "job", &["added a", "a", "added b", "unmatched a"]);
+    await_results(&daemon, "tenants", &["added a", "a", "added b", "unmatched a"]);
     eventually("the finalizer to be released", || one.get("a").unwrap()["metadata"]["finalizers"].is_null());
 
     daemon.signal("TERM");
     daemon.wait();
     label(&second, json!("off"));
     let daemon = least.serve(&[]);
-    daemon.await_run("job", |run| run["result"] == "unmatched b");
+    daemon.await_run("tenants", |run| run["result"] == "unmatched b");
     eventually("the finalizer to be released", || two.get("b").unwrap()["metadata"]["finalizers"].is_null());
 }
 

@@ -86,3 +86,22 @@ fn a_name_is_not_masked_though_a_secret_holds_it() {
     assert_eq!(names, [json!([null, format!("{namespace}/db")]), json!([namespace, "reporting-jobs"])]);
     assert_eq!(result(record), format!("{namespace}/db, reporting-jobs. *** *** Denied"));
 }
+
+#[test]
+fn a_random_password_within_a_secrets_value_is_masked_and_not_recorded() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let script = r#"
+        let passwords = [random_text(26), random_text(26)];
+        let data = #{url: `db://me:${passwords[0]}@host`, login: `auth: ${base64_encode("me:" + passwords[1])}`};
+        log::info(passwords);
+        kube("secrets", "$NS").create(#{metadata: #{name: "db"}, stringData: data});
+        passwords"#;
+    let record = run(&project, &granting(&["secrets"]), script, &["--record", RECORDING]);
+    let decoded = |text: &str| String::from_utf8(BASE64_STANDARD.decode(text).unwrap()).unwrap();
+    let stored =
+        |key: &str| decoded(kube.api("secrets", &project.namespace).get("db").unwrap()["data"][key].as_str().unwrap());
+    for password in [&stored("url")[8..34], &decoded(&stored("login")[6..])[3..]] {
+        assert!(!record.to_string().contains(password) && !project.read(RECORDING).contains(password), "{record:#}");
+    }
+}

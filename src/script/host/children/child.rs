@@ -9,6 +9,7 @@ use crate::chore::ChoreName;
 use crate::effect::{Target, WriteBody};
 use crate::encoding::sha256_hex;
 use crate::fault::Fault;
+use crate::json::drop_nulls;
 use crate::kubernetes::object::LAST_APPLIED;
 use crate::kubernetes::{Api, applied};
 use crate::script::host::Owner;
@@ -50,12 +51,13 @@ impl Child {
         (1..).zip(objects).map(make).collect()
     }
 
-    fn new(object: Value, owner: &Owner, owned: &[Owned], chore: &ChoreName) -> Result<Self, Fault> {
+    fn new(mut object: Value, owner: &Owner, owned: &[Owned], chore: &ChoreName) -> Result<Self, Fault> {
         let Some(name) = object["metadata"]["name"].as_str().filter(|name| !name.is_empty()).map(str::to_owned) else {
             return Err(Fault::invalid(
                 "it must be a map with a `kind` and a `metadata.name`; to leave one out, `push` only the others",
             ));
         };
+        check_types(&object)?;
         let (target, api_version) = place(&object, owner, owned)?;
         let mut owners = object["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default();
         owners.retain(|other| other["uid"] != owner.uid);
@@ -66,7 +68,8 @@ impl Child {
         let Owner { object: parent, uid, .. } = owner;
         owners.push(json!({"apiVersion": parent["apiVersion"], "kind": parent["kind"], "name": owner.name, "uid": uid, "controller": true}));
 
-        // This drops each `()`, and moves a Secret's `stringData` to where it is stored.
+        drop_nulls(&mut object);
+        // This moves a Secret's `stringData` to where it is stored.
         let mut object = WriteBody::Apply(object).predict(&json!({}))?;
         // A copy of a stored object brings along what only a server may set.
         let metadata = json!({
@@ -78,6 +81,24 @@ impl Child {
         let digest = sha256_hex(applied::outline(&object).to_string().as_bytes());
         object["metadata"]["annotations"][FIELDS] = digest[..16].into();
         Ok(Self { key: target.key(&name), target, name, object })
+    }
+}
+
+/// What is laid over these would hide that they are wrong.
+fn check_types(object: &Value) -> Result<(), Fault> {
+    let of_text =
+        |map: &Value| map.as_object().is_some_and(|map| map.values().all(|it| it.is_string() || it.is_null()));
+    let metadata = &object["metadata"];
+    let fields = [
+        ("metadata.labels", &metadata["labels"], "a map of strings", of_text as fn(&Value) -> bool),
+        ("metadata.annotations", &metadata["annotations"], "a map of strings", of_text),
+        ("stringData", &object["stringData"], "a map of strings", of_text),
+        ("metadata.namespace", &metadata["namespace"], "text", Value::is_string),
+        ("metadata.ownerReferences", &metadata["ownerReferences"], "an array", Value::is_array),
+    ];
+    match fields.iter().find(|(_, value, _, fits)| !value.is_null() && !fits(value)) {
+        Some((field, _, kind, _)) => Err(Fault::invalid(format!("its `{field}` must be {kind}"))),
+        None => Ok(()),
     }
 }
 
@@ -108,6 +129,9 @@ fn place(object: &Value, owner: &Owner, owned: &[Owned]) -> Result<(Target, Stri
                 "it is in `{other}` and its owner in `{home}`, so the garbage collector would delete it at once: `apply` \
                  it instead, and delete it in a `finalize` run"
             )));
+        }
+        (_, Some(_)) if !api.namespaced => {
+            return Err(Fault::invalid("its kind has no namespaces: remove `metadata.namespace`"));
         }
         (None, None) if api.namespaced => {
             return Err(Fault::invalid("its owner is in no namespace, so it needs a `metadata.namespace`"));
