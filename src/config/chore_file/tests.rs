@@ -254,3 +254,30 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_mistake_in_an_operators_or_a_hooks_keys_is_named() {
+    let settings =
+        crate::config::settings_file::parse("c.yaml", "credentials: {key: {signingKeyFile: a}}", "".as_ref()).unwrap();
+    for (trigger, words) in [
+        ("watch: pods, owns: nodes", "can't own `nodes`"),
+        ("watch: pods, owns: pods/status", "subresource"),
+        ("watch: pods, events: child", "needs `owns`"),
+        ("watch: nodes, namespaceSelector: a=b", "not in a namespace"),
+        ("watch: pods, keep: []", "empty list"),
+        ("watch: pods, keep: spec, metadataOnly: true", "nothing to `keep`"),
+        ("watch: pods, keep: 'spec.containers[0]'", "not the path of a field"),
+        ("watch: pods, keep: status, index: {node: spec.nodeName}", "doesn't hold `spec.nodeName`"),
+        ("watch: pods, index: {$owner: spec}", "the name of an index"),
+        ("convert: pods", "built in"),
+        ("convert: sites.v1.example.com", "write `sites.example.com`"),
+        ("hook: github", "must be a map"),
+        ("hook: {signature: gitlab, credential: key}", "can't be `gitlab`"),
+        ("hook: {signature: github, credential: kye}", "no credential `kye`"),
+        ("hook: {signature: slack, credential: key, header: a}", "remove `header`"),
+    ] {
+        let problems =
+            super::parse("a", "a.yaml", &format!("triggers: [{{{trigger}}}]"), &Map::new(), &settings).unwrap_err();
+        assert!(matches!(&problems[..], [problem] if problem.message.contains(words)), "{trigger}: {problems:?}");
+    }
+}

@@ -36,7 +36,10 @@ impl Host {
             // A merge patch replaces the whole list of conditions, so it must be the list that was read.
             let patch = json!({"metadata": {"resourceVersion": object.resource_version}, "status": patch});
             let body = WriteBody::Merge { name: owner.name.clone(), patch };
-            let written = self.write(owner.target.with_subresource(Some("status")), body, options)?;
+            let written = match self.write(owner.target.with_subresource(Some("status")), body, options) {
+                Err(fault) if fault.is_missing_object() => return Ok(false),
+                written => written?,
+            };
             let kept = decode::<Value>(&written)?["status"].take();
             let is_custom = builtin::find(&owner.target.resource).is_none();
             if let Some(field) =

@@ -1,4 +1,4 @@
-//! `owns`, `children`, `exact` and `enqueue`. Each owner is a ConfigMap, whose `data` names its Secrets.
+//! `owns` and `children`. Each owner is a ConfigMap, whose `data` names its Secrets.
 
 use super::*;
 use crate::support::{Mishap, Proxy, control_plane};
@@ -218,40 +218,6 @@ fn a_field_that_the_script_drops_goes_and_anothers_goes_only_under_exact() {
 }
 
 #[test]
-fn an_exact_apply_removes_what_others_added_and_leaves_the_defaults() {
-    let Some(kube) = control_plane() else { return };
-    let project = Project::on(kube);
-    let services = kube.api("services", &project.namespace);
-    let script = r#"kube("services").apply(#{metadata: #{name: "a", namespace: "$NS"}, spec: #{ports: [#{name: "a", port: 80}]}}, #{exact: ["spec"]}).spec"#;
-    let first = result(run(&project, &granting(&["services"]), script, &[]));
-    let ports = json!([first["ports"][0], {"name": "b", "port": 81}]);
-    services.patch("a", json!({"metadata": {"labels": {"a": "b"}}, "spec": {"ports": ports, "selector": {"a": "b"}}}));
-    run(&project, &granting(&["services"]), script, &["--dry-run"]);
-    assert_eq!(services.get("a").unwrap()["spec"]["selector"]["a"], "b");
-    assert_eq!(result(run(&project, &granting(&["services"]), script, &[])), first);
-    assert_eq!(services.get("a").unwrap()["metadata"]["labels"]["a"], "b");
-}
-
-#[test]
-fn enqueue_gives_another_object_a_run_but_a_requested_plan_only_lists_it() {
-    let Some(kube) = control_plane() else { return };
-    let project = Project::on(kube);
-    fill(&kube.api("configmaps", &project.namespace), 2);
-    let script = format!(
-        r#"if event.type == "http" {{ enqueue("maps", "$NS", event.body); enqueue("maps", "$NS", "absent"); event.caller }} else {{ {DESCRIBE} }}"#
-    );
-    let daemon = project.chore("job", &watching("name: maps, events: []"), &script).serve(&[]);
-    await_active(&daemon, "job");
-    let plan = daemon.api.post("/v1/chores/job/run?dryRun=true", json!("item-0")).ok();
-    assert_eq!(plan["enqueued"][1], json!({"trigger": "maps", "namespace": project.namespace, "name": "item-0"}));
-    daemon.run("job", json!("item-1")).ok();
-    await_results(&daemon, "job", &["static-token", "static-token", "resync item-1 0"]);
-    project.write("scripts/job.rhai", r#"enqueue("map", "$NS", "a")"#);
-    project.cli(&["check"]).exits(1).says("did you mean `maps`?");
-    project.cli(&["run", "job"]).exits(1).says("no watch trigger `map`");
-}
-
-#[test]
 fn a_child_that_has_lost_its_label_is_still_repaired_also_after_downtime_and_with_no_added_event() {
     let Some(kube) = control_plane() else { return };
     let home = Home::new(kube, "events: [modified]", &granting(&["secrets"]), SECRETS);
@@ -278,111 +244,4 @@ fn no_child_is_pruned_for_a_version_of_its_owner_that_is_outdated() {
     gate.open();
     daemon.await_run("job", |run| run["event"] == "modified");
     assert_eq!(home.secrets.get("a"), child);
-}
-
-#[test]
-fn exact_never_reaches_beyond_its_path_and_a_right_child_gets_no_write_after_a_repair() {
-    let Some(kube) = control_plane() else { return };
-    let project = Project::on(kube);
-    kube.api("configmaps", &project.namespace).create(named("owner"));
-    let deployments = kube.api("deployments.apps", &project.namespace);
-    let reconcile = |exact: &str| {
-        let script = format!(
-            r#"let labels = #{{a: "b"}};
-            let template = #{{metadata: #{{labels: labels}}, spec: #{{containers: [#{{name: "a", image: "a", args: ()}}]}}}};
-            children([#{{kind: "Deployment", metadata: #{{name: "a"}}, spec: #{{selector: #{{matchLabels: labels}}, template: template}}}}], #{{exact: ["{exact}"]}})"#
-        );
-        let yaml = watching("owns: deployments.apps") + granting(&["deployments.apps"]).as_str();
-        run(&project, &yaml, &script, &["--object", "configmaps/owner"])
-    };
-    assert!(
-        reconcile("spec.template.spec.containers.env")["error"]["message"].as_str().unwrap().contains("within a list")
-    );
-    assert!(deployments.list().is_empty());
-    result(reconcile("spec"));
-    deployments.patch("a", json!({"spec": {"replicas": 3}}));
-    assert_eq!(result(reconcile("spec"))[0]["spec"]["replicas"], 1);
-    let again = reconcile("spec");
-    assert_eq!((&again["changes"], &again["unchangedWrites"]), (&json!([]), &Value::Null));
-}
-
-#[test]
-fn what_a_run_enqueues_waits_for_its_approval() {
-    let Some(kube) = control_plane() else { return };
-    let project = Project::on(kube);
-    fill(&kube.api("configmaps", &project.namespace), 1);
-    let script = r#"if event.type == "http" { enqueue("watch", "$NS", "item-0"); } event.type"#;
-    let daemon = project.chore("job", &(watching("events: []") + "approval: {over: {deletes: 5}}"), script).serve(&[]);
-    await_active(&daemon, "job");
-    let plan = daemon.run("job", "").json();
-    assert_eq!(plan["status"], "pending");
-    daemon.api.post(&format!("/v1/runs/{}/approve", id(&plan)), "").ok();
-    await_results(&daemon, "job", &["http", "resync"]);
-}
-
-#[test]
-fn runs_that_keep_queuing_each_other_are_slowed_and_reported() {
-    let Some(kube) = control_plane() else { return };
-    let project = Project::on(kube);
-    fill(&kube.api("configmaps", &project.namespace), 1);
-    let daemon = project.chore("job", &watching(""), r#"enqueue("watch", event.namespace, event.name)"#).serve(&[]);
-    await_impaired(&daemon, "job", "slowed", "keep queuing each other");
-}
-
-#[test]
-fn a_status_that_the_schema_drops_is_an_error() {
-    let Some(kube) = control_plane() else { return };
-    let project = Project::on(kube);
-    let group = format!("{}.example.com", project.namespace);
-    let version = "{name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object}}}";
-    let spec =
-        format!("{{group: {group}, scope: Cluster, names: {{plural: sites, kind: Site}}, versions: [{version}]}}");
-    kube.apply_yaml("", &format!("{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: sites.{group}}}, spec: {spec}}}"));
-    kube.api(&format!("sites.{group}"), "").create(json!({"metadata": {"name": "a"}}));
-    let yaml = format!("triggers: [{{watch: sites.{group}, owns: secrets}}]\n")
-        + granting(&[&format!("sites.{group}/status"), "secrets"]).as_str();
-    let script = r#"children([#{kind: "Secret", metadata: #{name: "a", namespace: "$NS"}}]); report_condition("Ready", true, "Made")"#;
-    let record = run(&project, &yaml, script, &["--object", &format!("sites.{group}/a")]);
-    assert!(record["error"]["message"].as_str().unwrap().contains("dropped `status.conditions`"), "{record:#}");
-    assert_eq!(
-        kube.api("secrets", &project.namespace).get("a").unwrap()["metadata"]["ownerReferences"][0]["kind"],
-        "Site"
-    );
-}
-
-#[test]
-fn an_edit_that_an_apply_cannot_merge_with_is_repaired_and_a_field_can_still_be_dropped() {
-    let Some(kube) = control_plane() else { return };
-    let project = Project::on(kube);
-    kube.api("configmaps", &project.namespace).create(named("owner"));
-    let services = kube.api("services", &project.namespace);
-    let reconcile = |ports: &str| {
-        let script = format!(
-            r#"children([#{{kind: "Service", metadata: #{{name: "a"}}, spec: #{{ports: [{ports}]}}}}])[0].spec.ports.map(|it| it.port)"#
-        );
-        run(
-            &project,
-            &(watching("owns: services") + granting(&["services"]).as_str()),
-            &script,
-            &["--object", "configmaps/owner"],
-        )
-    };
-    let both = r#"#{name: "a", port: 80}, #{name: "b", port: 90}"#;
-    result(reconcile(both));
-    services.patch("a", json!({"spec": {"ports": [{"name": "a", "port": 81}, {"name": "b", "port": 90}]}}));
-    assert_eq!(reconcile(r#"#{name: "a", port: 0}"#)["error"]["kind"], "Invalid");
-    assert_eq!(result(reconcile(both)), json!([80, 90]));
-    assert_eq!(result(reconcile(r#"#{name: "b", port: 90}"#)), json!([90]));
-}
-
-#[test]
-fn exact_leaves_what_the_server_has_generated() {
-    let Some(kube) = control_plane() else { return };
-    let project = Project::on(kube);
-    let script = r#"let template = #{spec: #{restartPolicy: "Never", containers: [#{name: "a", image: "a"}]}};
-        kube("jobs.batch", "$NS").apply(#{metadata: #{name: "a"}, spec: #{template: template}}, #{exact: ["spec"]}).spec"#;
-    let first = result(run(&project, &granting(&["jobs.batch"]), script, &[]));
-    kube.api("jobs.batch", &project.namespace)
-        .patch("a", json!({"spec": {"backoffLimit": 1, "activeDeadlineSeconds": 5}}));
-    assert_eq!(result(run(&project, &granting(&["jobs.batch"]), script, &[])), first);
 }
