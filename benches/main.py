@@ -20,7 +20,7 @@ from programs import Bench
 
 ALL: list[Callable[[Bench], peers.Results]] = [
     *(peers.idle, peers.burst, peers.hold, peers.latency),
-    *(scale.objects, scale.chores, scale.billing, scale.cleanup, scale.index),
+    *(scale.objects, scale.chores, scale.billing, scale.ledger, scale.cleanup, scale.index),
     *(response.reload, response.cron, response.admission, response.slow_api, response.endurance, response.takeover),
     flood.flood,
     *(containment.shares, containment.large_objects, containment.hungry, containment.state, containment.failing),

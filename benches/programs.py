@@ -100,6 +100,8 @@ class Kubechore:
         yaml = (HERE.parent / "schedules" / f"{name}.yaml").read_text()
         for key, value in params.items():
             yaml = re.sub(rf"(?m)^  {key}:.*$", f"  {key}: {json.dumps(value)}", yaml, count=1)
+        for library in (HERE.parent / "scripts").glob(f"{name}.*.rhai"):
+            self.write(library.name, library.read_text())
         return self.chore(name, yaml, (HERE.parent / "scripts" / f"{name}.rhai").read_text())
 
     @contextmanager

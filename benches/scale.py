@@ -1,6 +1,7 @@
 """kubechore at one size and at ten times that size."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
@@ -67,30 +68,41 @@ def chores(bench: Bench) -> Results:
     return tenfold(200, measure)
 
 
+async def ready_runtimes(bench: Bench, count: int) -> str:
+    """Fills a new namespace. Names and accounts are as long as the UUIDs that real ones are."""
+    namespace = await bench.cluster.namespace()
+    runtimes = f"/apis/infrastructuremanager.kyma-project.io/v1/namespaces/{namespace}/runtimes"
+
+    async def create(number: int) -> None:
+        labels = {
+            "kyma-project.io/global-account-id": f"{number % 50:036}",
+            "kyma-project.io/subaccount-id": f"{number % 500:036}",
+            "kyma-project.io/broker-plan-name": "aws",
+        }
+        runtime = {
+            "apiVersion": "infrastructuremanager.kyma-project.io/v1",
+            "kind": "Runtime",
+            "metadata": {"name": f"{number:036}", "labels": labels},
+            "spec": {"shoot": {"name": f"shoot-{number}"}},
+        }
+        await bench.cluster.call("POST", runtimes, runtime)
+        await bench.cluster.call("PATCH", f"{runtimes}/{number:036}/status", {"status": {"state": "Ready"}})
+
+    await in_parallel(count, create)
+    return namespace
+
+
 async def billing(bench: Bench) -> Results:
     """From an empty ledger until the sink has every start, and then one report."""
     await install_crds(bench)
 
     async def measure(count: int) -> Figures:
-        namespace, started = await bench.cluster.namespace(), set[str]()
-        runtimes = f"/apis/infrastructuremanager.kyma-project.io/v1/namespaces/{namespace}/runtimes"
-
-        async def create(number: int) -> None:
-            labels = {"kyma-project.io/subaccount-id": f"sub-{number % 500}", "kyma-project.io/broker-plan-name": "aws"}
-            runtime = {
-                "apiVersion": "infrastructuremanager.kyma-project.io/v1",
-                "kind": "Runtime",
-                "metadata": {"name": f"runtime-{number}", "labels": labels},
-                "spec": {"shoot": {"name": f"shoot-{number}"}},
-            }
-            await bench.cluster.call("POST", runtimes, runtime)
-            await bench.cluster.call("PATCH", f"{runtimes}/runtime-{number}/status", {"status": {"state": "Ready"}})
+        namespace, started = await ready_runtimes(bench, count), set[str]()
 
         async def sink(request: web.BaseRequest) -> web.Response:
             started.add((await request.json())["id"])
             return web.Response(status=201)
 
-        await in_parallel(count, create)
         async with server(sink) as url:
             daemon = Kubechore(bench, namespace).bundled("billing", namespace=namespace, sinkUrl=url)
             with daemon.serve() as program:
@@ -101,6 +113,40 @@ async def billing(bench: Bench) -> Results:
                 return {"wall_s": program.age(), "report_s": report["durationMs"] / 1000, **program.usage()}
 
     async for result in tenfold(10_000, measure):
+        yield result
+
+
+async def ledger(bench: Bench) -> Results:
+    """Billing's sweep and report alone: filling the ledger, finding nothing new, and pruning as many closed entries."""
+    await install_crds(bench)
+    close_all = """
+        import "billing.ledger" as ledger;
+        state::update_all(ledger::each_entry(|entry, key| ()).done, |entry, key| ledger::closed(entry, now(), false))"""
+
+    async def measure(count: int) -> Figures:
+        namespace = await ready_runtimes(bench, count)
+        daemon = Kubechore(bench, namespace).bundled("billing", namespace=namespace, retention="1ms")
+        chore = yaml.safe_load((daemon.folder / "chores/billing.yaml").read_text())
+        grant = {"resource": chore["triggers"][0]["watch"], "verbs": ["get", "list"]}
+        chore |= {"triggers": [], "permissions": [grant], "stateName": "billing"}
+        daemon.write("billing.yaml", json.dumps(chore))
+        daemon.chore("close", json.dumps(chore), close_all)
+        # To the script, a list that leaves them out is as good as their deletion, which would take minutes.
+        hidden = chore | {"script": "billing.rhai", "permissions": [grant | {"names": ["none"]}]}
+        daemon.write("prune.yaml", json.dumps(hidden))
+
+        async def seconds(name: str, billable: int | None) -> float:
+            record = await daemon.api("POST", f"/v1/chores/{name}/run")
+            if record["error"] or (billable is not None and len(record["result"]["billable"]) != billable):
+                raise RuntimeError(f"{name} went wrong: {record['error']}")
+            return float(record["durationMs"]) / 1000
+
+        with daemon.serve() as program:
+            figures = {"fill_s": await seconds("billing", count), "idle_s": await seconds("billing", count)}
+            await seconds("close", None)
+            return {**figures, "prune_s": await seconds("prune", 0), **program.usage()}
+
+    async for result in tenfold(100_000, measure):
         yield result
 
 

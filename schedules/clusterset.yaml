@@ -42,3 +42,5 @@ permissions:
     verbs: [get, list]
   - resource: clustersets.k3k.io/status
     verbs: [update]
+  - resource: nodes # A Cluster in shared mode has an agent on each node that it selects.
+    verbs: [list]

@@ -1,10 +1,11 @@
-// Makes a k3k Cluster the owner of its Secret NAME-bootstrap, so that the Secret goes when the Cluster does.
+// Makes a k3k Cluster the owner of its bootstrap Secret, so that the Secret goes when the Cluster does.
 
 let cluster = event.object;
 if cluster == () || cluster.metadata.deletionTimestamp != () { return; }
 
 let secrets = kube("secrets", event.namespace);
-let secret = secrets.get(`${event.name}-bootstrap`);
+// The prefix came with a later k3k.
+let secret = secrets.get(`k3k-${event.name}-bootstrap`) ?? secrets.get(`${event.name}-bootstrap`);
 if secret == () {
     // k3k writes it once a server is up. Asking again needs no right to list or watch Secrets.
     let age = now() - time(cluster.metadata.creationTimestamp);
@@ -16,9 +17,22 @@ let owner = owner_reference(cluster);
 let owners = secret.metadata.ownerReferences ?? [];
 if owners.some(|one| one.uid == owner.uid) { return "already owned"; }
 
+// `k3k-a-bootstrap` fits both the Clusters `a` and `k3k-a`, and the wrong owner would take it along.
+let stem = secret.metadata.name.replace_regex("-bootstrap$", "");
+let rival = if stem == event.name { stem.replace_regex("^k3k-", "") } else { stem };
+if rival != event.name && kube("clusters.k3k.io", event.namespace).get(rival) != () {
+    return `left alone: it may belong to the Cluster ${rival}`;
+}
+
 // An earlier Cluster of this name gives way. Other owners stay, and the resourceVersion sees to late ones.
 owners.retain(|one| !(one.kind == owner.kind && one.name == owner.name && one.apiVersion.starts_with("k3k.io/")));
-secrets.patch(secret.metadata.name, #{
-    metadata: #{ resourceVersion: secret.metadata.resourceVersion, ownerReferences: owners + [owner] },
-});
+let metadata = #{ resourceVersion: secret.metadata.resourceVersion, ownerReferences: owners + [owner] };
+try {
+    secrets.patch(secret.metadata.name, #{ metadata: metadata });
+} catch (error) {
+    if error.kind != "Forbidden" || !error.message.contains("ownerRef") { throw error; }
+    let grant = `{resource: secrets, names: ["*-bootstrap"], verbs: [delete]}`;
+    let fix = `add ${grant} to the chore's permissions, or in the chart to its extraPermissions`;
+    throw error + #{ message: `here only one who may delete a Secret may give it an owner: ${fix}` };
+}
 "owned"

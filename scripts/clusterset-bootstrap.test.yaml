@@ -45,3 +45,17 @@ cases:
       - event: added
         object: {<<: *cluster, metadata: {name: dev, deletionTimestamp: "2026-01-01T00:00:00Z", finalizers: [k3k.io/a]}}
         expect: {changes: []}
+
+  - name: the Secret is found under its later name too
+    objects: [{<<: *secret, metadata: {name: k3k-dev-bootstrap}}]
+    steps:
+      - {event: added, object: *cluster, expect: {changes: [{name: k3k-dev-bootstrap}], requeue: false}}
+
+  - name: a Secret whose name fits two Clusters goes to neither
+    objects:
+      - {<<: *secret, metadata: {name: k3k-dev-bootstrap}}
+      - *cluster
+      - &prefixed {<<: *cluster, metadata: {name: k3k-dev}}
+    steps:
+      - {event: added, object: *cluster, expect: {changes: []}}
+      - {event: added, object: *prefixed, expect: {changes: []}}

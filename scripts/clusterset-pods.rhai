@@ -1,15 +1,5 @@
 // Carries a k3k Cluster's limits and node selector to each of its Pods, and spreads those over nodes.
 
-fn find_cluster(name) {
-    if name == "" { return; }
-    try {
-        return kube("clusters.k3k.io", event.namespace).get(name);
-    } catch (error) {
-        // `cluster` is a common label, also where k3k isn't installed.
-        if error.kind != "NotFound" { throw error; }
-    }
-}
-
 // GPUs, huge pages and the like are handed out whole: their request must equal their limit.
 fn is_exclusive(resource) { resource.contains("/") || resource.starts_with("hugepages-") }
 
@@ -53,8 +43,9 @@ let role = if pod?.label("role") == "server" {
 } else if pod?.label("type") == "agent" {
     #{ limit: "workerLimit", labels: #{ cluster: name, type: "agent" } }
 };
-if role == () { return; }
-let cluster = find_cluster(name);
+if role == () || name == "" { return; }
+// `cluster` is a common label, also where k3k isn't installed.
+let cluster = ignoring("NotFound", || kube("clusters.k3k.io", event.namespace).get(name));
 // The API server refuses a Pod without containers, with a better message than ours would be.
 if cluster == () || (pod.spec?.containers ?? []).is_empty() { return; }
 

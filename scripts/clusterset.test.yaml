@@ -152,3 +152,27 @@ cases:
           objects: [{<<: *set, status: {summary: cpu 3/2, conditions: [{status: "False", reason: CapExceeded}]}}]
       - event: manual
         expect: {result: {sets: [{namespace: default, name: team, used: {cpu: "3"}, cap: {cpu: "2"}}]}}
+
+  - name: in shared mode a Cluster has an agent for each node that it selects, and at least one
+    objects:
+      - {kind: Node, metadata: {name: n1, labels: {pool: small}}}
+      - {kind: Node, metadata: {name: n2, labels: {pool: small}}}
+      - {kind: Node, metadata: {name: n3}}
+      - {kind: Node, metadata: {name: n4}}
+    steps:
+      - event: validate
+        object: &shared {<<: *b, spec: {mode: shared, servers: 1, agents: 0, clusterLimit: *one-cpu}}
+        expect: {verdict: {allowed: false, message: 5 asked for}}
+      - event: validate
+        object: {<<: *b, spec: {mode: shared, servers: 1, agents: 9, clusterLimit: *one-cpu, nodeSelector: {pool: small}}}
+      - event: validate
+        object: {<<: *b, spec: {nodeSelector: null}}
+        expect: {verdict: {allowed: false, message: 5 asked for}}
+      - event: validate
+        object: {<<: *c, spec: {mode: shared, servers: 1, clusterLimit: *one-cpu, nodeSelector: {pool: none}}}
+        expect: {verdict: {allowed: false, message: 3 used by other Clusters + 2 asked for}}
+
+  - name: without the right to list nodes, a shared Cluster counts as one agent, with a warning
+    errors: [{resource: nodes, code: 403}]
+    steps:
+      - {event: validate, object: *shared, expect: {verdict: {allowed: true, warnings: [counts as one agent]}}}

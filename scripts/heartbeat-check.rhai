@@ -1,117 +1,71 @@
 // An extension's health report is worth nothing once its controller has stopped. While a controller's heartbeat is
 // stale, this sets the Shoot conditions that rest on its reports to Unknown.
 
-const HEALTH_CONDITIONS = [
-    "ControlPlaneHealthy",
-    "EveryNodeReady",
-    "SystemComponentsHealthy",
-    "ObservabilityComponentsHealthy",
-];
+const HEALTH = ["ControlPlaneHealthy", "EveryNodeReady", "SystemComponentsHealthy", "ObservabilityComponentsHealthy"];
 const OUTDATED = "OutdatedHealthCheckReport";
 
-if params.seedName == "" {
-    throw "set the param seedName to the Seed that this cluster is";
-}
-if duration(params.threshold) <= duration("0s") {
-    throw "the param threshold must be positive";
+// () for a report that can't be judged, which neither sets a condition nor clears one.
+fn is_stale(report, heartbeat, stale_before) {
+    if heartbeat != () { ignoring("Invalid", || time(heartbeat.renewTime ?? report.lastUpdateTime) < stale_before) }
 }
 
-// Taken before any read, so that a slow run can't make a heartbeat look old.
-let stale_before = now() - duration(params.threshold);
-let findings = findings(stale_before);
-
-let result = #{ checked: 0, outdated: [], changed: [] };
-for shoot in shoots().scan() {
-    let name = shoot.metadata.name;
-    if shoot.status?.technicalID == () || (shoot.spec?.seedName ?? params.seedName) != params.seedName {
-        continue;
-    }
-    result.checked += 1;
-    // A hibernated Shoot has no health to report.
-    let found = #{};
-    if shoot.status.hibernated != true && shoot.spec?.hibernation?.enabled != true {
-        let backup_entry = `${shoot.status.technicalID}--${shoot.status.uid ?? shoot.metadata.uid}`;
-        found.add_findings(findings[shoot.status.technicalID] ?? #{});
-        found.add_findings(findings[backup_entry] ?? #{});
-    }
-    if found.values().some(|finding| finding.stale) {
-        result.outdated.push(name);
-    }
-    if with_findings(shoot, found) != () {
-        try {
-            shoots().update_status(name, |fresh| with_findings(fresh, found));
-            result.changed.push(name);
-        } catch (error) {
-            if error.kind != "NotFound" {
-                fail(`${name}: ${error.message}`);
-            }
-        }
-    }
-}
-return result;
-
-// The Shoot with its conditions brought in line with what was found, or () if they already are.
-fn with_findings(shoot, found) {
-    let changed = false;
-    for type in global::HEALTH_CONDITIONS {
+// The Shoot with its conditions brought in line with the reports that are in doubt, or () if they already are.
+fn with_doubts(shoot, doubts) {
+    let before = shoot.status;
+    for type in global::HEALTH {
         let current = shoot.condition(type) ?? #{};
-        let finding = found[type];
-        if finding == () {
-            // Whether the Shoot is healthy is for other checks to say, so the verdict is only withdrawn.
-            if current.status == "Unknown" && (current.reason ?? "").ends_with(global::OUTDATED) {
-                shoot.remove_condition(type);
-                changed = true;
-            }
-        } else if finding.stale {
-            let wanted = #{ type: type, status: "Unknown", reason: finding.reason, message: finding.message };
-            if current + wanted != current {
-                shoot.set_condition(wanted + #{ lastUpdateTime: now(), codes: () });
-                changed = true;
-            }
-        }
-    }
-    if changed { shoot }
-}
-
-// By control plane namespace (or BackupEntry name) and condition type: the reports that are stale, and those
-// that can't be judged. The latter neither set a condition nor clear one.
-fn findings(stale_before) {
-    let lease_namespaces = lease_namespaces();
-    let heartbeats = #{};
-    let findings = #{};
-    for report in health_reports() {
-        let controller = `${report.kind}/${report.type}`;
-        if controller !in heartbeats {
-            heartbeats[controller] = heartbeat(controller, lease_namespaces[controller]);
-        }
-        let heartbeat = heartbeats[controller];
-        let last_sign = heartbeat?.renewTime ?? report.lastUpdateTime;
-        let finding = #{};
-        if heartbeat == () || last_sign == () {
-            finding[report.condition] = #{ stale: false };
-        } else if time(last_sign) < stale_before {
+        let stale = doubts.find(|report| report.condition == type && report.stale == true);
+        if stale != () {
             // An age in the message would rewrite the status on every run.
-            finding[report.condition] = #{
-                stale: true,
-                reason: report.kind + global::OUTDATED,
-                message: `The controller of ${controller} has shown no sign of life for more than ${params.threshold}.`,
-            };
-        } else {
-            continue;
+            let silence = `has shown no sign of life for more than ${params.threshold}`;
+            let message = `The controller of ${stale.controller} ${silence}.`;
+            let wanted = #{ type: type, status: "Unknown", reason: stale.kind + global::OUTDATED, message: message };
+            if current + wanted != current { shoot.set_condition(wanted + #{ lastUpdateTime: now(), codes: () }); }
+        } else if current.status == "Unknown" && (current.reason ?? "").ends_with(global::OUTDATED) {
+            // Whether the Shoot is healthy is for other checks to say, so the verdict is only withdrawn.
+            if !doubts.some(|report| report.condition == type) { shoot.remove_condition(type); }
         }
-        findings[report.owner] = findings[report.owner] ?? #{};
-        findings[report.owner].add_findings(finding);
     }
-    findings
+    if shoot.status != before { shoot }
 }
 
-// For each condition, the first stale finding wins.
-fn add_findings(more) {
-    for type in more.keys() {
-        if this[type]?.stale != true {
-            this[type] = more[type];
-        }
+// The health conditions of all extension objects. Their `owner` is a control plane's namespace, or a BackupEntry.
+fn health_reports() {
+    let reports = [];
+    for resource in params.extensionResources {
+        // A resource that isn't installed is passed over.
+        ignoring("NotFound", || each(kube(resource).scan(), |extension| {
+            for condition in (extension.status?.conditions ?? []).filter(|one| one.type in global::HEALTH) {
+                reports.push(#{
+                    owner: extension.metadata.namespace ?? extension.metadata.name,
+                    kind: extension.kind,
+                    controller: `${extension.kind}/${extension.spec?.type}`,
+                    condition: condition.type,
+                    lastUpdateTime: condition.lastUpdateTime,
+                });
+            }
+        }));
     }
+    reports
+}
+
+// "Kind/type" -> ControllerRegistration -> its ControllerInstallation on this Seed -> the namespace of the Lease.
+fn lease_namespaces() {
+    let installed = #{};
+    each(kube("controllerinstallations.core.gardener.cloud").cluster(params.gardenCluster).scan(), |installation| {
+        if installation.spec?.seedRef?.name != params.seedName { return; }
+        installed[installation.spec.registrationRef.name] = `extension-${installation.metadata.name}`;
+    });
+    let namespaces = #{};
+    each(kube("controllerregistrations.core.gardener.cloud").cluster(params.gardenCluster).scan(), |registration| {
+        let namespace = installed[registration.metadata.name];
+        if namespace == () { return; }
+        for resource in registration.spec?.resources ?? [] {
+            let controller = `${resource.kind}/${resource.type}`;
+            if resource.primary != false || namespaces[controller] == () { namespaces[controller] = namespace; }
+        }
+    });
+    namespaces
 }
 
 // The controller's Lease as `#{renewTime}`, where a missing Lease has no time. () if the look-up fails.
@@ -121,65 +75,40 @@ fn heartbeat(controller, namespace) {
         return;
     }
     try {
-        let lease = kube("leases.coordination.k8s.io", namespace).get(params.leaseName);
-        return #{ renewTime: lease?.spec?.renewTime };
+        return #{ renewTime: kube("leases.coordination.k8s.io", namespace).get(params.leaseName)?.spec?.renewTime };
     } catch (error) {
         fail(`the heartbeat of ${controller} can't be read: ${error.message}`);
     }
 }
 
-// "Kind/type" -> ControllerRegistration -> its ControllerInstallation on this Seed -> the namespace of the Lease.
-fn lease_namespaces() {
-    let installed = #{};
-    for installation in garden("controllerinstallations.core.gardener.cloud").scan() {
-        if installation.spec?.seedRef?.name == params.seedName {
-            installed[installation.spec.registrationRef.name] = `extension-${installation.metadata.name}`;
-        }
-    }
-    let namespaces = #{};
-    for registration in garden("controllerregistrations.core.gardener.cloud").scan() {
-        let namespace = installed[registration.metadata.name];
-        for resource in registration.spec?.resources ?? [] {
-            let controller = `${resource.kind}/${resource.type}`;
-            if namespace != () && (resource.primary != false || controller !in namespaces) {
-                namespaces[controller] = namespace;
-            }
-        }
-    }
-    namespaces
+if params.seedName == "" { throw "set the param seedName to the Seed that this cluster is"; }
+if duration(params.threshold) <= duration("0s") { throw "the param threshold must be positive"; }
+
+// Taken before any read, so that a slow run can't make a heartbeat look old.
+let stale_before = now() - duration(params.threshold);
+let namespaces = lease_namespaces();
+let heartbeats = #{};
+let doubts = #{};
+for report in health_reports() {
+    let controller = report.controller;
+    if controller !in heartbeats { heartbeats[controller] = heartbeat(controller, namespaces[controller]); }
+    report.stale = is_stale(report, heartbeats[controller], stale_before);
+    if report.stale != false { doubts[report.owner] = (doubts[report.owner] ?? []) + [report]; }
 }
 
-fn health_reports() {
-    let reports = [];
-    for resource in params.extensionResources {
-        try {
-            for extension in kube(resource).scan() {
-                for condition in extension.status?.conditions ?? [] {
-                    if condition.type in global::HEALTH_CONDITIONS {
-                        reports.push(#{
-                            owner: extension.metadata.namespace ?? extension.metadata.name,
-                            kind: extension.kind,
-                            type: extension.spec?.type,
-                            condition: condition.type,
-                            lastUpdateTime: condition.lastUpdateTime,
-                        });
-                    }
-                }
-            }
-        } catch (error) {
-            // A resource that isn't installed is passed over.
-            if error.kind != "NotFound" {
-                throw error;
-            }
-        }
-    }
-    reports
-}
-
-fn garden(resource) {
-    kube(resource).cluster(params.gardenCluster)
-}
-
-fn shoots() {
-    kube("shoots.core.gardener.cloud", params.shootNamespace).cluster(params.gardenCluster)
-}
+let shoots = kube("shoots.core.gardener.cloud", params.shootNamespace).cluster(params.gardenCluster);
+let result = #{ checked: 0, outdated: [], changed: [] };
+each(shoots.scan(), |shoot| {
+    let name = shoot.metadata.name;
+    let id = shoot.status?.technicalID;
+    if id == () || (shoot.spec?.seedName ?? params.seedName) != params.seedName { return; }
+    result.checked += 1;
+    let own = (doubts[id] ?? []) + (doubts[`${id}--${shoot.status.uid ?? shoot.metadata.uid}`] ?? []);
+    // A hibernated Shoot has no health to report.
+    if shoot.status.hibernated == true || shoot.spec?.hibernation?.enabled == true { own = []; }
+    if own.some(|report| report.stale == true) { result.outdated.push(name); }
+    if with_doubts(shoot, own) == () { return; }
+    let updated = ignoring("NotFound", || shoots.update_status(name, |fresh| with_doubts(fresh, own)));
+    if updated != () { result.changed.push(name); }
+});
+result

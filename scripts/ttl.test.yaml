@@ -61,3 +61,29 @@ cases:
         apply: [*expiring]
         event: cron
         expect: {status: failed, result: {deleted: [], warned: [{name: a}]}}
+
+  - name: a date or time without a zone is UTC, weeks count, and forever never ends
+    objects:
+      - {kind: ConfigMap, metadata: {name: date, annotations: {kubechore.dev/ttl: "2026-01-17"}}}
+      - {kind: ConfigMap, metadata: {name: kept, annotations: {kubechore.dev/ttl: forever}}}
+      - {kind: ConfigMap, metadata: {name: minute, annotations: {kubechore.dev/ttl: "2026-01-17T15:14"}}}
+      - {kind: ConfigMap, metadata: {name: no-such-day, annotations: {kubechore.dev/ttl: "2026-02-30"}}}
+      - {kind: ConfigMap, metadata: {name: second, annotations: {kubechore.dev/ttl: "2026-01-17T15:14:30"}}}
+      - {kind: ConfigMap, metadata: {name: weeks, annotations: {kubechore.dev/ttl: 3w}}}
+    steps:
+      - {time: "2026-01-16T23:00:00Z", event: cron, expect: {result: {invalid: [{name: no-such-day}], waiting: 3}}}
+      - {time: "2026-01-16T23:59:59Z", event: cron, expect: {changes: []}}
+      - {advance: 1s, event: cron, expect: {result: {deleted: [{name: date}]}}}
+      - {time: "2026-01-17T15:13:59Z", event: cron, expect: {result: {deleted: [], warned: [{name: minute}, {name: second}]}}}
+      - {advance: 1s, event: cron, expect: {result: {deleted: [{name: minute}]}}}
+      - {advance: 30s, event: cron, expect: {result: {deleted: [{name: second}]}}}
+      - {time: "2026-01-21T23:00:00Z", event: cron, expect: {result: {warned: [{name: weeks}]}}}
+
+  - name: an object that can't be deleted stops no other
+    objects:
+      - *expiring
+      - {kind: ConfigMap, metadata: {name: b, annotations: {kubechore.dev/ttl: 1h}}}
+    errors: [{verb: delete, resource: configmaps, name: a, code: 403}]
+    steps:
+      - {event: cron}
+      - {advance: 1h, event: cron, expect: {error: {message: configmaps a}, result: {deleted: [{name: b}]}}}

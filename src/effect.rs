@@ -140,10 +140,12 @@ pub enum Reply {
     },
     AlreadyGone,
     Http(HttpReply),
-    State {
-        /// `Null` if there is no such key.
-        value: Value,
-        /// What a swap of this value has to name.
+    /// `Null` if there is no such key.
+    State(Value),
+    Locked {
+        /// One for each key. An error stands for a damaged entry.
+        values: Vec<Result<Value, Fault>>,
+        /// What a swap of these values has to name.
         version: Option<String>,
     },
     StatePage(StatePage),

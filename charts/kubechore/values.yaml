@@ -30,7 +30,8 @@ chores:
   ttl:
     enabled: false
 
-# More scripts by file name, such as `lib.rhai` for `import "lib"`. One named like a bundled script replaces it.
+# More scripts by file name, such as `lib.rhai` for `import "lib"`. One named like a bundled script or library
+# replaces it.
 # A `NAME.test.yaml` here is run when an edit of the chore NAME is rehearsed.
 scripts: {}
 

@@ -1,14 +1,15 @@
 let source = kube("secrets", params.namespace).get(params.secret);
 if source == () { return; }
 
+let copy = #{ metadata: #{ name: params.secret }, type: source.type, data: source.data };
 let targets = if event.trigger == "target" {
     [event.object]
 } else {
-    kube("namespaces").list(#{ labelSelector: params.selector })
+    kube("namespaces").scan(#{ labelSelector: params.selector })
 };
-for target in targets {
+each(targets, |target| {
     let namespace = target.metadata.name;
     if namespace != params.namespace && target.metadata.deletionTimestamp == () {
-        kube("secrets", namespace).apply(#{ metadata: #{ name: params.secret }, type: source.type, data: source.data });
+        kube("secrets", namespace).apply(copy);
     }
-}
+}).done.len()

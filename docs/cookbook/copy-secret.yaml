@@ -6,6 +6,7 @@ triggers:
     namespace: ${params.namespace}
     fieldSelector: metadata.name=${params.secret}
     events: [added, modified]
+    resync: 10m # Mends a copy that was edited or deleted.
   - name: target
     watch: namespaces
     labelSelector: ${params.selector}

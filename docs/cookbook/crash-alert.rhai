@@ -4,7 +4,8 @@ if event.type == "deleted" {
     return;
 }
 
-let crashing = (event.object.status?.containerStatuses ?? []).filter(|c| c.state?.waiting?.reason == "CrashLoopBackOff");
+let containers = (event.object.status?.initContainerStatuses ?? []) + (event.object.status?.containerStatuses ?? []);
+let crashing = containers.filter(|c| c.state?.waiting?.reason == "CrashLoopBackOff");
 if crashing.is_empty() { return; }
 
 let last = state::get(pod);

@@ -23,3 +23,13 @@ cases:
         expect:
           error: {message: the chat answered 503}
           state: {}
+
+  - name: an init container counts too
+    steps:
+      - event: added
+        object:
+          kind: Pod
+          metadata: {name: db}
+          status: {initContainerStatuses: [{name: migrate, state: {waiting: {reason: CrashLoopBackOff}}}]}
+        expect:
+          requests: [{body: {text: "default/db keeps crashing: migrate"}}]

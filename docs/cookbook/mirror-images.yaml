@@ -1,6 +1,6 @@
-description: Have new Pods pull their images from a mirror
+description: Have Pods pull their images from a mirror
 params: {from: docker.io/, to: mirror.example.com/docker/}
 triggers:
-  - mutate: pods
-    operations: [CREATE]
-    failurePolicy: Ignore # A Pod with its own image is better than no Pod.
+  # A Pod with its own image is better than no Pod.
+  - {mutate: pods, failurePolicy: Ignore}
+  - {mutate: pods/ephemeralcontainers, operations: [UPDATE], failurePolicy: Ignore}

@@ -1,18 +1,23 @@
 const KEY = "example.com/daytime-replicas";
 
-for deployment in kube("deployments.apps").scan(#{ labelSelector: "sleeps-at-night=true" }) {
-    let saved = deployment.annotation(KEY);
-    let annotations = #{};
-    let replicas = 0;
-    if event.trigger == "evening" && deployment.spec.replicas > 0 {
-        annotations[KEY] = `${deployment.spec.replicas}`;
-    } else if event.trigger == "morning" && saved != () {
-        annotations[KEY] = ();
-        replicas = parse_int(saved);
-    } else {
-        continue;
-    }
-    // One patch, so the count is never lost between two writes.
-    kube("deployments.apps", deployment.metadata.namespace)
-        .patch(deployment.metadata.name, #{ metadata: #{ annotations: annotations }, spec: #{ replicas: replicas } });
+// One patch, so the count is never lost between two writes.
+fn scale_and_save(resource, workload, replicas, saved) {
+    let patch = #{ spec: #{ replicas: replicas } };
+    patch.set_path(["metadata", "annotations", global::KEY], saved);
+    kube(resource, workload.metadata.namespace).patch(workload.metadata.name, patch);
+}
+
+for resource in params.workloads {
+    // The morning looks at all, since a workload may have lost its label while it slept.
+    let selector = if event.trigger == "evening" { "sleeps-at-night=true" } else { "" };
+    each(kube(resource).scan(#{ labelSelector: selector }), |workload| {
+        let replicas = workload.spec.replicas;
+        let saved = workload.annotation(KEY);
+        if event.trigger == "evening" && replicas > 0 {
+            scale_and_save(resource, workload, 0, `${replicas}`);
+        } else if event.trigger == "morning" && saved != () {
+            // Someone who has woken it during the night had a reason for that count.
+            scale_and_save(resource, workload, if replicas > 0 { replicas } else { parse_int(saved) }, ());
+        }
+    });
 }

@@ -15,3 +15,17 @@ cases:
         trigger: morning
         expect:
           objects: [{kind: Deployment, metadata: {name: preview, annotations: null}, spec: {replicas: 3}}]
+
+  - name: the morning wakes what has lost its label, spares what is awake, and goes on after a bad count
+    objects:
+      - {kind: Deployment, metadata: {name: bad, annotations: {example.com/daytime-replicas: many}}, spec: {replicas: 0}}
+      - {kind: Deployment, metadata: {name: woken, annotations: {example.com/daytime-replicas: "3"}}, spec: {replicas: 5}}
+      - {kind: StatefulSet, metadata: {name: unlabelled, annotations: {example.com/daytime-replicas: "2"}}, spec: {replicas: 0}}
+    steps:
+      - event: cron
+        trigger: morning
+        expect:
+          error: {message: default/bad}
+          objects:
+            - {kind: Deployment, metadata: {name: woken, annotations: null}, spec: {replicas: 5}}
+            - {kind: StatefulSet, metadata: {name: unlabelled, annotations: null}, spec: {replicas: 2}}

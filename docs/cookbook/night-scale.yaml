@@ -1,8 +1,8 @@
-description: Scale labelled Deployments to zero for the night, and back in the morning
-params: {timeZone: Europe/Berlin}
+description: Scale labelled workloads to zero for the night, and back in the morning
+params: {timeZone: Europe/Berlin, workloads: [deployments.apps, statefulsets.apps]}
 triggers:
   - {name: evening, cron: "0 20 * * MON-FRI", timeZone: "${params.timeZone}"}
   - {name: morning, cron: "0 7 * * MON-FRI", timeZone: "${params.timeZone}", catchUpWithin: 12h}
 permissions:
-  - resource: deployments.apps
+  - resource: ${params.workloads}
     verbs: [list, patch]

@@ -18,3 +18,20 @@ cases:
     steps:
       - {event: cron, expect: {changes: [{verb: delete, name: old-a}]}}
       - {event: cron, expect: {changes: [{verb: delete, name: old-b}]}}
+
+  - name: a Pod that can't be deleted stops no other
+    errors: [{verb: delete, resource: pods, name: old-a, code: 403}]
+    steps:
+      - {event: cron, expect: {error: {message: default/old-a}, result: [default/old-b]}}
+
+  - name: one that is going already takes no turn, and a container's end counts as the Pod's
+    params: {atMost: 1}
+    objects:
+      - kind: Pod
+        metadata: {name: held, creationTimestamp: 2026-03-01T00:00:00Z, deletionTimestamp: 2026-03-05T00:00:00Z, finalizers: [a.io/b]}
+        status: {phase: Failed}
+      - kind: Pod
+        metadata: {name: long-job, creationTimestamp: 2026-03-01T00:00:00Z}
+        status: {phase: Failed, containerStatuses: [{name: app, state: {terminated: {finishedAt: 2026-03-09T00:00:00Z}}}]}
+    steps:
+      - {event: cron, expect: {result: [default/old-a]}}

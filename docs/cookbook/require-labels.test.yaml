@@ -21,3 +21,9 @@ cases:
         object: {kind: Deployment, metadata: {name: old}, spec: {replicas: 2}}
         expect:
           verdict: {allowed: true, warnings: ["team, cost-center"]}
+
+  - name: an empty value is no label
+    steps:
+      - event: validate
+        object: {kind: Deployment, metadata: {name: blank, labels: {team: "", cost-center: "7"}}}
+        expect: {verdict: {allowed: false, message: "missing labels: team"}}

@@ -1,15 +1,30 @@
-fn uses(pod, name) {
-    (pod.volumes ?? []).some(|volume| volume.configMap?.name == name)
-        || pod.containers.some(|container| (container.envFrom ?? []).some(|source| source.configMapRef?.name == name))
+// The names that a Pod refers to, where `kind` is "configMap" or "secret".
+fn references(pod, kind) {
+    let names = [];
+    for volume in pod.volumes ?? [] {
+        for source in volume.projected?.sources ?? [volume] {
+            names.push(source[kind]?.name ?? source[kind]?.secretName);
+        }
+    }
+    for container in (pod.containers ?? []) + (pod.initContainers ?? []) {
+        for source in container.envFrom ?? [] { names.push(source[`${kind}Ref`]?.name); }
+        for variable in container.env ?? [] { names.push(variable.valueFrom?[`${kind}KeyRef`]?.name); }
+    }
+    names
 }
 
-if event.object.data == event.old.data { return; }
+fn content(object) { [object.data ?? #{}, object.binaryData ?? #{}] }
 
-// A hash rather than the time, so that a retry restarts nothing twice.
-let annotations = #{ "example.com/config-hash": sha256(to_json(event.object.data)) };
-let deployments = kube("deployments.apps", event.namespace);
-for deployment in deployments.scan() {
-    if uses(deployment.spec.template.spec, event.name) {
-        deployments.patch(deployment.metadata.name, #{ spec: #{ template: #{ metadata: #{ annotations: annotations } } } });
-    }
+if content(event.object) == content(event.old) { return; }
+
+// A hash rather than the time, so that a retry restarts nothing twice. The UID tells equal sources apart.
+let annotations = #{ "example.com/config-hash": sha256(event.object.metadata.uid + to_json(content(event.object))) };
+let patch = #{ spec: #{ template: #{ metadata: #{ annotations: annotations } } } };
+let kind = if event.object.kind == "Secret" { "secret" } else { "configMap" };
+for resource in params.workloads {
+    each(kube(resource, event.namespace).scan(), |workload| {
+        if event.name in references(workload.spec.template.spec, kind) {
+            kube(resource, event.namespace).patch(workload.metadata.name, patch);
+        }
+    });
 }

@@ -1,8 +1,11 @@
-description: Restart the Deployments that use a ConfigMap when its data changes
+description: Restart the workloads that use a ConfigMap when its data changes
+params:
+  sources: [configmaps] # Add secrets to follow those too.
+  workloads: [deployments.apps, statefulsets.apps, daemonsets.apps]
 triggers:
-  - watch: configmaps
+  - watch: ${params.sources}
     labelSelector: restart-on-change=true
     events: [modified]
 permissions:
-  - resource: deployments.apps
+  - resource: ${params.workloads}
     verbs: [list, patch]

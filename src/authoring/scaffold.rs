@@ -1,10 +1,11 @@
-//! The three files of a new chore. None of the examples changes or refuses anything until it is edited.
+//! The three files of a new chore. But for a recipe, none changes or refuses anything until it is edited.
 
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
+use include_dir::{Dir, include_dir};
 use serde_json::json;
 
 use crate::chore::Signature;
@@ -18,6 +19,24 @@ pub enum Start {
     Validate(ResourceName),
     Operator(ResourceName),
     Hook(Signature),
+    Recipe(Recipe),
+}
+
+static COOKBOOK: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/docs/cookbook");
+
+/// The script, the chore file and the test of one chore in the cookbook.
+#[derive(Clone)]
+pub struct Recipe([&'static str; 3]);
+
+impl Recipe {
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        COOKBOOK.files().filter_map(|file| file.path().to_str()?.strip_suffix(".rhai"))
+    }
+
+    pub fn find(name: &str) -> Option<Self> {
+        let text = |ending: &str| COOKBOOK.get_file(format!("{name}.{ending}"))?.contents_utf8();
+        Some(Self([text("rhai")?, text("yaml")?, text("test.yaml")?]))
+    }
 }
 
 macro_rules! templates {
@@ -63,6 +82,7 @@ fn texts(name: &str, start: &Start) -> [String; 3] {
         Start::Operator(resource) => (templates!("operator"), sample_of(resource)),
         Start::Hook(signature) => (templates!("hook"), vec![("@SIGNATURE@", signature.as_str().into())]),
         Start::Validate(resource) => (templates!("validate"), sample_of(resource)),
+        Start::Recipe(Recipe(files)) => (*files, Vec::new()),
     };
     blanks.push(("@NAME@", name.into()));
     templates.map(|template| blanks.iter().fold(template.to_owned(), |text, (blank, value)| text.replace(blank, value)))

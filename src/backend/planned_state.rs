@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::reads::{Reads, state_reply};
+use super::reads::Reads;
 use super::state::{bytes_after, fill_in_old_values};
 use crate::effect::{Reply, StateCall, StateChange};
 use crate::fault::Fault;
@@ -31,13 +31,16 @@ impl PlannedState {
 
     pub fn handle(&mut self, reads: &Reads, call: &mut StateCall) -> Result<Reply, Fault> {
         match call {
-            StateCall::Get { key } | StateCall::Lock { key } => {
-                if let Some(planned) = self.entries.get(key) {
-                    return Ok(Reply::State { value: planned.value.clone(), version: None });
+            StateCall::Get { key } => self.planned(key).map_or_else(|| reads.state(key), Ok).map(Reply::State),
+            StateCall::Lock { keys } => {
+                let planned: Option<Vec<_>> = keys.iter().map(|key| self.planned(key).map(Ok)).collect();
+                if let Some(values) = planned {
+                    return Ok(Reply::Locked { values, version: None });
                 }
-                let reading = reads.state(key)?;
-                self.shard_bytes = reading.shard_bytes;
-                Ok(state_reply(reading))
+                let shard = reads.shard(keys)?;
+                self.shard_bytes = shard.bytes;
+                let values = keys.iter().zip(shard.values).map(|(key, stored)| self.planned(key).map_or(stored, Ok));
+                Ok(Reply::Locked { values: values.collect(), version: shard.version })
             }
             StateCall::List(list) => {
                 let mut page = reads.state_page(list)?;
@@ -50,10 +53,10 @@ impl PlannedState {
                 }
                 Ok(Reply::StatePage(page))
             }
-            StateCall::Swap { change, .. } => Ok(self.keep(std::slice::from_ref(change))),
+            StateCall::Swap { changes, .. } => Ok(self.keep(changes)),
             StateCall::Put(changes) => {
                 if changes.iter().any(|change| !self.entries.contains_key(&change.key)) {
-                    (_, self.shard_bytes) = fill_in_old_values(&reads.calls, changes)?;
+                    (_, self.shard_bytes) = fill_in_old_values(reads, changes)?;
                 }
                 for change in changes.iter_mut() {
                     if let Some(planned) = self.entries.get(&change.key) {
@@ -64,6 +67,10 @@ impl PlannedState {
             }
             StateCall::Unlock => Ok(Reply::Done),
         }
+    }
+
+    fn planned(&self, key: &str) -> Option<Value> {
+        self.entries.get(key).map(|planned| planned.value.clone())
     }
 
     fn keep(&mut self, changes: &[StateChange]) -> Reply {

@@ -9,13 +9,15 @@ use jiff::Timestamp;
 use super::caches::Caches;
 use super::calls::{Calls, in_call};
 use super::view::View;
+use serde_json::Value;
+
 use crate::chore::WatchScope;
 use crate::chore::permission::Verb;
 use crate::clock::Clock;
 use crate::cluster::state::Reading;
 use crate::cluster::watch::Cache;
 use crate::cluster::{Paging, Request};
-use crate::effect::{Get, List, ListId, Page, Random, Reply, StateList, StatePage, Target};
+use crate::effect::{Get, List, ListId, Page, Random, StateList, StatePage, Target};
 use crate::fault::Fault;
 use crate::kubernetes::{Cursor, ListFilter, Object};
 
@@ -162,11 +164,17 @@ impl Reads {
     }
 
     /// A damaged entry is an error, since no value may be built on one that can't be read.
-    pub fn state(&self, key: &str) -> Result<Reading, Fault> {
-        self.calls.state(key, async {
-            let mut reading = self.calls.store.read(key).await?;
-            reading.damage.take().map_or(Ok(reading), Err)
-        })
+    pub fn state(&self, key: &str) -> Result<Value, Fault> {
+        self.calls.state(key, async { self.calls.store.read(key).await?.into_value() })
+    }
+
+    /// Reads keys of one shard.
+    pub fn shard(&self, keys: &[impl AsRef<str>]) -> Result<ShardReading, Fault> {
+        let keys: Vec<&str> = keys.iter().map(AsRef::as_ref).collect();
+        let readings = self.calls.state(keys.first().unwrap_or(&""), self.calls.store.read_all(&keys))?;
+        let (version, bytes) =
+            readings.first().map_or((None, 0), |first| (first.shard_version.clone(), first.shard_bytes));
+        Ok(ShardReading { values: readings.into_iter().map(Reading::into_value).collect(), version, bytes })
     }
 
     pub fn state_page(&self, StateList { prefix, continues, may_resume }: &StateList) -> Result<StatePage, Fault> {
@@ -183,6 +191,9 @@ impl Reads {
     }
 }
 
-pub fn state_reply(reading: Reading) -> Reply {
-    Reply::State { value: reading.value.unwrap_or_default(), version: reading.shard_version }
+pub struct ShardReading {
+    /// One for each key. An error stands for a damaged entry.
+    pub values: Vec<Result<Value, Fault>>,
+    pub version: Option<String>,
+    pub bytes: usize,
 }

@@ -8,9 +8,8 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::StateRate;
 use super::calls::{Calls, doubt_if_cut_short};
-use super::reads::{Reads, state_reply};
+use super::reads::{Reads, ShardReading};
 use crate::chore::ChoreName;
-use crate::cluster::state::Reading;
 use crate::effect::{Reply, StateCall, StateChange};
 use crate::fault::Fault;
 use crate::json::json_size;
@@ -33,24 +32,24 @@ impl LiveState {
     pub fn handle(&mut self, reads: &Reads, call: &mut StateCall) -> Result<Reply, Fault> {
         let calls = &reads.calls;
         match call {
-            StateCall::Get { key } => reads.state(key).map(state_reply),
+            StateCall::Get { key } => reads.state(key).map(Reply::State),
             StateCall::List(list) => reads.state_page(list).map(Reply::StatePage),
-            StateCall::Lock { key } => {
-                if self.lock.is_none() {
+            StateCall::Lock { keys } => {
+                if let (None, Some(key)) = (&self.lock, keys.first()) {
                     self.lock = Some(self.take_turn(calls, key)?);
                 }
-                let reading = reads.state(key)?;
-                self.shard_bytes = reading.shard_bytes;
-                Ok(state_reply(reading))
+                let ShardReading { values, version, bytes } = reads.shard(keys)?;
+                self.shard_bytes = bytes;
+                Ok(Reply::Locked { values, version })
             }
-            StateCall::Swap { change, version } => {
-                let reply = self.swap(calls, &[change], version.as_deref(), self.shard_bytes)?;
+            StateCall::Swap { changes, version } => {
+                let reply = self.swap(calls, &Vec::from_iter(&*changes), version.as_deref(), self.shard_bytes)?;
                 if let Reply::Stored { .. } = reply {
                     self.lock = None;
                 }
                 Ok(reply)
             }
-            StateCall::Put(changes) => self.put(calls, changes),
+            StateCall::Put(changes) => self.put(reads, changes),
             StateCall::Unlock => {
                 self.lock = None;
                 Ok(Reply::Done)
@@ -58,15 +57,13 @@ impl LiveState {
         }
     }
 
-    fn put(&self, calls: &Calls, changes: &mut [StateChange]) -> Result<Reply, Fault> {
+    fn put(&self, reads: &Reads, changes: &mut [StateChange]) -> Result<Reply, Fault> {
+        let calls = &reads.calls;
         let Some(first) = changes.first() else { return Ok(Reply::Stored { bytes: 0 }) };
         let _turn = self.take_turn(calls, &first.key)?;
         loop {
-            let (version, shard_bytes) = fill_in_old_values(calls, changes)?;
+            let (version, shard_bytes) = fill_in_old_values(reads, changes)?;
             let different: Vec<&StateChange> = changes.iter().filter(|change| change.old != change.new).collect();
-            if different.is_empty() {
-                return Ok(Reply::Stored { bytes: 0 });
-            }
             if let stored @ Reply::Stored { .. } = self.swap(calls, &different, version.as_deref(), shard_bytes)? {
                 return Ok(stored);
             }
@@ -87,7 +84,6 @@ impl LiveState {
         })
     }
 
-    /// `changes` must not be empty.
     fn swap(
         &self,
         calls: &Calls,
@@ -95,10 +91,11 @@ impl LiveState {
         version: Option<&str>,
         shard_bytes: usize,
     ) -> Result<Reply, Fault> {
+        let Some(first) = changes.first() else { return Ok(Reply::Stored { bytes: 0 }) };
         let entries: Vec<(&str, Option<&Value>)> =
             changes.iter().map(|change| (&*change.key, Some(&change.new).filter(|new| !new.is_null()))).collect();
         let swap = calls.store.swap_all(&entries, version, &calls.fence);
-        if !calls.state(&changes[0].key, swap).map_err(doubt_if_cut_short)? {
+        if !calls.state(&first.key, swap).map_err(doubt_if_cut_short)? {
             return Ok(Reply::Overtaken);
         }
         let bytes = bytes_after(shard_bytes, changes.iter().copied());
@@ -108,15 +105,13 @@ impl LiveState {
 }
 
 /// Returns the version and the size of the shard. A damaged entry differs from every value, so any write mends it.
-pub fn fill_in_old_values(calls: &Calls, changes: &mut [StateChange]) -> Result<(Option<String>, usize), Fault> {
+pub fn fill_in_old_values(reads: &Reads, changes: &mut [StateChange]) -> Result<(Option<String>, usize), Fault> {
     let keys: Vec<&str> = changes.iter().map(|change| change.key.as_str()).collect();
-    let readings = calls.state(keys.first().unwrap_or(&""), calls.store.read_all(&keys))?;
-    let mut shard = (None, 0);
-    for (change, Reading { value, damage, shard_version, shard_bytes }) in changes.iter_mut().zip(readings) {
-        change.old = damage.map(|_| "(damaged)".into()).or(value).unwrap_or_default();
-        shard = (shard_version, shard_bytes);
+    let ShardReading { values, version, bytes } = reads.shard(&keys)?;
+    for (change, value) in changes.iter_mut().zip(values) {
+        change.old = value.unwrap_or_else(|_| "(damaged)".into());
     }
-    Ok(shard)
+    Ok((version, bytes))
 }
 
 /// About the size of a shard once these changes are in it.

@@ -5,12 +5,13 @@ use std::process::ExitCode;
 
 use anstream::eprintln;
 use clap::CommandFactory;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 
 use super::args::{self, Global, Output, Usage, print};
 use crate::authoring::check::Check;
 use crate::authoring::definitions;
-use crate::authoring::scaffold::{self, Start};
+use crate::authoring::scaffold::{self, Recipe, Start};
 use crate::chore::Signature;
 use crate::chore::cron::Schedule;
 use crate::config::chore_file;
@@ -61,6 +62,13 @@ pub struct New {
     /// Run when a sender posts to /hooks/NAME: github, slack, hmac-sha256 or token
     #[arg(long, group = "trigger", value_name = "SIGNATURE", value_parser = signature)]
     hook: Option<Signature>,
+    /// Start from this recipe of the cookbook
+    #[arg(long, group = "trigger", value_name = "RECIPE", value_parser = recipe())]
+    from: Option<Recipe>,
+}
+
+fn recipe() -> impl TypedValueParser<Value = Recipe> {
+    PossibleValuesParser::new(Recipe::names()).try_map(|name| Recipe::find(&name).ok_or("a file of it is missing"))
 }
 
 fn schedule(text: &str) -> Result<String, String> {
@@ -100,10 +108,10 @@ pub fn run(command: Command, global: &Global) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn new(New { name, cron, watch, validate, operator, hook }: New, global: &Global) -> anyhow::Result<()> {
+fn new(New { name, cron, watch, validate, operator, hook, from }: New, global: &Global) -> anyhow::Result<()> {
     chore_file::check_name(&name, &format!("{name}.yaml")).map_err(|problem| Usage(problem.to_string()))?;
     let start = cron.map(Start::Cron).or(watch.map(Start::Watch)).or(validate.map(Start::Validate));
-    let start = start.or(operator.map(Start::Operator)).or(hook.map(Start::Hook));
+    let start = start.or(operator.map(Start::Operator)).or(hook.map(Start::Hook)).or(from.map(Start::Recipe));
     print_paths(&scaffold::write(&name, &start.unwrap_or(Start::Manual), &global.folders())?, global);
     eprintln!("Edit them, then run `kubechore check` and `kubechore test`.");
     Ok(())

@@ -48,6 +48,13 @@ pub struct Reading {
     pub shard_bytes: usize,
 }
 
+impl Reading {
+    /// `Null` if there is no such key.
+    pub fn into_value(self) -> Result<Value, Fault> {
+        self.damage.map_or(Ok(self.value.unwrap_or_default()), Err)
+    }
+}
+
 pub struct EntryPage {
     /// A damaged entry may have had any key, so each is here whatever the prefix.
     pub entries: Vec<Result<(String, Value), Fault>>,

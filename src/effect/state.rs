@@ -20,14 +20,15 @@ pub enum StateCall {
     },
     /// `StatePage`.
     List(StateList),
-    /// `State`. Other writers in this daemon then wait, which spares them conflicts. Safety rests on `Swap` alone.
+    /// `Locked`. The keys must lie in one shard. Other writers in this daemon then wait, which spares them conflicts.
+    /// Safety rests on `Swap` alone.
     Lock {
-        key: String,
+        keys: Vec<String>,
     },
     /// `Stored` or `Overtaken`.
     Swap {
-        change: StateChange,
-        /// From the reply that gave the old value. The swap happens only if it still holds.
+        changes: Vec<StateChange>,
+        /// From the reply that gave the old values. The swap happens only if it still holds.
         version: Option<String>,
     },
     /// `Stored`. The keys must lie in one shard. The host fills in their old values, whatever those are.
@@ -71,7 +72,8 @@ impl StateChange {
 impl StateCall {
     pub fn check(&self) -> Result<(), Fault> {
         match self {
-            Self::Get { key } | Self::Lock { key } => check_key(key),
+            Self::Get { key } => check_key(key),
+            Self::Lock { keys } => keys.iter().try_for_each(|key| check_key(key)),
             Self::Swap { .. } | Self::Put(_) => self.writes().iter().try_for_each(StateChange::check),
             Self::List(_) | Self::Unlock => Ok(()),
         }
@@ -80,8 +82,7 @@ impl StateCall {
     /// What it sets out to write.
     pub fn writes(&self) -> &[StateChange] {
         match self {
-            Self::Swap { change, .. } => std::slice::from_ref(change),
-            Self::Put(changes) => changes,
+            Self::Swap { changes, .. } | Self::Put(changes) => changes,
             Self::Get { .. } | Self::List(_) | Self::Lock { .. } | Self::Unlock => &[],
         }
     }

@@ -116,7 +116,8 @@ pub fn at_home(mut effect: Effect) -> Effect {
 }
 
 pub fn swap(key: &str, new: Value) -> Effect {
-    Effect::State(StateCall::Swap { change: StateChange { key: key.into(), old: Value::Null, new }, version: None })
+    let changes = vec![StateChange { key: key.into(), old: Value::Null, new }];
+    Effect::State(StateCall::Swap { changes, version: None })
 }
 
 pub fn http(method: &str, url: &str) -> Effect {

@@ -15,9 +15,11 @@ use super::show;
 use crate::chore::permission::Verb;
 use crate::diagnostic::closest;
 
+mod collections;
 mod crypto;
 mod each;
 mod encoding;
+mod errors;
 mod http;
 mod kube;
 mod objects;
@@ -83,13 +85,15 @@ impl Api {
             annotated,
         };
         type Declare = fn(&mut Api);
-        let sections: [(&str, Declare); 14] = [
+        let sections: [(&str, Declare); 16] = [
             ("Kubernetes objects", kube::declare),
             ("Operators", operators::declare),
             ("State", state::declare),
             ("HTTP", http::declare),
             ("Logs, metrics and outcomes", report::declare),
             ("Batches", each::declare),
+            ("Expected errors", errors::declare),
+            ("Collections", collections::declare),
             ("Time", time::declare),
             ("Quantities", quantity::declare),
             ("Fields, conditions and labels", objects::declare),

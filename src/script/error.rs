@@ -81,7 +81,7 @@ pub fn quote(text: &str) -> String {
 pub const DATA_RACE_HINT: &str =
     "a closure can't use the variable whose method runs it; copy what the closure needs into another variable first";
 
-fn explain(error: &EvalAltResult) -> Fault {
+pub fn explain(error: &EvalAltResult) -> Fault {
     let plain = || {
         let text = error.to_string().replace("&str | ImmutableString | String", "string");
         text.strip_suffix(&format!(" ({})", error.position())).unwrap_or(&text).to_owned()

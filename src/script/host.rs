@@ -124,7 +124,7 @@ impl Host {
     /// `Null` if there is no such key.
     pub fn state_get(&self, key: &str) -> Result<Value, Fault> {
         let reply = self.send(Effect::State(StateCall::Get { key: key.into() }))?;
-        let Reply::State { value, .. } = reply else { return Err(wrong_reply()) };
+        let Reply::State(value) = reply else { return Err(wrong_reply()) };
         Ok(value)
     }
 

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::fmt;
+use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -22,6 +23,20 @@ use crate::{duration, json};
 
 /// Leaves room for an envelope within the 128 levels that `serde_json` reads back.
 pub const MAX_DEPTH: usize = 100;
+
+/// A value that a script holds as JSON. Copies share the text.
+#[derive(Clone)]
+pub struct Packed(Arc<str>);
+
+impl Packed {
+    pub fn new(text: &JsonText) -> Self {
+        Self(text.as_str().into())
+    }
+
+    pub fn unpack(&self) -> Throws<Dynamic> {
+        parse(self.0.as_bytes())
+    }
+}
 
 /// The text of a time, a duration or a quantity.
 pub fn host_value_text(value: &Dynamic) -> Option<String> {
@@ -116,6 +131,9 @@ impl Serialize for Encoded<'_> {
         } else if let Ok(bytes) = value.as_blob_ref() {
             encoder.spend(bytes.len())?;
             serializer.serialize_str(&STANDARD.encode(&*bytes))
+        } else if let Some(packed) = value.read_lock::<Packed>() {
+            let unpacked = packed.unpack().map_err(|_| encoder.fail(limits::out_of_memory()))?;
+            encoder.at(&unpacked, depth).serialize(serializer)
         } else {
             let formless = || unfit(format!("a value of type {} has no JSON form", show::type_name(value)));
             serializer.serialize_str(&host_value_text(value).ok_or_else(formless)?)

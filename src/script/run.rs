@@ -99,8 +99,15 @@ impl<'a> Callback<'a> {
     }
 
     pub fn call(&mut self, argument: impl FnOnce() -> Throws<Dynamic>) -> Result<Value, Fault> {
+        self.call_with(|| Ok([argument()?]))
+    }
+
+    pub fn call_with<const N: usize>(
+        &mut self,
+        arguments: impl FnOnce() -> Throws<[Dynamic; N]>,
+    ) -> Result<Value, Fault> {
         let answer = counted(|| {
-            let answer = self.closure.call_raw(self.context, None, [argument()?])?;
+            let answer = self.closure.call_raw(self.context, None, arguments()?)?;
             // The closure may have swallowed the end of the run, and then its answer must not be written.
             limits::reserve(0)?;
             Ok(uncounted(|| json::encode(&answer)).into_inner())

@@ -29,6 +29,7 @@ use crate::run::{Deadline, RunError};
 
 mod audit;
 mod checks;
+mod collections;
 mod each;
 mod helpers;
 mod host;

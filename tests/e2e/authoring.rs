@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, control_plane};
+use crate::support::{Project, control_plane, repo_path};
 
 mod examples;
 mod tutorial;
@@ -35,6 +35,21 @@ fn each_kind_of_new_chore_passes_its_check_and_its_test() {
     }
     project.cli(&[&["check"], &folders[..]].concat()).success().says("11 chores: 0 errors, 0 warnings");
     project.cli(&[&["test"], &folders[..]].concat()).success().says("17 passed");
+}
+
+#[test]
+fn a_new_chore_from_any_recipe_passes_its_check_and_its_test_under_its_own_name() {
+    let files = repo_path("docs/cookbook").read_dir().unwrap().map(|file| file.unwrap().file_name());
+    let project = Project::offline();
+    let mut count = 0;
+    for recipe in files.filter_map(|file| Some(file.to_str()?.strip_suffix(".rhai")?.to_owned())) {
+        project.cli(&["new", &format!("my-{recipe}"), "--from", &recipe]).success();
+        assert!(!project.read(&format!("scripts/my-{recipe}.rhai")).contains("import "));
+        count += 1;
+    }
+    project.cli(&["check"]).success().says(&format!("{count} chores: 0 errors, 0 warnings"));
+    project.cli(&["test"]).success().says("my-inventory.test.yaml").says(" 0 failed");
+    project.cli(&["new", "a", "--from", "prune"]).exits(2).says("prune-pods");
 }
 
 #[test]

@@ -51,7 +51,7 @@ pub fn install_chore(project: &Project, name: &str, params: Value) {
     for (key, value) in params.as_object().unwrap() {
         *chore["params"].get_mut(key).unwrap_or_else(|| panic!("{name} has no param {key}")) = value.clone();
     }
-    project.copy(&format!("scripts/{name}.rhai")).write(&file, &chore.to_string());
+    project.copy_script(name).write(&file, &chore.to_string());
 }
 
 /// The record of `kubechore run ARGS`, which must succeed.

@@ -6,6 +6,7 @@ mod architecture;
 mod authoring;
 mod chart;
 mod console;
+mod cookbook;
 mod daemon;
 mod demo;
 mod embedded;

@@ -49,6 +49,16 @@ fn the_tests_of_every_bundled_and_cookbook_chore_pass() {
 }
 
 #[test]
+fn each_bundled_script_fits_two_screens() {
+    for path in fs::read_dir(repo_path("scripts")).unwrap().map(|entry| entry.unwrap().path()) {
+        if path.extension().is_some_and(|extension| extension == "rhai") {
+            let text = fs::read_to_string(&path).unwrap();
+            assert!(text.lines().count() <= 130 && text.lines().all(|line| line.chars().count() <= 120), "{path:?}");
+        }
+    }
+}
+
+#[test]
 fn the_cookbook_page_shows_the_files_as_they_are_and_they_pass_check() {
     let page = fs::read_to_string(repo_path("docs/cookbook.md")).unwrap();
     let folder = repo_path("docs/cookbook");

@@ -46,6 +46,12 @@
     {{- fail (printf "the chore %s has no script: it isn't a bundled chore, so set chores.%s.source" $name $name) }}
   {{- end }}
   {{- $_ := set $files $script $source }}
+  {{- /* The libraries of a bundled NAME.rhai are NAME.*.rhai, which no chore's own script is called by default. */}}
+  {{- if $.Files.Get (print "files/scripts/" $script) }}
+    {{- range $path, $text := $.Files.Glob (printf "files/scripts/%s.*.rhai" (trimSuffix ".rhai" $script)) }}
+      {{- $_ := set $files (base $path) (get $files (base $path) | default (toString $text)) }}
+    {{- end }}
+  {{- end }}
   {{- $_ := set $files (printf "%s.yaml" $name) (printf "%s\n" (toYaml $chore)) }}
 {{- end }}
 {{- toJson $files }}

@@ -90,8 +90,15 @@ impl Recorder {
             }
             (Effect::Write(write), Reply::Written(written)) => self.changed(write.target.key(&written.name)),
             (Effect::Delete(delete), Reply::Deleted { .. }) => self.changed(delete.target.key(&delete.object.name)),
-            (Effect::State(StateCall::Get { key } | StateCall::Lock { key }), Reply::State { value, .. }) => {
+            (Effect::State(StateCall::Get { key }), Reply::State(value)) => {
                 self.state(key, json_size(value), || value.clone());
+            }
+            (Effect::State(StateCall::Lock { keys }), Reply::Locked { values, .. }) => {
+                for (key, value) in keys.iter().zip(values) {
+                    if let Ok(value) = value {
+                        self.state(key, json_size(value), || value.clone());
+                    }
+                }
             }
             (Effect::State(StateCall::Put(changes)), _) => {
                 for change in changes {

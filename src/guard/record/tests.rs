@@ -67,9 +67,7 @@ fn an_http_write_has_a_status_only_if_it_was_answered() {
 #[test]
 fn a_recording_holds_each_object_and_key_as_it_was_before_the_run_changed_it() {
     let pod = |n: u32| json!({"metadata": {"name": "a", "namespace": "team"}, "n": n});
-    let state = |n: u32| {
-        (Effect::State(StateCall::Get { key: "key".into() }), Ok(Reply::State { value: json!(n), version: None }))
-    };
+    let state = |n: u32| (Effect::State(StateCall::Get { key: "key".into() }), Ok(Reply::State(json!(n))));
     let recording = recording(after([
         (list("pods"), Ok(page([pod(1)]))),
         state(1),

@@ -6,6 +6,7 @@ use rhai::{Array, Dynamic, EvalAltResult, FnPtr, Map, NativeCallContext};
 
 use super::objects::text_at;
 use super::scan::Scan;
+use super::state::StateScan;
 use super::{Api, map_of};
 use crate::effect::Note;
 use crate::fault::{ErrorKind, Fault};
@@ -20,7 +21,7 @@ const SPARE_TIME_PART: u32 = 20;
 pub fn declare(api: &mut Api) {
     api.declare(
         "each(items, work) -> map",
-        "Calls the closure for each item of an array or a scan, and goes on after an error. It stops at a limit on \
+        "Calls the closure for each item of an array, a scan or a `state::scan`, and goes on after an error. It stops at a limit on \
          changes, or when the run's time is nearly up. The run fails if an item did or if it stopped, but the script \
          goes on; after a limit on changes it can only log and return. The result names the items that are `done`, \
          that `failed` and that were `skipped`, and has the closure's `results` but for `()` and objects. A scan is \
@@ -42,6 +43,10 @@ let report = each(["absent", "settings"], |name| maps.patch(name, #{ data: #{ si
     .bind(|context: NativeCallContext, scan: Scan, work: FnPtr| {
         let mut batch = Batch::new(&context, work);
         batch.work_through(scan.objects()).map(|()| batch.report())
+    })
+    .bind(|context: NativeCallContext, scan: StateScan, work: FnPtr| {
+        let mut batch = Batch { is_of_state: true, ..Batch::new(&context, work) };
+        batch.work_through(scan.items()).map(|()| batch.report())
     });
 }
 
@@ -49,6 +54,7 @@ struct Batch<'a> {
     context: &'a NativeCallContext<'a>,
     work: FnPtr,
     started: Instant,
+    is_of_state: bool,
     done: Array,
     results: Array,
     failed: Array,
@@ -58,7 +64,7 @@ struct Batch<'a> {
 impl<'a> Batch<'a> {
     fn new(context: &'a NativeCallContext<'a>, work: FnPtr) -> Self {
         let (done, results, failed, skipped) = Default::default();
-        Self { context, work, started: Instant::now(), done, results, failed, skipped }
+        Self { context, work, started: Instant::now(), is_of_state: false, done, results, failed, skipped }
     }
 
     fn work_through(&mut self, items: impl Iterator<Item = Throws<Dynamic>>) -> Throws<()> {
@@ -113,8 +119,13 @@ impl<'a> Batch<'a> {
         usual.is_some_and(|usual: Duration| Instant::now() + usual + spare > deadline.at())
     }
 
-    /// An object goes by its name, and any other map or array by its place.
+    /// An object goes by its name, an entry of the store by its key, and any other map or array by its place.
     fn name_of(&self, item: &Dynamic) -> Dynamic {
+        if self.is_of_state
+            && let Some(key) = text_at(item, &["key"])
+        {
+            return key.into();
+        }
         let metadata = |field| text_at(item, &["metadata", field]);
         match (metadata("namespace"), metadata("name")) {
             (Some(namespace), Some(name)) => format!("{namespace}/{name}").into(),

@@ -1,16 +1,18 @@
 //! The chore's durable store.
 
 use std::any::TypeId;
+use std::collections::BTreeSet;
 use std::ops::Bound;
 
-use rhai::{Dynamic, FnPtr, Map, NativeCallContext};
+use rhai::{Array, Dynamic, FnPtr, Map, NativeCallContext};
+use serde_json::Value;
 
 use super::{Api, map_of};
 use crate::effect::{StateList, StatePage};
-use crate::script::error::Throws;
-use crate::script::json;
+use crate::script::error::{Throws, invalid};
 use crate::script::memory::{Charge, Uncounted};
 use crate::script::run::{Callback, host};
+use crate::script::{json, limits};
 
 pub fn declare(api: &mut Api) {
     api.global.set_custom_type::<StateScan>("StateScan");
@@ -52,9 +54,24 @@ state::entries()"#,
     .example(r#"state::update("runs", |runs| (runs ?? 0) + 1)"#, "1")
     .bind(|context: NativeCallContext, key: &str, change: FnPtr| {
         let mut callback = Callback::new(&context, &change);
-        let new = host(|host| host.state_update(key, &mut |old| callback.call(|| json::decode(old))));
+        let new = host(|host| host.state_update(key, &mut |_, old| callback.call(|| json::decode(old))));
         json::decode(&*callback.outcome(new)?)
     });
+
+    api.declare(
+        "state::update_all(keys, change)",
+        "As `update` for each key of an array, with one write for each shard. The closure gets the value and the key. It \
+         is no transaction: after an error, some keys may have been stored. A damaged entry fails the run, and holds \
+         up no other.",
+    )
+    .yielding()
+    .example(
+        r#"state::set("a", 1);
+state::update_all(["a", "bb"], |count, key| (count ?? 0) + key.len());
+state::entries()"#,
+        r#"{"a": 2, "bb": 2}"#,
+    )
+    .bind(update_all);
 
     api.declare("state::remove(key)", "Removes a key, if it is there.")
         .example(
@@ -97,17 +114,31 @@ fn set(key: &str, value: &Dynamic) -> Throws<()> {
     host(|host| host.state_put([(key.into(), json::encode(value)?)])).map(drop)
 }
 
+fn update_all(context: NativeCallContext, keys: Array, change: FnPtr) -> Throws<()> {
+    let not_text = |found| invalid(format!("a state key is text, not {found}"));
+    let keys = keys.into_iter().map(|key| {
+        let key = key.into_string().map_err(not_text)?;
+        // Copies of one text share it, until here.
+        limits::reserve(0).map(|()| key)
+    });
+    let keys: BTreeSet<String> = keys.collect::<Throws<_>>()?;
+    let mut callback = Callback::new(&context, &change);
+    let mut revise = |key: &str, old: &Value| callback.call_with(|| Ok([json::decode(old)?, key.into()]));
+    let updated = host(|host| host.state_update_all(&keys, &mut revise));
+    callback.outcome(updated).map(drop)
+}
+
 fn entries(prefix: &str) -> Throws<Map> {
     Entries::new(prefix, false).map(|entry| entry.map(|(key, value)| (key.into(), value))).collect()
 }
 
 #[derive(Clone)]
-struct StateScan {
+pub struct StateScan {
     prefix: String,
 }
 
 impl StateScan {
-    fn items(self) -> impl Iterator<Item = Throws<Dynamic>> {
+    pub fn items(self) -> impl Iterator<Item = Throws<Dynamic>> {
         let item = |(key, value): (String, Dynamic)| map_of([("key", key.into()), ("value", value)]).into();
         Entries::new(&self.prefix, true).map(move |entry| entry.map(item))
     }

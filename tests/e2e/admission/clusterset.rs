@@ -296,3 +296,40 @@ fn the_demo_shows_a_defaulted_and_a_refused_cluster() {
         get("secrets", "dev-bootstrap")["metadata"]["ownerReferences"][0]["name"].take()
     });
 }
+
+#[test]
+fn in_the_default_shared_mode_each_selected_node_counts_as_an_agent() {
+    for tenant in tenants("clusterset") {
+        let pool = json!({"example.com/pool": tenant.target});
+        let shared = |worker: u32| {
+            let limits = json!({"serverLimit": {"cpu": 1}, "workerLimit": {"cpu": worker}});
+            json!({"mode": null, "clusterLimit": limits, "nodeSelector": pool})
+        };
+        let has_modes = tenant.try_out_cluster(shared(1)).ok()["spec"]["mode"] == "shared";
+        let daemon = govern(&tenant, json!({"maxLimits": {"cpu": 2}}));
+        if !has_modes {
+            // The first edition of the CRDs knows only virtual Clusters, and this one has no agents.
+            tenant.create_cluster("large", shared(64)).ok();
+            continue;
+        }
+        tenant.create_cluster("large", shared(64)).is_refused_with("65 asked for is over the cap of 2");
+        tenant.create_cluster("small", shared(1)).ok();
+
+        for index in 0..3 {
+            let name = format!("{}-{index}", tenant.target);
+            tenant.kube.api("nodes", "").create(json!({"metadata": {"name": name, "labels": pool}}));
+        }
+        tenant.sets.patch("team", json!({"metadata": {"labels": {"count": "again"}}}));
+        eventually_eq("the summary", "cpu 4/2", || tenant.sets.get("team").unwrap()["status"]["summary"].take());
+        tenant.clusters.patch("small", json!({"spec": {"agents": 7}}));
+        tenant.clusters.try_patch("small", json!({"spec": {"servers": 2}})).is_refused_with("5 asked for");
+
+        // As with a chore file that was edited under the first release.
+        let version = daemon.chore("clusterset")["version"].clone();
+        tenant.edit_chore("clusterset", |file| {
+            file["permissions"].as_array_mut().unwrap().retain(|grant| grant["resource"] != "nodes");
+        });
+        eventually("the reload", || daemon.chore("clusterset")["version"] != version);
+        tenant.create_cluster("large", shared(64)).is_refused_with("2 used by other Clusters + 65 asked for");
+    }
+}

@@ -20,6 +20,7 @@ spec:
               properties:
                 version: {type: string}
                 token: {type: string}
+                mode: {type: string, enum: [shared, virtual], default: shared}
                 servers: {type: integer, minimum: 1}
                 agents: {type: integer, minimum: 0}
                 nodeSelector: {type: object, additionalProperties: {type: string}}

@@ -52,7 +52,7 @@ impl Tenant {
         if let Some(selector) = file.pointer_mut("/params/namespaceSelector") {
             *selector = rig.selector().into();
         }
-        rig.project.copy(&format!("scripts/{chore}.rhai")).write(&format!("schedules/{chore}.yaml"), &file.to_string());
+        rig.project.copy_script(chore).write(&format!("schedules/{chore}.yaml"), &file.to_string());
         let [clusters, sets] = ["clusters.k3k.io", "clustersets.k3k.io"].map(|name| rig.kube.api(name, &rig.target));
         Self { rig, clusters, sets }
     }
@@ -90,11 +90,11 @@ fn shipped(chore: &str) -> String {
     fs::read_to_string(repo_path(&format!("schedules/{chore}.yaml"))).unwrap()
 }
 
-/// `spec` is laid over one server and no agents. A `name` that ends in a dash is a `generateName`.
+/// `spec` is laid over one server and no agents, in virtual mode. A `name` that ends in a dash is a `generateName`.
 pub fn cluster(name: &str, spec: Value) -> Value {
     let metadata = if name.ends_with('-') { json!({"generateName": name}) } else { json!({"name": name}) };
     let mut cluster = json!({"apiVersion": "k3k.io/v1alpha1", "kind": "Cluster", "metadata": metadata,
-        "spec": {"version": "v1.31.0-k3s1", "token": "a", "servers": 1, "agents": 0}});
+        "spec": {"version": "v1.31.0-k3s1", "token": "a", "mode": "virtual", "servers": 1, "agents": 0}});
     json_patch::merge(&mut cluster["spec"], &spec);
     cluster
 }

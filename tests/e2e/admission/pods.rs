@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::k3k::tenants;
-use crate::support::{eventually, eventually_eq};
+use crate::daemon::with_least_rights;
+use crate::support::{eventually, eventually_eq, yaml_documents};
 
 #[test]
 fn each_pod_of_a_cluster_gets_its_roles_limits_the_node_selector_and_its_own_kind_to_repel() {
@@ -64,5 +65,25 @@ fn a_cluster_comes_to_own_its_bootstrap_secret_whichever_is_created_first() {
         secrets.create(json!({"metadata": {"name": "late-bootstrap"}}));
         eventually_eq("the owners", json!([late]), || owners("late-bootstrap"));
         assert_eq!(secrets.get("stranger-bootstrap"), Some(stranger));
+    }
+}
+
+#[test]
+fn where_owners_are_enforced_the_error_names_the_grant_that_makes_it_work() {
+    for tenant in tenants("clusterset-bootstrap") {
+        let secrets = tenant.kube.api("secrets", &tenant.target);
+        secrets.create(json!({"metadata": {"name": "k3k-dev-bootstrap"}}));
+        tenant.create_cluster("dev", json!({})).ok();
+        let project = tenant.project.through(&with_least_rights(&tenant.project, tenant.kube));
+        let run = ["run", "clusterset-bootstrap", "--object", &format!("clusters.k3k.io/{}/dev", tenant.target)];
+        let grant = r#"{resource: secrets, names: ["*-bootstrap"], verbs: [delete]}"#;
+        project.cli(&run).exits(1).says(grant);
+
+        tenant.edit_chore("clusterset-bootstrap", |file| {
+            file["permissions"].as_array_mut().unwrap().extend(yaml_documents(grant));
+        });
+        tenant.kube.apply_yaml("", &project.cli(&["rbac"]).success().stdout);
+        eventually("the grant to hold", || project.cli(&run).text().contains("owned"));
+        assert_eq!(secrets.get("k3k-dev-bootstrap").unwrap()["metadata"]["ownerReferences"][0]["name"], "dev");
     }
 }

@@ -141,6 +141,26 @@ fn bundled_files_arrive_as_they_are_in_the_repository() {
 }
 
 #[test]
+fn each_bundled_chore_brings_its_libraries_and_takes_the_brakes_of_its_page() {
+    for name in every_chore()["chores"].as_object().unwrap().keys() {
+        let page = name.strip_prefix("clusterset").map_or(name.as_str(), |_| "clusterset");
+        let page = fs::read_to_string(repo_path(&format!("docs/scripts/{page}.md"))).unwrap();
+        let advice = page.split("```yaml\n").find(|block| block.starts_with("chores:")).unwrap();
+        let mut chore = yaml_documents(advice.split("```").next().unwrap())[0]["chores"][name].clone();
+        assert!(chore["undo"].is_string() || chore["undo"] == false, "the page of {name} says nothing of `undo`");
+        chore["enabled"] = true.into();
+        let Some(release) = offline(json!({"chores": {name: chore}})) else { return };
+
+        let project = Project::offline();
+        for (file, text) in find(&release.render(), "ConfigMap", CHORES)["data"].as_object().unwrap() {
+            project.write(&format!("chart/{file}"), text.as_str().unwrap());
+        }
+        project.cli(&["check", "--scripts", "chart", "--schedules", "chart"]).success().says("0 errors, 0 warnings");
+        assert_eq!(yaml_documents(&project.read(&format!("chart/{name}.yaml")))[0]["undo"], chore["undo"]);
+    }
+}
+
+#[test]
 fn the_rbac_command_prints_the_rights_that_the_chart_grants() {
     for values in [json!({}), every_chore(), corners(), operators()] {
         let Some(release) = offline(values) else { return };

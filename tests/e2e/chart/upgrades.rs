@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{CHORES, Release, discard_edit};
-use crate::support::{Api, Kube, Project, control_plane};
+use crate::support::{Api, Kube, Project, control_plane, repo_path};
 
 fn installed() -> Option<(&'static Kube, Release, Api)> {
     let kube = control_plane()?;
@@ -72,4 +72,17 @@ fn a_chore_that_is_turned_off_stops_though_its_file_was_edited() {
     release.set(json!({"chores": {"a": {"enabled": false}}})).deploy(kube).says("saved as a.yaml.off");
     let data = files(&maps);
     assert_eq!((&data["a.yaml"], &data["a.yaml.off"]), (&Value::Null, &json!("description: mine")));
+}
+
+#[test]
+fn a_script_that_was_edited_before_it_had_libraries_stays_and_so_does_an_edited_library() {
+    let Some((kube, mut release, maps)) = installed() else { return };
+    maps.patch(CHORES, json!({"data": {"migrate.rhai": "\"as edited\""}}));
+    release.set(json!({"chores": {"copy": {"script": "migrate.rhai"}}})).deploy(kube);
+    let library = std::fs::read_to_string(repo_path("scripts/migrate.leftovers.rhai")).unwrap();
+    assert_eq!([&files(&maps)["migrate.rhai"], &files(&maps)["migrate.leftovers.rhai"]], ["\"as edited\"", &library]);
+
+    maps.patch(CHORES, json!({"data": {"migrate.leftovers.rhai": "// mine"}}));
+    release.deploy(kube).says("migrate.leftovers.rhai: kept");
+    assert_eq!(files(&maps)["migrate.leftovers.rhai"], "// mine");
 }

@@ -148,6 +148,13 @@ fn a_damaged_entry_harms_no_other_and_set_or_remove_mends_it() {
     let listed = run(&project, "{}", "state::entries()", &[]);
     assert_eq!(listed["logs"].to_string().matches("is damaged").count(), 2);
     assert_eq!(result(listed), json!({"c": 1}));
+    let updated = run(
+        &project,
+        "{}",
+        r#"state::update_all(["a", "c", "d"], |value, key| value ?? 1); state::entries()"#,
+        &["--dry-run"],
+    );
+    assert_eq!((&updated["status"], &updated["result"]), (&json!("failed"), &json!({"c": 1, "d": 1})));
     let calls =
         [r#"state::get("a")"#, r#"state::update("a", |old| 2)"#, r#"state::set("a", 2)"#, r#"state::remove("b")"#];
     assert_eq!(result(run(&project, "{}", &kinds_of(&calls), &[])), json!(["Invalid", "Invalid", "ok", "ok"]));

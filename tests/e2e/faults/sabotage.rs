@@ -53,20 +53,20 @@ fn a_write_by_a_deposed_leader_is_noticed() {
 
 #[test]
 fn a_bill_for_a_runtime_that_was_never_ready_is_noticed() {
-    let always_ready = edit("billing", "let ready = ", "let ready = true || ");
+    let always_ready = edit("billing.ledger", "ready: ", "ready: true || ");
     notices(Subject::Billing, &["is billed, but was never Ready"], always_ready);
 }
 
 #[test]
 fn a_brief_ready_spell_with_no_bill_is_noticed() {
-    let sweeps_only = edit("billing", "return on_watch_event(event.object);", "return;");
+    let sweeps_only = edit("billing", "return on_watch_event();", "return;");
     notices(Subject::Billing, &["was Ready for a while, and has no bill"], sweeps_only);
 }
 
 #[test]
 fn an_event_that_the_sink_never_got_is_noticed() {
     notices(Subject::Billing, &["the sink and the ledger differ"], |stage| {
-        edit("billing", "reply.status !in 200..300", "reply.status == 404")(stage);
+        edit("billing.sink", "reply.status !in 200..300", "reply.status == 404")(stage);
         fail_outside(stage, &[&stage.outside.sink_failures]);
     });
 }
@@ -85,7 +85,7 @@ fn the_delete_of_a_shoot_that_keb_knows_is_noticed() {
 
 #[test]
 fn a_secret_that_the_migration_lost_is_noticed() {
-    let all_orphans = edit("migrate", "for object in kube(global::NEW).scan()", "for object in []");
+    let all_orphans = edit("migrate.leftovers", "kube(global::NEW).scan()", "[]");
     notices(Subject::Migration, &["the migration lost the Secret"], all_orphans);
 }
 
@@ -132,11 +132,11 @@ fn notices(subject: Subject, expected: &[&str], sabotage: impl Fn(&Stage)) {
     panic!("no check complained with {expected:?}, among {complaints:#?}");
 }
 
-/// Replaces a part of a chore's script, and waits until both replicas have loaded that.
-fn edit(chore: &str, part: &str, replacement: &str) -> impl Fn(&Stage) {
+/// Replaces a part of a chore's script or library, and waits until both replicas have loaded that.
+fn edit(script: &str, part: &str, replacement: &str) -> impl Fn(&Stage) {
     const MARK: &str = "// Sabotaged.\n";
     move |stage| {
-        let path = format!("scripts/{chore}.rhai");
+        let (path, chore) = (format!("scripts/{script}.rhai"), script.split('.').next().unwrap());
         let source = stage.project.read(&path);
         if source.starts_with(MARK) {
             return;

@@ -1,4 +1,5 @@
 mod delivery;
+mod size;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,5 +1,6 @@
 mod doubts;
 mod races;
+mod states;
 
 use std::sync::Once;
 

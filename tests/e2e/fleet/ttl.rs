@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{changes, column, fails, install_chore, minutes_ago, stored, succeeds, text};
-use crate::support::{Api, Kube, Mishap, Process, Project, Proxy, control_plane};
+use crate::support::{Api, Kube, Mishap, Process, Project, Proxy, control_plane, repo_path};
 
 const RUN: &[&str] = &["ttl"];
 const TTL: &str = "kubechore.dev/ttl";
@@ -126,4 +126,44 @@ fn namespaces_can_expire_too_but_not_the_skipped_ones() {
     let record = fails(&project, RUN, "absent.example.com");
 
     assert_eq!(changes(&record), [format!("delete namespaces/{preview}")]);
+}
+
+#[test]
+fn objects_that_together_pass_the_memory_limit_are_all_deleted() {
+    let Some(kube) = control_plane() else { return };
+    let (project, maps) = project(kube);
+    project.write("schedules/ttl.yaml", &project.read("schedules/ttl.yaml").replace("64Mi", "8Mi"));
+    let annotations = json!({TTL: "1ms", "kubectl.kubernetes.io/last-applied-configuration": "x".repeat(200_000)});
+    for index in 0..60 {
+        maps.create(json!({"metadata": {"name": format!("large-{index}"), "annotations": annotations}}));
+    }
+
+    assert_eq!(column(&succeeds(&project, RUN)["result"]["warned"], "name").len(), 60);
+    assert_eq!(column(&succeeds(&project, RUN)["result"]["deleted"], "name").len(), 60);
+
+    assert!(maps.names().iter().all(|name| !name.starts_with("large-")));
+}
+
+#[test]
+fn a_spelling_that_the_release_called_invalid_is_warned_of_before_it_is_deleted() {
+    let Some(kube) = control_plane() else { return };
+    let (project, maps) = project(kube);
+    let ttls = [("date", "2020-01-17"), ("kept", "forever"), ("minute", "2020-01-17T15:14"), ("warned", "1ms")];
+    for (name, ttl) in ttls {
+        set_ttl(&maps, name, ttl);
+    }
+    let released = std::fs::read_to_string(repo_path("tests/e2e/released/8ac7084/chores/ttl.rhai")).unwrap();
+    succeeds(project.write("scripts/ttl.rhai", &released), RUN);
+    assert_eq!(
+        warnings(kube, &project),
+        ["date InvalidTTL", "kept InvalidTTL", "minute InvalidTTL", "warned TTLExpiring"]
+    );
+
+    let result = succeeds(project.copy_script("ttl"), RUN)["result"].take();
+    assert_eq!(column(&result["deleted"], "name"), ["warned"]);
+    assert_eq!((column(&result["warned"], "name"), &result["invalid"]), (vec!["date", "minute"], &json!([])));
+    assert!(warnings(kube, &project).contains(&"date TTLExpiring".into()));
+
+    assert_eq!(column(&succeeds(&project, RUN)["result"]["deleted"], "name"), ["date", "minute"]);
+    assert!(maps.get("kept").is_some() && stored(kube, &project, "warned/").is_empty());
 }

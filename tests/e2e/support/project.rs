@@ -69,6 +69,16 @@ impl Project {
         self.write(relative, &fs::read_to_string(repo_path(relative)).unwrap())
     }
 
+    /// Copies a bundled script with its libraries.
+    pub fn copy_script(&self, name: &str) -> &Self {
+        let files =
+            repo_path("scripts").read_dir().unwrap().map(|file| file.unwrap().file_name().into_string().unwrap());
+        for file in files.filter(|file| file.starts_with(&format!("{name}.")) && file.ends_with(".rhai")) {
+            self.copy(&format!("scripts/{file}"));
+        }
+        self
+    }
+
     /// The binary in this folder, cut off from the developer's own clusters, settings and proxies.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kubechore"));

@@ -1,0 +1,80 @@
+//! Arrays and maps, made from many items.
+
+use std::collections::BTreeMap;
+
+use rhai::{Array, Dynamic, FnPtr, Identifier, Map, NativeCallContext};
+
+use super::Api;
+use super::scan::Scan;
+use crate::script::error::{Throws, invalid, throw};
+use crate::script::json::{self, Packed};
+use crate::script::{limits, show};
+
+pub fn declare(api: &mut Api) {
+    api.global.set_custom_type::<Packed>("Packed");
+
+    api.declare(
+        "scan.map(pick) -> array",
+        "What the closure returns for each object, but for `()`. Only that is held, so it suits lists of any size.",
+    )
+    .example(r#"kube("pods").scan().map(|pod| pod.metadata.name)"#, r#"["web-0", "web-1"]"#)
+    .bind(|context: NativeCallContext, scan: Scan, pick: FnPtr| -> Throws<Array> {
+        let picked = scan.objects().map(|object| call(&context, &pick, object?));
+        picked.filter(|value| !value.as_ref().is_ok_and(Dynamic::is_unit)).collect()
+    });
+
+    api.declare("array.to_map(value) -> map", "A map with each text as a key, and what the closure returns for it.")
+        .yielding()
+        .example(r#"["cpu", "memory"].to_map(|name| name.len())"#, r#"{"cpu": 3, "memory": 6}"#)
+        .bind(|context: NativeCallContext, keys: Array, value: FnPtr| -> Throws<Map> {
+            keys.into_iter().map(|key| Ok((as_key(&key)?, call(&context, &value, key)?))).collect()
+        });
+
+    api.declare(
+        "array.group_by(key) -> map",
+        "Arrays of the items, under the text that the closure returns for them. An item that gets `()` is left out.",
+    )
+    .yielding()
+    .example(
+        r#"["web-0", "db-0", "web-1"].group_by(|name| name.split("-")[0])"#,
+        r#"{"db": ["db-0"], "web": ["web-0", "web-1"]}"#,
+    )
+    .bind(group_by);
+
+    api.declare(
+        "pack(value) -> Packed",
+        "Holds a value as JSON, in about a third of a map's memory. `unpack` gives it back. In a result, an object or \
+         state it stands for the value.",
+    )
+    .yielding()
+    .example(
+        r#"let rows = [pack(#{ name: "a" })];
+[rows, rows[0].unpack().name]"#,
+        r#"[[{"name": "a"}], "a"]"#,
+    )
+    .bind(|value: Dynamic| json::encode_text(&value).map(|text| Packed::new(&text)).map_err(|fault| throw(&fault)))
+    .named("unpack")
+    .bind(|packed: &mut Packed| packed.unpack());
+}
+
+fn group_by(context: NativeCallContext, items: Array, key: FnPtr) -> Throws<Map> {
+    let mut groups = BTreeMap::<Identifier, Array>::new();
+    for item in items {
+        let key = call(&context, &key, item.clone())?;
+        if !key.is_unit() {
+            groups.entry(as_key(&key)?).or_default().push(item);
+        }
+    }
+    Ok(groups.into_iter().map(|(key, items)| (key, items.into())).collect())
+}
+
+fn call(context: &NativeCallContext, closure: &FnPtr, argument: Dynamic) -> Throws<Dynamic> {
+    let answer = closure.call_raw(context, None, [argument])?;
+    limits::tick().map(|()| answer.flatten())
+}
+
+fn as_key(value: &Dynamic) -> Throws<Identifier> {
+    let text = value.as_immutable_string_ref();
+    text.map(|text| text.as_str().into())
+        .map_err(|_| invalid(format!("a map's key is text, not {}", show::type_name(value))))
+}
