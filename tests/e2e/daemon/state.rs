@@ -29,6 +29,17 @@ fn updates_from_several_processes_lose_no_increment() {
     assert_eq!(result(run(&project, "stateName: count", r#"state::get("n")"#, &[])), 100);
 }
 
+#[test]
+fn updates_of_many_keys_from_several_processes_lose_no_increment() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let script =
+        r#"let keys = []; for n in 0..60 { keys.push(`${n}`); } state::update_all(keys, |n, key| (n ?? 0) + 1);"#;
+    project.chore("count", "limits: {timeout: 5m}", script);
+    std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| project.cli(&["run", "count"]).success()))));
+    assert_eq!(result(run(&project, "stateName: count", "state::entries().values()", &[])), json!(vec![4; 60]));
+}
+
 /// The layout of format 1, written out here so that a change to it fails a test.
 fn shards(store: &str, entries: impl Iterator<Item = (String, Value)>) -> Vec<Value> {
     let mut shards = std::collections::BTreeMap::new();

@@ -133,6 +133,8 @@ fn billing_runs_from_the_first_ready_however_brief_to_the_request_for_deletion()
     let proxy = Proxy::start(kube);
     let daemon = fleet.project.through(&proxy.kube).serve(&[]);
     let (brief, never) = (fleet.add("brief", "sub-1", "aws"), fleet.add("never", "sub-1", "aws"));
+    // Before the watch has listed, a change would arrive as part of `added`.
+    daemon.await_run("billing", |run| run["event"] == "added");
     fleet.set_state("never", "Failed");
     daemon.await_run("billing", |run| run["event"] == "startup");
     daemon.await_run("billing", |run| run["event"] == "modified");
