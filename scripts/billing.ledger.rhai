@@ -5,16 +5,18 @@ export const IDENTITY = ["uid", "runtime", "shoot", "globalAccount", "subaccount
 
 fn runtimes() { kube("runtimes.infrastructuremanager.kyma-project.io", params.namespace) }
 
+// This never throws, so no odd Runtime stops a sweep or looks as if it were gone.
 fn facts_of(runtime) {
+    let provisioned = if runtime.has_condition("Provisioned") { runtime.condition("Provisioned").lastTransitionTime };
     #{
         uid: runtime.metadata.uid,
         runtime: runtime.metadata.name,
-        shoot: runtime.spec?.shoot?.name,
+        shoot: runtime.get_path("spec.shoot.name"),
         globalAccount: runtime.label("kyma-project.io/global-account-id"),
         subaccount: runtime.label("kyma-project.io/subaccount-id"),
         plan: runtime.label("kyma-project.io/broker-plan-name"),
-        ready: runtime.status?.provisioningCompleted == true || runtime.status?.state == "Ready",
-        provisionedAt: if runtime.has_condition("Provisioned") { runtime.condition("Provisioned").lastTransitionTime },
+        ready: runtime.get_path("status.provisioningCompleted") == true || runtime.get_path("status.state") == "Ready",
+        provisionedAt: if provisioned != () { ignoring("Invalid", || time(provisioned)) },
         deletionRequestedAt: runtime.metadata.deletionTimestamp,
     }
 }
@@ -28,7 +30,10 @@ fn checked(entry) {
 }
 
 // It holds one entry at a time. A bad one fails the run, and stops no other.
-fn each_entry(work) { each(state::scan(key("")), |item| work.call(checked(item.value), item.key)) }
+fn each_entry(work) {
+    let outcome = each(state::scan(key("")), |item| work.call(checked(item.value), item.key));
+    if outcome.skipped.is_empty() { outcome } else { throw #{ message: "the time ran out: raise limits.timeout" } }
+}
 
 fn has_entries() {
     for item in state::scan(key("")) { return true; }
@@ -58,7 +63,7 @@ fn sweep(source, advance) {
     let started = now();
     let last = last_sweep();
     let due = #{};
-    each(source.scan(), |runtime| { due[key(runtime.metadata.uid)] = pack(facts_of(runtime)); });
+    for runtime in source.scan() { due[key(runtime.metadata.uid)] = pack(facts_of(runtime)); }
     let seen = #{ at: now(), exact: false, gone: false, lastSweep: last ?? unix_time(0) };
     let revised = |entry, runtime| {
         if runtime == () { unlisted(entry, last, started) } else { advance.call(entry, runtime.unpack(), seen) }

@@ -1,4 +1,4 @@
-// What the ledger adds up to. Rows are packed, since there may be 100,000 of them.
+// What the ledger adds up to.
 
 import "billing.ledger" as ledger;
 
@@ -10,7 +10,7 @@ fn take_stock() {
     let visited = ledger::each_entry(|entry, key| {
         let plan = entry.plan ?? "unknown";
         if ledger::is_billed(entry) { counts[plan] = (counts[plan] ?? 0) + 1; }
-        if ledger::backlog(entry) > 0 { waiting.push(pack(entry)); }
+        if ledger::backlog(entry) > 0 { waiting.push([key, ledger::backlog(entry)]); }
     });
     state::set("plans", counts.keys());
     for plan in counts.keys() { metrics::gauge("billing_billable_clusters", counts[plan], #{ plan: plan }); }
@@ -35,7 +35,7 @@ fn for_period(period) {
     let billable = #{};
     let seconds = #{};
     ledger::each_entry(|entry, key| {
-        // The map's order of keys sorts the rows by name.
+        // The map's order of keys sorts the rows by name. They are packed, since there may be 100,000.
         if ledger::is_billed(entry) { billable[`${entry.runtime} ${entry.uid}`] = pack(fields.to_map(|it| entry[it])); }
         let subaccount = entry.subaccount ?? "unknown";
         let billed = seconds_billed(entry.events, from, to);

@@ -19,34 +19,40 @@ fn send(entry) {
     entry.events.len()
 }
 
-fn with_sent(entry, sent) { if entry != () { entry + #{ sent: max(entry.sent, sent) } } }
+fn store_progress(sent) {
+    state::update_all(sent.keys(), |entry, key| if entry != () { entry + #{ sent: max(entry.sent, sent[key]) } });
+}
 
 // Returns the entry as it is afterwards.
 fn deliver(entry) {
     // While the sink is down, leave it to the sweep: waiting for it here would hold up the watch.
     if entry == () || ledger::backlog(entry) == 0 || state::get("sinkDown") == true { return entry; }
-    let sent = send(entry);
-    if sent < entry.events.len() { state::set("sinkDown", true); }
-    state::update(ledger::key(entry.uid), |stored| with_sent(stored, sent))
+    entry.sent = send(entry);
+    store_progress([ledger::key(entry.uid)].to_map(|key| entry.sent));
+    if ledger::backlog(entry) > 0 { state::set("sinkDown", true); }
+    entry
 }
 
-// Returns how many events still wait. A long backlog is spread over several sweeps, to stay inside the limits.
+// Takes pairs of a key and its backlog, and returns how many events still wait. A long backlog is spread over several
+// sweeps, to stay inside the limits, and its progress is stored in batches, since each write costs a whole shard.
 fn deliver_backlog(waiting, started) {
     let sent = #{};
     let failures_in_a_row = 0;
-    let undelivered = 0;
-    for turn in 0..waiting.len() {
+    for turn in 0..min(waiting.len(), 10000) {
+        if failures_in_a_row == 5 || now() - started >= duration("7m") { break; }
         // Each sweep starts elsewhere, so events that the sink always refuses can't block the rest.
-        let entry = waiting[(started.unix + turn) % waiting.len()].unpack();
-        if failures_in_a_row < 5 && turn < 10000 && now() - started < duration("7m") {
-            entry.sent = send(entry);
-            sent[ledger::key(entry.uid)] = entry.sent;
-            failures_in_a_row = if ledger::backlog(entry) == 0 { 0 } else { failures_in_a_row + 1 };
-        }
-        undelivered += ledger::backlog(entry);
+        let index = (started.unix + turn) % waiting.len();
+        let key = waiting[index][0];
+        // A watch run may have sent them meanwhile.
+        let entry = state::get(key);
+        sent[key] = send(entry);
+        waiting[index][1] = entry.events.len() - sent[key];
+        failures_in_a_row = if waiting[index][1] == 0 { 0 } else { failures_in_a_row + 1 };
+        if sent.len() > waiting.len() / 256 { store_progress(sent.drain(|key| true)); }
     }
-    state::update_all(sent.keys(), |stored, key| with_sent(stored, sent[key]));
-    if params.sinkUrl != "" { state::update("sinkDown", |down| if failures_in_a_row >= 5 { true }); }
+    store_progress(sent);
+    if params.sinkUrl != "" { state::update("sinkDown", |down| if failures_in_a_row == 5 { true }); }
+    let undelivered = waiting.reduce(|sum, pair| sum + pair[1], 0);
     metrics::gauge("billing_undelivered_events", undelivered);
     undelivered
 }

@@ -158,3 +158,13 @@ cases:
         event: startup
         expect:
           requests: [{body: {type: started, at: "2026-01-01T02:00:00Z"}}, {body: {at: "2026-01-01T02:00:00Z"}}]
+
+  - name: an odd Runtime is billed by what can be read of it
+    steps:
+      - apply:
+          - <<: *runtime
+            spec: {shoot: odd}
+            status: {state: Ready, conditions: [odd, {type: Provisioned, status: "True", lastTransitionTime: soon}]}
+        event: startup
+        expect:
+          requests: [{body: {type: started, at: "2026-01-01T00:00:00Z", estimated: true, shoot: null}}]

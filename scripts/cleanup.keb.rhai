@@ -5,20 +5,22 @@ fn is_marked_for_deletion(instance) {
 }
 
 // KEB's own `state` hides a wish to delete: a failed deprovisioning reads "failed", and any after a suspension
-// reads "suspended". So a deprovisioning decides, unless another operation may have begun after it.
+// reads "suspended". There the deprovisioning decides, unless another operation may have begun after it.
 fn state_of(status) {
-    let last = status?.deprovisioning;
-    let suspensions = status?.suspension?.data ?? [];
-    let others = suspensions;
-    for kind in ["unsuspension", "update", "upgradingCluster"] { others += status?[kind]?.data ?? []; }
-    if last != () && others.all(|other| ignoring("Invalid", || time(other.createdAt) < time(last.createdAt)) == true) {
+    let last = status.deprovisioning;
+    let suspensions = status.suspension?.data ?? [];
+    let others = suspensions + if status.provisioning?.createdAt != () { [status.provisioning] } else { [] };
+    for kind in ["unsuspension", "update", "upgradingCluster"] { others += status[kind]?.data ?? []; }
+    let is_earlier = |other| ignoring("Invalid", || time(other.createdAt) < time(last.createdAt)) == true;
+    if last != () && status.state in ["failed", "suspended"] && others.all(is_earlier) {
         let is_complete = (last.executedButNotCompletedSteps ?? []).is_empty();
         if last.state == "in progress" { return "deprovisioning"; }
         if last.state == "failed" { return "deprovisioning failed"; }
         if last.state == "succeeded" { return if is_complete { "deprovisioned" } else { "deprovisionincomplete" }; }
     }
     // KEB calls a suspension in progress "deprovisioning" too, but that instance is meant to come back.
-    if suspensions.some(|one| one.state == "in progress") { "being suspended" } else { status?.state ?? "no state" }
+    if suspensions.some(|one| one.state in ["in progress", "pending"]) { return "being suspended"; }
+    status.state ?? "no state"
 }
 
 // Throws unless the answer is whole. A list that changes while it is read gets two more chances.
@@ -62,7 +64,7 @@ fn instance_of(row) {
         service: row.serviceClassID ?? "47c9dcbf-ff30-448e-ab36-d3bad66ba281",
         plan: row.servicePlanID ?? "",
         // An odd status keeps its own Shoot, and stops no other.
-        state: ignoring("Script", || state_of(row.status)) ?? "unreadable state",
+        state: ignoring("Script", || state_of(row.status ?? #{})) ?? "unreadable state",
     }
 }
 

@@ -4,8 +4,13 @@ let cluster = event.object;
 if cluster == () || cluster.metadata.deletionTimestamp != () { return; }
 
 let secrets = kube("secrets", event.namespace);
-// The prefix came with a later k3k.
-let secret = secrets.get(`k3k-${event.name}-bootstrap`) ?? secrets.get(`${event.name}-bootstrap`);
+// The prefix came with a later k3k. So `k3k-a-bootstrap` fits both the Clusters `a` and `k3k-a`, and is left alone
+// if there are both: the wrong owner would take it along.
+let find = |stem, rival| if rival == event.name || kube("clusters.k3k.io", event.namespace).get(rival) == () {
+    secrets.get(`${stem}-bootstrap`)
+};
+let prefixed = `k3k-${event.name}`;
+let secret = find.call(prefixed, prefixed) ?? find.call(event.name, event.name.replace_regex("^k3k-", ""));
 if secret == () {
     // k3k writes it once a server is up. Asking again needs no right to list or watch Secrets.
     let age = now() - time(cluster.metadata.creationTimestamp);
@@ -16,13 +21,6 @@ if secret == () {
 let owner = owner_reference(cluster);
 let owners = secret.metadata.ownerReferences ?? [];
 if owners.some(|one| one.uid == owner.uid) { return "already owned"; }
-
-// `k3k-a-bootstrap` fits both the Clusters `a` and `k3k-a`, and the wrong owner would take it along.
-let stem = secret.metadata.name.replace_regex("-bootstrap$", "");
-let rival = if stem == event.name { stem.replace_regex("^k3k-", "") } else { stem };
-if rival != event.name && kube("clusters.k3k.io", event.namespace).get(rival) != () {
-    return `left alone: it may belong to the Cluster ${rival}`;
-}
 
 // An earlier Cluster of this name gives way. Other owners stay, and the resourceVersion sees to late ones.
 owners.retain(|one| !(one.kind == owner.kind && one.name == owner.name && one.apiVersion.starts_with("k3k.io/")));

@@ -58,4 +58,5 @@ cases:
       - &prefixed {<<: *cluster, metadata: {name: k3k-dev}}
     steps:
       - {event: added, object: *cluster, expect: {changes: []}}
-      - {event: added, object: *prefixed, expect: {changes: []}}
+      - {event: added, object: *prefixed, expect: {changes: [], requeue: 1s}}
+      - {apply: [*secret], event: resync, object: *cluster, expect: {changes: [{name: dev-bootstrap}]}}

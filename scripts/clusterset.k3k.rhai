@@ -53,7 +53,7 @@ fn unlimited(cluster, role, resource) {
 
 fn total(usages, resources) { resources.to_map(|it| usages.reduce(|sum, usage| sum + usage[it], quantity(0))) }
 
-// The namespace's objects, with only what counts here.
+// The namespace's objects, less their status and most of their metadata.
 fn stored(resource, namespace) {
     with_agents(kube(resource, namespace).scan().map(|object| {
         let metadata = object.metadata;

@@ -34,17 +34,17 @@ fn health_reports() {
     let reports = [];
     for resource in params.extensionResources {
         // A resource that isn't installed is passed over.
-        ignoring("NotFound", || each(kube(resource).scan(), |extension| {
-            for condition in (extension.status?.conditions ?? []).filter(|one| one.type in global::HEALTH) {
+        ignoring("NotFound", || for extension in kube(resource).scan() {
+            for type in global::HEALTH.filter(|type| extension.condition(type) != ()) {
                 reports.push(#{
                     owner: extension.metadata.namespace ?? extension.metadata.name,
                     kind: extension.kind,
-                    controller: `${extension.kind}/${extension.spec?.type}`,
-                    condition: condition.type,
-                    lastUpdateTime: condition.lastUpdateTime,
+                    controller: `${extension.kind}/${extension.get_path("spec.type")}`,
+                    condition: type,
+                    lastUpdateTime: extension.condition(type).lastUpdateTime,
                 });
             }
-        }));
+        });
     }
     reports
 }

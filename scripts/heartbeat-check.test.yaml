@@ -52,3 +52,16 @@ cases:
         expect:
           error: {message: can't be read}
           changes: []
+
+  - name: an odd condition or installation hides no stale report
+    objects:
+      - {apiVersion: core.gardener.cloud/v1beta1, kind: ControllerInstallation, metadata: {name: a-odd}, spec: {seedRef: {name: seed-1}}}
+    steps:
+      - apply:
+          - kind: Worker
+            metadata: {name: a, namespace: shoot--dev--a}
+            status: {conditions: [odd, {type: EveryNodeReady, status: "True", lastUpdateTime: "2025-12-31T00:00:00Z"}]}
+        event: cron
+        expect:
+          error: {message: a-odd}
+          objects: [{<<: *shoot, status: {conditions: [*other, *outdated]}}]

@@ -25,7 +25,7 @@ fn orphaned_secrets() {
     let used = #{};
     let note_use = |object| {
         let secret = object.spec?.kubeconfig?.secret;
-        used[`secret ${secret?.namespace}/${secret?.name}`] = true;
+        used[`secret ${secret?.namespace ?? object.metadata.namespace}/${secret?.name}`] = true;
         used[`cluster ${object.metadata.name}`] = true;
     };
     map_old((), note_use);

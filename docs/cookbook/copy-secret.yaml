@@ -15,3 +15,4 @@ permissions:
   - resource: secrets
     verbs: [create, patch]
     names: ["${params.secret}"]
+limits: {writes: 10000, timeout: 10m}

@@ -1,4 +1,5 @@
 defaults:
+  params: {webhook: "https://chat.example.com/hooks/alerts"}
   objects:
     - kind: Pod
       metadata: {name: web}

@@ -1,4 +1,5 @@
 defaults:
+  params: {webhook: "https://chat.example.com/hooks/alerts"}
   objects:
     - kind: Pod
       metadata: {name: web, labels: {crash-logs: "true"}}
@@ -23,7 +24,7 @@ cases:
       - {event: deleted, object: web, expect: {state: {}}}
 
   - name: a log that can't be had holds up no alert
-    errors: [{resource: pods/log, code: 400}]
+    errors: [{resource: pods/log, code: 403}]
     steps:
       - event: modified
         object: web

@@ -32,7 +32,7 @@ cases:
       - time: 2027-03-15T00:00:00Z
         event: cron
         expect:
-          result: [{secret: default/web-tls}]
+          result: [{metadata: {name: web-tls}, subject: CN=example-ca}]
           changes: [{verb: create, resource: events}]
 
   - name: a broken certificate fails the run, and hides no other
@@ -40,6 +40,6 @@ cases:
     objects:
       - kind: Secret
         metadata: {name: broken}
-        stringData: {ca.crt: "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----"}
+        stringData: {tls.crt: "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----"}
     steps:
-      - {event: cron, expect: {error: {message: default/broken}, result: [{secret: default/web-tls}]}}
+      - {event: cron, expect: {error: {message: default/broken}, result: [{metadata: {name: web-tls}, subject: CN=example-ca}]}}

@@ -1,5 +1,5 @@
 description: Warn of certificates in Secrets that are about to expire
-params: {within: 21d, keys: [tls.crt, ca.crt]}
+params: {within: 21d, keys: [tls.crt]}
 triggers:
   - cron: "@daily"
   - startup: true # Sets the gauge after a restart.

@@ -1,5 +1,7 @@
 anchors:
   web: &web {kind: Service, metadata: {name: web, labels: {inventory: "true"}}, spec: {ports: [{port: 80}]}}
+defaults:
+  params: {url: "https://inventory.example.com/services"}
 cases:
   - name: a Service stays until the inventory has let it go
     http:

@@ -7,15 +7,20 @@ fn scale_and_save(resource, workload, replicas, saved) {
     kube(resource, workload.metadata.namespace).patch(workload.metadata.name, patch);
 }
 
+let is_evening = (event.body?.trigger ?? event.trigger) == "evening";
+let is_morning = (event.body?.trigger ?? event.trigger) == "morning";
 for resource in params.workloads {
     // The morning looks at all, since a workload may have lost its label while it slept.
-    let selector = if event.trigger == "evening" { "sleeps-at-night=true" } else { "" };
+    let selector = if is_evening { "sleeps-at-night=true" } else { "" };
     each(kube(resource).scan(#{ labelSelector: selector }), |workload| {
         let replicas = workload.spec.replicas;
         let saved = workload.annotation(KEY);
-        if event.trigger == "evening" && replicas > 0 {
+        if is_evening && replicas > 0 {
+            if workload.spec.persistentVolumeClaimRetentionPolicy?.whenScaled == "Delete" {
+                return log::warn(`${workload.metadata.name} stays awake: scaling it down would delete its volumes`);
+            }
             scale_and_save(resource, workload, 0, `${replicas}`);
-        } else if event.trigger == "morning" && saved != () {
+        } else if is_morning && saved != () {
             // Someone who has woken it during the night had a reason for that count.
             scale_and_save(resource, workload, if replicas > 0 { replicas } else { parse_int(saved) }, ());
         }

@@ -29,3 +29,12 @@ cases:
           objects:
             - {kind: Deployment, metadata: {name: woken, annotations: null}, spec: {replicas: 5}}
             - {kind: StatefulSet, metadata: {name: unlabelled, annotations: null}, spec: {replicas: 2}}
+
+  - name: a StatefulSet that would lose its volumes stays awake, also when the evening is asked for by hand
+    objects:
+      - {kind: StatefulSet, metadata: {name: keeps, labels: {sleeps-at-night: "true"}}, spec: {replicas: 2}}
+      - kind: StatefulSet
+        metadata: {name: loses, labels: {sleeps-at-night: "true"}}
+        spec: {replicas: 2, persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}}
+    steps:
+      - {event: manual, body: {trigger: evening}, expect: {changes: [{name: keeps}], logs: [loses stays awake]}}

@@ -5,6 +5,8 @@ anchors:
   - &opened {action: opened, repository: *shop, pull_request: *pull}
   - &closed {action: closed, repository: *shop, pull_request: {<<: *pull, state: closed, updated_at: "2026-01-01T11:00:00Z"}}
   - &namespace {kind: Namespace, metadata: {name: preview-7}}
+defaults:
+  params: {repository: example/shop, image: registry.example.com/shop}
 cases:
   - name: a preview comes with its pull request, goes with it, and stays gone after a late delivery
     steps:
@@ -17,6 +19,9 @@ cases:
               spec: {template: {spec: {containers: [{image: "registry.example.com/shop:12ab"}]}}}
       - {<<: *github, body: *closed, expect: {absent: [*namespace]}}
       - {<<: *github, body: *opened, expect: {result: out of date, changes: []}}
+      - <<: *github
+        body: {<<: *opened, pull_request: {<<: *pull, updated_at: "2026-01-01T11:00:00Z"}}
+        expect: {result: out of date, changes: []}
 
   - name: a fork and a ping get nothing
     steps:

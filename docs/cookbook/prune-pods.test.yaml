@@ -24,6 +24,13 @@ cases:
     steps:
       - {event: cron, expect: {error: {message: default/old-a}, result: [default/old-b]}}
 
+  - name: nor does it take every run's turn
+    params: {atMost: 1}
+    errors: [{verb: delete, resource: pods, name: old-a, code: 403}]
+    steps:
+      - {event: cron, expect: {status: failed, result: []}}
+      - {event: cron, expect: {result: [default/old-b]}}
+
   - name: one that is going already takes no turn, and a container's end counts as the Pod's
     params: {atMost: 1}
     objects:

@@ -5,4 +5,4 @@ triggers:
 permissions:
   - resource: pods
     verbs: [list, delete]
-limits: {deletes: "${params.atMost}"}
+limits: {deletes: "${params.atMost}", timeout: 10m}

@@ -8,7 +8,7 @@ fn references(pod, kind) {
     }
     for container in (pod.containers ?? []) + (pod.initContainers ?? []) {
         for source in container.envFrom ?? [] { names.push(source[`${kind}Ref`]?.name); }
-        for variable in container.env ?? [] { names.push(variable.valueFrom?[`${kind}KeyRef`]?.name); }
+        for entry in container.env ?? [] { names.push(entry.get_path(`valueFrom.${kind}KeyRef.name`)); }
     }
     names
 }

@@ -9,7 +9,7 @@ defaults:
       spec: {template: {spec: {containers: [{name: app, envFrom: [{configMapRef: {name: settings}}]}]}}}
     - kind: Deployment
       metadata: {name: unrelated}
-      spec: {template: {spec: {containers: [{name: app}]}}}
+      spec: {template: {spec: {containers: [{name: app, env: [{name: A, value: settings}, {name: B, valueFrom: {fieldRef: {}}}]}]}}}
 cases:
   - name: new data restarts the Deployments that use it
     steps:
@@ -28,7 +28,7 @@ cases:
     objects:
       - kind: Deployment
         metadata: {name: reads-key}
-        spec: {template: {spec: {containers: [{name: app, env: [{name: A, valueFrom: {configMapKeyRef: {name: settings, key: level}}}]}]}}}
+        spec: {template: {spec: {containers: [{name: app, env: [{name: PLAIN, value: x}, {name: A, valueFrom: {configMapKeyRef: {name: settings, key: level}}}]}]}}}
       - kind: StatefulSet
         metadata: {name: projects}
         spec: {template: {spec: {containers: [{name: app}], volumes: [{name: all, projected: {sources: [{configMap: {name: settings}}]}}]}}}

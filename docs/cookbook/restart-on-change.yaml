@@ -9,3 +9,4 @@ triggers:
 permissions:
   - resource: ${params.workloads}
     verbs: [list, patch]
+limits: {writes: 10000, timeout: 10m}

@@ -129,7 +129,7 @@ impl Entries {
 
     fn explain_full(&self, chore: &ChoreName) -> String {
         format!(
-            "the journal is full: `{chore}` has used its share of {}; raise `journal.maxSize`, or lower `journal.keep`",
+            "the journal is full: `{chore}` has used its share of the {} for all; raise `journal.maxSize`, or lower `journal.keep`",
             format_bytes(self.batches.settings.max_size)
         )
     }

@@ -96,8 +96,13 @@ pub fn explain(error: &EvalAltResult) -> Fault {
         }
         EvalAltResult::ErrorIndexingType(types, _) if types.starts_with("()") => {
             return on_missing_value(
-                "the indexed value is missing: use `?[key]` to read, or `set_path` to write".into(),
+                "the indexed value is missing: use `?[key]` to read, `get_path` if a `?.` follows, or `set_path` to write"
+                    .into(),
             );
+        }
+        EvalAltResult::ErrorFunctionNotFound(call, _) if call.starts_with("anon$") => {
+            let given = call.split_once(' ').map_or("", |(_, types)| types);
+            format!("this closure takes another number of arguments than it was given: {given}")
         }
         EvalAltResult::ErrorFunctionNotFound(call, _) if call.contains("(()") || call.contains(", ()") => {
             format!("{}; {missing}", plain())

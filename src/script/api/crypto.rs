@@ -63,7 +63,7 @@ fn bytes_of(value: Dynamic) -> Throws<Vec<u8>> {
 fn parse_certificate(text: &[u8]) -> Throws<Map> {
     let mut blocks = Pem::iter_from_buffer(text).map_while(Result::ok);
     let pem = blocks.find(|block| block.label == "CERTIFICATE").ok_or_else(|| {
-        invalid("this has no BEGIN CERTIFICATE line: give it a Secret's `tls.crt`, after `base64_decode`")
+        invalid("this has no readable BEGIN CERTIFICATE block: give it a Secret's `tls.crt`, after `base64_decode`")
     })?;
     let damaged = || invalid("the first certificate in this is damaged");
     let certificate = pem.parse_x509().map_err(|_| damaged())?;

@@ -30,6 +30,9 @@ pub fn declare(api: &mut Api) {
 fn ignoring(context: NativeCallContext, kinds: Array, work: FnPtr) -> Throws<Dynamic> {
     let kinds: Vec<ErrorKind> = kinds.iter().map(catchable).collect::<Throws<_>>()?;
     work.call_raw(&context, None, []).or_else(|thrown| {
+        if matches!(&*thrown, EvalAltResult::ErrorFunctionNotFound(call, _) if call.starts_with(work.fn_name())) {
+            return Err(invalid("the closure of `ignoring` takes no argument"));
+        }
         let is_exit = matches!(thrown.unwrap_inner(), EvalAltResult::Exit(..));
         let is_expected = !is_exit && kinds.contains(&error::locate(&run::current().program, &thrown).kind);
         // A run that has ended stays so, whatever its last error looks like.

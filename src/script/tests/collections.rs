@@ -15,6 +15,7 @@ fn ignoring_passes_on_every_other_kind_and_the_end_of_the_run() {
     assert_eq!(world.error(r#"ignoring("NotFound", || time(event.type))"#).kind, ErrorKind::Invalid);
     assert_eq!(world.value(r#"ignoring("Script", || exit(7)); 8"#), 7);
     assert_eq!(world.error(r#"fn f() { f() } ignoring("Script", || f()); 8"#).kind, ErrorKind::LimitExceeded);
+    assert!(world.error(r#"ignoring("Script", |x| 1)"#).message.contains("takes no argument"));
     for kind in ["Timeout", "notfound"] {
         assert!(world.error(&format!(r#"ignoring("{kind}", || 1)"#)).message.contains("such as NotFound"));
     }
@@ -52,5 +53,6 @@ fn update_all_changes_each_key_once_and_its_closure_cannot_write() {
         state::update_all(["a", "a", "b", "d"], |value, key| if key != "b" { (value ?? 0) + 1 });
         state::entries()"#;
     assert_eq!(world.value(script), json!({"a": 2, "c": 1, "d": 1}));
+    assert!(world.error(r#"state::update_all(["a"], |value| 1)"#).message.contains("another number of arguments"));
     assert!(world.error(r#"state::update_all(["a"], |value, key| state::set("b", 1))"#).message.contains("closure"));
 }

@@ -75,3 +75,16 @@ fn a_bad_entry_fails_the_run_and_stops_no_other() {
     let ledger = fleet.ledger();
     assert_eq!((ledger.len(), &ledger[&newer], ledger.contains_key(&odd)), (3, &newer_entry, true));
 }
+
+#[test]
+fn a_backlog_that_one_run_may_not_send_is_sent_by_several() {
+    let Some(kube) = fleet_plane() else { return };
+    let fleet = Fleet::on(kube);
+    import(&fleet, (0..3).map(closed));
+    let file = fleet.project.read("schedules/billing.yaml").replace("25000", "2");
+    fleet.project.write("schedules/billing.yaml", &file);
+
+    fails(&fleet.project, &["billing"], "limits.writes");
+
+    assert_eq!((&fleet.report()["undelivered"], fleet.taken.lock().len()), (&json!(0), 3));
+}

@@ -13,7 +13,7 @@ const DONE: &str = "delete: KEB has finished deprovisioning it";
 
 /// Operations from oldest to newest, the `state` that KEB derives from them, and the verdict. Those that follow a
 /// provisioning which succeeded leave it out. A verdict of `keep` alone names that state as its reason.
-const HISTORIES: [(&str, &str, &str); 30] = [
+const HISTORIES: [(&str, &str, &str); 33] = [
     ("provisioning running", "provisioning", "keep"),
     ("provisioning pending", "succeeded", "keep"),
     ("provisioning succeeded", "succeeded", "keep"),
@@ -43,6 +43,9 @@ const HISTORIES: [(&str, &str, &str); 30] = [
     ("suspension failed, deprovisioning succeeded", "failed", DONE),
     ("deprovisioning failed, suspension succeeded", "suspended", "keep"),
     ("deprovisioning failed, suspension running", "deprovisioning", "keep: KEB knows it (being suspended)"),
+    ("deprovisioning succeeded, provisioning succeeded", "succeeded", "keep"),
+    ("deprovisioning succeeded, provisioning failed", "failed", "keep"),
+    ("suspension pending", "deprovisioning", "keep: KEB knows it (being suspended)"),
     ("deprovisioning succeeded, unsuspension succeeded", "succeeded", "keep"),
 ];
 
