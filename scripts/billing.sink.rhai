@@ -48,7 +48,8 @@ fn deliver_backlog(waiting, started) {
         sent[key] = send(entry);
         waiting[index][1] = entry.events.len() - sent[key];
         failures_in_a_row = if waiting[index][1] == 0 { 0 } else { failures_in_a_row + 1 };
-        if sent.len() > waiting.len() / 256 { store_progress(sent.drain(|key| true)); }
+        // Batches start small, so a run that a limit ends early still keeps half of its progress.
+        if sent.len() > min(turn / 2, 200) { store_progress(sent.drain(|key| true)); }
     }
     store_progress(sent);
     if params.sinkUrl != "" { state::update("sinkDown", |down| if failures_in_a_row == 5 { true }); }
