@@ -1,0 +1,50 @@
+// What the migration finds of the old kind, and what it leaves behind: Secrets that nothing uses, and the old CRD.
+
+export const OLD = "gardenerclusters.infrastructuremanager.kyma-project.io";
+export const NEW = "gardenerclusterkubeconfigs.infrastructuremanager.kyma-project.io";
+const CLUSTER_NAME = "operator.kyma-project.io/cluster-name";
+
+fn crds() { kube("customresourcedefinitions.apiextensions.k8s.io") }
+
+// What `pick` makes of each GardenerCluster.
+fn map_old(namespace, pick) {
+    try {
+        return kube(global::OLD, namespace).scan().map(pick);
+    } catch (error) {
+        // Believe "not found" only if the CRD is gone: otherwise Secrets in use would look like orphans.
+        if error.kind != "NotFound" || crds().get(global::OLD) != () { throw error; }
+    }
+    []
+}
+
+// Kubeconfig Secrets that no object of either kind refers to, by its spec or by its name in their label.
+fn orphaned_secrets() {
+    // Secrets first, then old, then new: whatever is created or moved meanwhile shows up in a later list.
+    let labelled = #{ labelSelector: global::CLUSTER_NAME, metadataOnly: true };
+    let secrets = kube("secrets", params.namespace).scan(labelled).map(|secret| secret);
+    let used = #{};
+    let note_use = |object| {
+        let secret = object.spec?.kubeconfig?.secret;
+        used[`secret ${secret?.namespace ?? object.metadata.namespace}/${secret?.name}`] = true;
+        used[`cluster ${object.metadata.name}`] = true;
+    };
+    map_old((), note_use);
+    kube(global::NEW).scan().map(note_use);
+    secrets.filter(|secret| secret.metadata.deletionTimestamp == ()
+        && used[`secret ${params.namespace}/${secret.metadata.name}`] == ()
+        && used[`cluster ${secret.label(global::CLUSTER_NAME)}`] == ())
+}
+
+// Deleting a CRD deletes its objects, and with them their Secrets.
+fn retire_old_crd() {
+    let crd = crds().get(global::OLD);
+    if crd == () || crd.metadata.deletionTimestamp != () { return "gone"; }
+    if !params.deleteCrd { return "kept"; }
+    let left = kube(global::OLD).count();
+    if left > 0 {
+        log::warn(`the old CRD stays, because ${left} GardenerClusters are left in this or other namespaces`);
+        return "in use";
+    }
+    crds().delete(crd);
+    "deleted"
+}

@@ -1,0 +1,94 @@
+// Moves GardenerClusters to GardenerClusterKubeconfigs without losing a kubeconfig Secret.
+// It keeps no state: each run reads from the cluster what is left to do, so it may be killed at any point.
+
+import "migrate.leftovers" as leftovers;
+
+// Create, read back, compare, and only then delete. The outcome is noted in `this`.
+fn migrate(source, has_target, owns_secret) {
+    let name = source.metadata.name;
+    // A copy would bring back what someone is removing.
+    if source.metadata.deletionTimestamp != () { return this.terminating.push(name); }
+
+    let targets = kube(leftovers::NEW, params.namespace);
+    let copy = copy_of(source);
+    if !has_target && ignoring("AlreadyExists", || targets.create(copy)) != () { this.created += 1; }
+    let target = targets.get(name);
+    if target == () || target.metadata.deletionTimestamp != () {
+        return this.conflicts.push(#{ name: name, reason: "its GardenerClusterKubeconfig is being deleted" });
+    }
+    if target.spec != source.spec {
+        return this.conflicts.push(#{ name: name, reason: "its GardenerClusterKubeconfig has another spec" });
+    }
+    // A target from earlier gains the labels and annotations that it lacks. Its own values stay.
+    let own = #{ labels: target.metadata.labels ?? #{}, annotations: target.metadata.annotations ?? #{} };
+    let merged = own.map(|field, values| copy.metadata[field] + values);
+    let version = #{ resourceVersion: target.metadata.resourceVersion };
+    if merged != own { targets.patch(name, #{ metadata: merged + version }); }
+
+    // The stock controller deletes the Secret when its GardenerCluster goes.
+    if !params.oldControllerStopped {
+        this.kept += 1;
+        return;
+    }
+    // So would the garbage collector, if the Secret names it as its owner.
+    let propagation = if owns_secret { "Orphan" } else { "Background" };
+    // Passing the object makes the delete fail if it has changed since it was copied.
+    kube(leftovers::OLD, params.namespace).delete(source, #{ propagation: propagation });
+    this.deleted += 1;
+}
+
+fn copy_of(source) {
+    let from = source.metadata;
+    let metadata = #{ name: from.name, labels: from.labels ?? #{}, annotations: from.annotations ?? #{} };
+    metadata.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+    metadata.annotations.remove("operator.kyma-project.io/force-kubeconfig-rotation");
+    #{ metadata: metadata + #{ ownerReferences: from.ownerReferences ?? [] }, spec: source.spec }
+}
+
+let targets = ignoring("NotFound", || kube(leftovers::NEW, params.namespace).scan(#{ metadataOnly: true })
+    .map(|target| target.metadata.name).to_map(|name| true));
+if targets == () {
+    throw "install the new CRD first: kubectl apply -f charts/kubechore/files/gardenerclusterkubeconfigs.yaml";
+}
+let secret_owners = #{};
+for secret in kube("secrets", params.namespace).scan(#{ metadataOnly: true }) {
+    for owner in secret.metadata.ownerReferences ?? [] { secret_owners[owner.uid] = true; }
+}
+// One list up front: a scan's page token would expire during a long migration.
+let sources = leftovers::map_old(params.namespace, |source| {
+    source.metadata.remove("managedFields");
+    pack(source + #{ status: () })
+});
+
+let result = #{ created: 0, deleted: 0, kept: 0, terminating: [], conflicts: [], failures: [], orphans: [] };
+for (packed, index) in sources {
+    let source = packed.unpack();
+    try {
+        result.migrate(source, source.metadata.name in targets, source.metadata.uid in secret_owners);
+    } catch (error) {
+        result.failures.push(#{ name: source.metadata.name, reason: error.message });
+    }
+    let done = index + 1;
+    if done % 250 == 0 || done == sources.len() { log::info(`${done} of ${sources.len()} GardenerClusters done`); }
+}
+if result.kept > 0 {
+    log::info(`${result.kept} GardenerClusters are copied, and stay until oldControllerStopped is set`);
+}
+
+for secret in leftovers::orphaned_secrets() {
+    let orphan = #{ name: secret.metadata.name, deleted: false };
+    try {
+        orphan.deleted = params.deleteOrphans && kube("secrets", params.namespace).delete(secret);
+    } catch (error) {
+        result.failures.push(#{ name: orphan.name, reason: error.message });
+    }
+    result.orphans.push(orphan);
+}
+result.oldCrd = leftovers::retire_old_crd();
+
+let problems = result.conflicts + result.failures;
+if !problems.is_empty() {
+    let counts = `conflicts: ${result.conflicts.len()}, failures: ${result.failures.len()}`;
+    fail(`the migration is not finished (${counts}). ${problems[0].name}: ${problems[0].reason}`);
+}
+result

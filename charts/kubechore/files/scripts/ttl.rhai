@@ -1,0 +1,90 @@
+// Deletes objects whose TTL annotation has run out. An object goes only if an earlier run has warned of that very
+// expiry in an Event, so a changed TTL brings a new warning.
+
+// As many as the chore's limits allow. The rest waits for the next run.
+const MAX_WRITES = 500;
+
+// The object's TTL, or () if it is to stay. A date or time without a zone is filled up to UTC. A stored warning
+// names this text, so an InvalidTTL that an earlier release gave for the short form doesn't count for it.
+fn ttl_of(object) {
+    let ttl = object.annotation(params.annotation);
+    let home = if object.kind == "Namespace" { object.metadata.name } else { object.metadata.namespace };
+    if ttl in [(), "forever"] || home in params.skipNamespaces || object.metadata.deletionTimestamp != () { return; }
+    let is_short = ttl.matches(`^\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d)?)?$`);
+    if is_short { ttl + "0000-00-00T00:00:00Z".sub_string(ttl.len()) } else { ttl }
+}
+
+// When the object expires, or () if its TTL makes no sense. Elsewhere 0 often means "never", so it is refused too.
+fn expiry(object, ttl) {
+    ignoring("Invalid", || {
+        if ttl.contains(":") { return time(ttl); }
+        if duration(ttl) > duration("0s") { time(object.metadata.creationTimestamp) + duration(ttl) }
+    })
+}
+
+fn send_warning(object, expiry) {
+    let annotation = `the annotation ${params.annotation}`;
+    if expiry == () {
+        let message = `Ignoring ${annotation}: it must be a positive duration such as 12h, a date, a time or forever`;
+        emit_event(object, "InvalidTTL", message, #{ type: "Warning" });
+    } else {
+        let message = `Expires at ${expiry.rfc3339()} and will be deleted. To keep it, change or remove ${annotation}`;
+        emit_event(object, "TTLExpiring", message, #{ type: "Warning" });
+    }
+}
+
+let warn_before = duration(params.warnBefore);
+let warnings = state::entries("warned/v1/");
+let result = #{ deleted: [], warned: [], invalid: [], waiting: 0 };
+let writes = 0;
+
+let visit = |resource, object| {
+    let ttl = ttl_of(object);
+    if ttl == () { return; }
+    let key = `warned/v1/${object.metadata.uid}`;
+    let warned = warnings[key] == sha256(ttl);
+    if warned { warnings.remove(key); }
+    let expiry = expiry(object, ttl);
+    let name = pack(#{ resource: resource, namespace: object.metadata.namespace, name: object.metadata.name });
+    if expiry == () { result.invalid.push(name); }
+
+    let due = if expiry == () { !warned } else if warned { now() >= expiry } else { now() + warn_before >= expiry };
+    if !due || writes == MAX_WRITES {
+        if expiry != () { result.waiting += 1; }
+        return;
+    }
+    writes += 1;
+    if !warned {
+        send_warning(object, expiry);
+        state::set(key, sha256(ttl));
+        warnings.remove(key);
+        result.warned.push(name);
+        return;
+    }
+    // Passing the object makes the delete fail if it was changed or replaced since the list.
+    if ignoring("Conflict", || kube(resource, object.metadata.namespace).delete(object)) != () {
+        state::remove(key);
+        result.deleted.push(name);
+    }
+};
+
+// Each object is dealt with as it comes, so that neither their number nor their size adds up.
+for resource in params.resources {
+    for namespace in if params.namespaces.is_empty() { [()] } else { params.namespaces } {
+        try {
+            for object in kube(resource, namespace).scan(#{ metadataOnly: true }) {
+                try {
+                    visit.call(resource, object);
+                } catch (error) {
+                    fail(`${resource} ${object.metadata.name}: ${error.message}`);
+                }
+            }
+        } catch (error) {
+            fail(`${resource}: ${error.message}`);
+        }
+    }
+}
+
+// What is left belongs to objects that are gone or have another TTL, or may have while they can't be listed.
+state::set_all(warnings.map(|key, warning| ()));
+result
