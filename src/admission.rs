@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use tokio::net::TcpListener;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
@@ -17,6 +17,7 @@ use crate::listener::tls::Identity;
 use crate::listener::{self};
 use crate::status::StatusRegistry;
 
+mod amendments;
 mod certificates;
 mod configuration;
 mod conversion;
@@ -41,6 +42,9 @@ use webhook::hooks;
 
 /// How long start-up waits for a certificate and a first registration. After that they go on in the background.
 const START_TIMEOUT: Duration = Duration::from_secs(10);
+/// The API server doesn't resend a review that crossed with the closing of its connection. So for this long before the
+/// listener closes, each answer asks it to close the connection itself.
+const LINGER: Duration = Duration::from_millis(500);
 const NOT_SERVED: &str =
     "the API server has no way to call this daemon: start it with --webhook-service NAME or --webhook-url URL";
 
@@ -58,9 +62,11 @@ pub struct Context {
 pub struct Webhooks {
     /// Ends once the reviews in flight are answered.
     pub done: JoinHandle<()>,
-    /// `None` if the daemon serves no webhooks.
-    pub identity: Option<Arc<Identity>>,
+    /// `Ok` once the chores that loaded at the start are in force. It waits for no Lease, cache or broken chore.
+    pub ready: watch::Receiver<Result<(), String>>,
 }
+
+type Readiness = watch::Sender<Result<(), String>>;
 
 /// Serves until `stop`.
 pub async fn start(
@@ -75,7 +81,7 @@ pub async fn start(
                 stop.run_until_cancelled(report_unserved(context.library, context.status)).await;
             }
         });
-        return Ok(Webhooks { done, identity: None });
+        return Ok(Webhooks { done, ready: Readiness::new(Ok(())).subscribe() });
     };
     let socket = TcpListener::bind(address)
         .await
@@ -86,14 +92,20 @@ pub async fn start(
     tracing::info!(%address, "serving webhooks");
 
     let identity = Arc::new(Identity::default());
-    let serving = listener::serve(socket, routes::router(reviewer), Some(identity.server_config()?), stop.clone());
+    let (router, close) = (routes::router(reviewer, stop.clone()), CancellationToken::new());
+    let serving = listener::serve(socket, router, Some(identity.server_config()?), close.clone());
+    let (readiness, ready) = watch::channel(Err("its webhooks are not registered yet".into()));
     let (tried, first_try) = oneshot::channel();
-    let registering = registrar::Registrar::new(context, endpoint, source, identity.clone()).run(tried);
+    let registering = registrar::Registrar::new(context, endpoint, source, identity, readiness).run(tried);
     let done = tokio::spawn(async move {
-        tokio::join!(serving, stop.run_until_cancelled(registering));
+        tokio::join!(serving, async {
+            stop.run_until_cancelled(registering).await;
+            tokio::time::sleep(LINGER).await;
+            close.cancel();
+        });
     });
     let _ = tokio::time::timeout(START_TIMEOUT, first_try).await;
-    Ok(Webhooks { done, identity: Some(identity) })
+    Ok(Webhooks { done, ready })
 }
 
 async fn report_unserved(mut library: Library, status: StatusRegistry) {

@@ -9,6 +9,7 @@ mod authoring;
 mod client;
 mod demo;
 mod logging;
+mod manifests;
 mod next;
 mod plan;
 mod rbac;
@@ -47,6 +48,8 @@ enum Command {
     Authoring(authoring::Command),
     #[command(flatten)]
     Test(test::Command),
+    /// Check a folder of chores, and print its ConfigMaps and RBAC, to apply beside an installed chart
+    Manifests(manifests::Arguments),
     #[command(flatten)]
     Rbac(rbac::Command),
     #[command(flatten)]
@@ -64,7 +67,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let Cli { command, global } = Cli::parse();
-    let _ = crate::listener::tls::provider().install_default();
+    let _ = crate::tls::provider().install_default();
     crate::script::release_large_blocks_at_once();
     let outcome = match command {
         Command::Demo(command) => demo::run(command, &global),
@@ -76,6 +79,7 @@ pub fn main() -> ExitCode {
         Command::Next(command) => next::run(command, &global),
         Command::Authoring(command) => authoring::run(command, &global),
         Command::Test(command) => test::run(command, &global),
+        Command::Manifests(arguments) => manifests::run(arguments, &global),
         Command::Rbac(command) => rbac::run(command, &global),
         Command::Client(command) => client::run(command, &global),
         Command::Webhooks(command) => webhooks::run(command, &global),

@@ -8,7 +8,9 @@ pub mod events;
 pub mod lease;
 mod list;
 pub mod packed;
+mod port_forward;
 mod request;
+mod session;
 pub mod state;
 pub mod watch;
 
@@ -16,3 +18,4 @@ pub use client::{Answer, Cluster, Clusters};
 pub use connect::connect;
 pub use list::Paging;
 pub use request::{PatchKind, Request};
+pub use session::Link;

@@ -20,7 +20,6 @@ use crate::dispatch::archive::Archive;
 use crate::dispatch::{Dispatcher, MemoryPool, PoolSize, Runner};
 use crate::guard::Policy;
 use crate::library::{self, Folders, Library, Verdicts};
-use crate::listener::tls::Identity;
 use crate::notification::Notifier;
 use crate::rehearsal::{Rehearser, Surveyor};
 use crate::status::StatusRegistry;
@@ -113,7 +112,7 @@ pub async fn start(
         dry_run,
     };
     let admission = admission::start(options.admission, context, reviewer.clone(), serving.clone()).await?;
-    let ready = watch::Sender::new(check_certificate(admission.identity.as_deref()));
+    let ready = watch::Sender::new(admission.ready.borrow().clone());
     let context = web::Context {
         library: library.clone(),
         dispatcher: dispatcher.clone(),
@@ -131,7 +130,7 @@ pub async fn start(
 
     let mut stages = Vec::new();
     let mut background = vec![
-        tokio::spawn(probe(clusters.local().clone(), admission.identity, ready.clone())),
+        tokio::spawn(probe(clusters.local().clone(), admission.ready, ready.clone())),
         tokio::spawn(forget_removed_chores(library.clone(), dispatcher.clone(), status, backend.metrics.clone())),
         tokio::spawn(dispatcher.clone().enforce_pauses()),
     ];
@@ -204,22 +203,20 @@ impl Daemon {
 }
 
 /// A daemon that can't reach its API server can do nothing, and says so. One failed call is not enough for that.
-async fn probe(cluster: Cluster, identity: Option<Arc<Identity>>, ready: watch::Sender<Result<(), String>>) {
+async fn probe(
+    cluster: Cluster,
+    mut webhooks: watch::Receiver<Result<(), String>>,
+    ready: watch::Sender<Result<(), String>>,
+) {
     loop {
         let is_ready = ready.borrow().is_ok();
-        tokio::time::sleep(if is_ready { PROBE_EVERY } else { PROBE_EVERY / 5 }).await;
+        tokio::select! {
+            Ok(()) = webhooks.changed() => {}
+            () = tokio::time::sleep(if is_ready { PROBE_EVERY } else { PROBE_EVERY / 5 }) => {}
+        }
         let answer = cluster.send(Request::get("/version").until(Instant::now() + PROBE_EVERY)).await;
-        let _ = ready
-            .send_replace(answer.map_err(|fault| fault.message).and_then(|_| check_certificate(identity.as_deref())));
+        let _ = ready.send_replace(answer.map_err(|fault| fault.message).and_then(|_| webhooks.borrow().clone()));
     }
-}
-
-/// Otherwise a rollout would replace replicas that answer reviews with ones that fail every handshake.
-fn check_certificate(identity: Option<&Identity>) -> Result<(), String> {
-    if identity.is_some_and(|identity| identity.current().is_none()) {
-        return Err("there is no webhook certificate yet; the log says why".into());
-    }
-    Ok(())
 }
 
 async fn forget_removed_chores(

@@ -8,6 +8,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustls::ServerConfig;
+use rustls::pki_types::CertificateDer;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
@@ -33,6 +34,10 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// How often a full listener asks its idle connections to make room, or a failing one tries again.
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+
+/// On each request of a client that showed a certificate and holds its key. Nobody has checked who issued it.
+#[derive(Clone)]
+pub struct PeerCertificates(pub Arc<[CertificateDer<'static>]>);
 
 struct Site {
     router: Router,
@@ -72,13 +77,16 @@ impl Site {
     async fn open(self: Arc<Self>, stream: TcpStream) {
         let _ = stream.set_nodelay(true);
         let stream = stall::WriteTimeout::new(stream, WRITE_TIMEOUT);
-        let Some(acceptor) = &self.tls else { return self.converse(stream).await };
+        let Some(acceptor) = &self.tls else { return self.converse(stream, None).await };
         let handshake = tokio::select! {
             handshake = acceptor.accept(stream) => handshake,
             () = self.opening_overdue() => return,
         };
         match handshake {
-            Ok(stream) => self.converse(stream).await,
+            Ok(stream) => {
+                let peer = stream.get_ref().1.peer_certificates().map(|chain| PeerCertificates(chain.into()));
+                self.converse(stream, peer).await;
+            }
             Err(error) => tracing::debug!(%error, "a TLS handshake failed"),
         }
     }
@@ -91,10 +99,17 @@ impl Site {
         let _ = timeout(OPENING_TIMEOUT, self.stop.run_until_cancelled(crowded_out)).await;
     }
 
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+    async fn converse(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        peer: Option<PeerCertificates>,
+    ) {
         let first_request = Notify::new();
-        let service = service_fn(|request| {
+        let service = service_fn(|mut request: http::Request<_>| {
             first_request.notify_one();
+            if let Some(peer) = &peer {
+                request.extensions_mut().insert(peer.clone());
+            }
             self.router.clone().oneshot(request)
         });
         let connection = http1::Builder::new()

@@ -27,10 +27,12 @@ mod forward;
 mod hooks;
 mod input;
 mod routes;
+mod tunnel;
 mod views;
 pub mod wire;
 
-pub use auth::read_token;
+pub use auth::{StaticToken, bearer, read_token};
+pub use error::ApiError;
 
 #[derive(Debug, Clone, clap::Args)]
 #[group(id = "web")]
@@ -42,6 +44,9 @@ pub struct Options {
     /// Also serve /hooks/CHORE, and nothing else, on this address
     #[arg(long, env = "KUBECHORE_HOOKS_LISTEN", value_name = "ADDR")]
     pub hooks_listen: Option<String>,
+    /// Also serve the API on this address, for commands that come with a kubeconfig. The chart sets it
+    #[arg(long, env = "KUBECHORE_TUNNEL_LISTEN", value_name = "ADDR")]
+    pub tunnel_listen: Option<String>,
     /// A file with a token that has every right. It is read again when it changes
     #[arg(long, env = "KUBECHORE_TOKEN_FILE", value_name = "FILE")]
     pub token_file: Option<PathBuf>,
@@ -118,6 +123,16 @@ pub async fn start(options: Options, context: Context, stop: CancellationToken) 
     let app =
         Arc::new(App { daemon: context, auth, capacity: capacity::Capacity::default(), forwarder, stop: stop.clone() });
     let mut serving = vec![listener::serve(socket, routes::router(app.clone()), tls.clone(), stop.clone())];
+    if let Some(listen) = &options.tunnel_listen {
+        let socket = bind(listen, "--tunnel-listen").await?;
+        tracing::info!(address = %socket.local_addr()?, "serving the tunnel");
+        serving.push(listener::serve(
+            socket,
+            tunnel::router(app.clone()),
+            Some(tunnel::server_config()?),
+            stop.clone(),
+        ));
+    }
     if let Some(listen) = &options.hooks_listen {
         let socket = bind(listen, "--hooks-listen").await?;
         tracing::info!(address = %socket.local_addr()?, "serving hooks");

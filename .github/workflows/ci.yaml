@@ -23,6 +23,11 @@ jobs:
       # The tests install etcd, kube-apiserver, kubectl and helm with it.
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
+      - name: Run the tests on a real node, which need root
+        run: |
+          # The runner has containerd and runc already, from Docker's own packages.
+          grep -vx -e containerd -e runc tests/e2e/support/node-packages.txt | xargs sudo apt-get install -y --no-install-recommends
+          sudo --preserve-env env "PATH=$PATH" cargo test --test e2e node::
 
   version:
     if: github.ref_type == 'tag'

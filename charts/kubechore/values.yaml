@@ -67,14 +67,15 @@ image:
 rbac:
   # false: bind the ServiceAccount kubechore yourself, for example to what `kubechore rbac` prints.
   create: true
-  # Grants as in a chore file, for chores that you keep in ConfigMaps of your own.
+  # Grants as in a chore file, for chores that you keep in ConfigMaps of your own. `kubechore manifests` brings its own.
   extraPermissions: []
 
 serviceAccount:
   annotations: {}
 
 auth:
-  # Accept Kubernetes tokens on the API, and ship the ClusterRoles viewer, runner, evaluator, pauser and approver.
+  # Accept Kubernetes tokens on the API, and ship the ClusterRoles viewer, runner, evaluator, pauser, approver
+  # and tunnel.
   kubernetes: true
   # If given, a token must be meant for one of these.
   audiences: []
@@ -88,7 +89,8 @@ tls:
   hasCa: false
 
 webhook:
-  # The webhook is on when a chore here has a validate, mutate or convert trigger. true: also when none has.
+  # The webhook is on when a chore here has a validate, mutate or convert trigger. true: also when none has,
+  # for chores that come from `kubechore manifests`.
   always: false
   # Where the API server reaches the webhook, if not through the Service.
   url: ""
@@ -120,6 +122,8 @@ affinity: {}
 # Empty: spread over nodes and zones where that is possible.
 topologySpreadConstraints: []
 
+# On OpenShift these two IDs are left out, so that it can assign its own. With `helm template`, give
+# `--api-versions security.openshift.io/v1`, or set both to null.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532

@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use super::amendments::{self, Given, name};
 use super::certificates::{Authorities, authorities};
 use crate::cluster::lease::Fence;
 use crate::cluster::{Cluster, Request};
@@ -46,12 +47,34 @@ impl Configuration {
         self.webhooks().iter().map(|webhook| bundle_of(&webhook["clientConfig"]))
     }
 
-    /// Makes `webhooks` its whole content, unless it has changed since it was read.
+    fn webhook(&self, wanted: &Value) -> Option<&Value> {
+        self.webhooks().iter().find(|stored| name(stored) == name(wanted))
+    }
+
+    /// Each entry with what a platform has added to it.
+    fn amended(&self, wanted: &[Value]) -> Vec<Value> {
+        let given = self.stored.as_ref().map(Given::read).unwrap_or_default();
+        wanted.iter().map(|entry| given.amend(entry, self.webhook(entry).unwrap_or(&Value::Null))).collect()
+    }
+
+    /// `entry` may lack its `clientConfig`.
+    pub fn has(&self, entry: &Value) -> bool {
+        self.webhook(entry).is_some_and(|stored| *stored == self.amended(std::slice::from_ref(entry))[0])
+    }
+
+    /// Whether it has just these webhooks, but with other settings.
+    pub fn differs_in_settings(&self, wanted: &[Value]) -> bool {
+        self.webhooks().iter().map(name).eq(wanted.iter().map(name)) && self.amended(wanted) != self.webhooks()
+    }
+
+    /// Makes `wanted` its whole content, unless it has changed since it was read.
     ///
     /// With none left, a configuration that the daemon made is deleted. One that came with the chart
     /// stays, empty, so that the daemon needs no right to create or delete any.
-    pub async fn store(&mut self, cluster: &Cluster, webhooks: Vec<Value>, fence: &Fence) -> Result<(), Fault> {
-        if webhooks == self.webhooks() {
+    pub async fn store(&mut self, cluster: &Cluster, wanted: &[Value], fence: &Fence) -> Result<(), Fault> {
+        let (webhooks, given) = (self.amended(wanted), Given::of(wanted));
+        let is_noted = wanted.is_empty() || self.stored.as_ref().is_some_and(|stored| Given::read(stored) == given);
+        if webhooks == self.webhooks() && is_noted {
             return Ok(());
         }
         let mut object = self.stored.clone().unwrap_or_else(|| {
@@ -65,6 +88,7 @@ impl Configuration {
             self.stored = None;
         } else {
             object["webhooks"] = webhooks.into();
+            object["metadata"]["annotations"][amendments::ANNOTATION] = json!(given).to_string().into();
             let request = match self.stored {
                 Some(_) => Request::replace(self.path(), &object),
                 None => Request::create(self.collection(), &object),
@@ -93,7 +117,7 @@ pub async fn unregister(cluster: &Cluster, namespace: &str) -> Result<Vec<String
     let mut removed = Vec::new();
     for mut configuration in Configuration::read_both(cluster, namespace).await? {
         removed.extend(configuration.webhooks().iter().filter_map(|webhook| Some(webhook["name"].as_str()?.into())));
-        configuration.store(cluster, Vec::new(), &Fence::open()).await?;
+        configuration.store(cluster, &[], &Fence::open()).await?;
     }
     Ok(removed)
 }

@@ -6,28 +6,37 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::FutureExt;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
 use self::conversions::Conversions;
-use super::Context;
+use self::repairs::Repairs;
 use super::certificates::Source;
 use super::configuration::Configuration;
+use super::conversion::converters;
 use super::options::Endpoint;
 use super::trust::Trust;
 use super::webhook::{self, Hook, hooks};
+use super::{Context, Readiness};
 use crate::chore::status::TriggerHealth;
+use crate::cluster::lease::Fence;
 use crate::duration::backoff;
-use crate::fault::ErrorKind;
+use crate::fault::{ErrorKind, Fault};
 use crate::kubernetes::resource::ResourceName;
 use crate::library::Snapshot;
 use crate::listener::tls::Identity;
 
 mod conversions;
+mod repairs;
 
 /// Polling needs only the right to get a few objects by name, and no two writers can chase each other.
 const INTERVAL: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
+/// The API server learns of a new webhook through a watch of its own, a moment after it has stored it.
+const TAKES_EFFECT: Duration = Duration::from_secs(1);
+const CONTESTED: &str = "something keeps changing the settings of its webhooks, so they are left as they are for up to an hour: \
+    compare `kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations -o yaml` with the triggers";
 
 pub struct Registrar {
     context: Context,
@@ -35,17 +44,49 @@ pub struct Registrar {
     source: Source,
     identity: Arc<Identity>,
     trust: Trust,
-    /// The entries that the API server was last seen to have, without their `clientConfig`.
-    registered: Vec<Value>,
+    ready: Readiness,
+    /// Until its chores are in force, a replica registers them itself. A former Pod may hold the Lease for a long time.
+    is_starting: bool,
+    /// As the API server was last seen to have them.
+    registered: Vec<Configuration>,
+    repairs: [Repairs; 2],
     /// Why the server doesn't serve a resource that a trigger names.
     missing: HashMap<ResourceName, String>,
     problem: Option<String>,
 }
 
+/// What came of one attempt to register.
+#[derive(Clone, Copy, PartialEq)]
+enum Registration {
+    Current,
+    /// Another replica wrote first. The next pass starts from what it wrote.
+    Overtaken,
+    /// Something keeps undoing it.
+    Contested,
+}
+
 impl Registrar {
-    pub fn new(context: Context, endpoint: Endpoint, source: Source, identity: Arc<Identity>) -> Self {
-        let (trust, registered, missing, problem) = Default::default();
-        Self { context, endpoint, source, identity, trust, registered, missing, problem }
+    pub fn new(
+        context: Context,
+        endpoint: Endpoint,
+        source: Source,
+        identity: Arc<Identity>,
+        ready: Readiness,
+    ) -> Self {
+        let (trust, registered, repairs, missing, problem) = Default::default();
+        Self {
+            context,
+            endpoint,
+            source,
+            identity,
+            ready,
+            trust,
+            registered,
+            repairs,
+            missing,
+            problem,
+            is_starting: true,
+        }
     }
 
     /// Never returns. `tried` is dropped after the first pass, whatever came of it.
@@ -75,20 +116,55 @@ impl Registrar {
         let (context, endpoint) = (self.context.clone(), self.endpoint.clone());
         let mut conversions = Conversions::read(&context, &endpoint, snapshot).await;
         let registered = self.register(snapshot, &mut conversions).await.context("can't register webhooks");
+        let registration = registered.as_ref().ok().copied();
+        // Trying again mends none of these, and a rollout must not wait for them.
+        let is_hopeless = self.context.dry_run
+            || registration == Some(Registration::Contested)
+            || registered.as_ref().is_err_and(is_refusal_of_content);
         let problem = offered.context("can't get a webhook certificate").and(registered).err();
         let problem = problem.map(|error| format!("{error:#}"));
+        let problem = problem.or((registration == Some(Registration::Contested)).then(|| CONTESTED.into()));
         if let Some(new) = problem.as_ref().filter(|_| problem != self.problem) {
             tracing::warn!("{new}");
         }
         self.problem = problem;
         self.find_missing(snapshot).await;
         let are_registered = conversions.report(self.problem.as_deref());
-        self.report(snapshot) && are_registered && self.problem.is_none() && !self.trust.is_changing()
+        let are_registered = self.report(snapshot) && are_registered;
+        if self.is_starting {
+            let has_none = hooks(snapshot).next().is_none() && converters(snapshot).next().is_none();
+            let are_in_force = are_registered && registration == Some(Registration::Current);
+            self.note_readiness(
+                has_none || is_hopeless || are_in_force,
+                if has_none { Duration::ZERO } else { TAKES_EFFECT },
+            );
+        }
+        are_registered && self.problem.is_none() && !self.trust.is_changing() && !self.is_starting
     }
 
-    async fn register(&mut self, snapshot: &Snapshot, conversions: &mut Conversions<'_>) -> anyhow::Result<()> {
-        let cluster = self.context.clusters.local();
-        let read = Configuration::read_both(cluster, &self.context.namespace).await;
+    /// Once ready, a replica stays so: it answers reviews whatever becomes of their registration.
+    fn note_readiness(&mut self, is_done: bool, delay: Duration) {
+        let why_not = match &self.problem {
+            // Otherwise a rollout would replace replicas that answer reviews with ones that fail every handshake.
+            _ if !self.trust.is_serving() => "there is no webhook certificate yet; the log says why",
+            _ if is_done => {
+                self.is_starting = false;
+                let ready = self.ready.clone();
+                tokio::spawn(tokio::time::sleep(delay).map(move |()| ready.send_replace(Ok(()))));
+                return;
+            }
+            Some(_) => "its webhooks can't be registered; the log says why",
+            None => "its webhooks are not registered yet",
+        };
+        let _ = self.ready.send_replace(Err(why_not.into()));
+    }
+
+    async fn register(
+        &mut self,
+        snapshot: &Snapshot,
+        conversions: &mut Conversions<'_>,
+    ) -> anyhow::Result<Registration> {
+        let read = Configuration::read_both(self.context.clusters.local(), &self.context.namespace).await;
         let bundles = read.iter().flatten().flat_map(Configuration::bundles).chain(conversions.bundles());
         let trusted = bundles.reduce(|all, one| &all & &one);
         // Any certificate is better than none, but a change waits until it is known to be safe.
@@ -99,8 +175,9 @@ impl Registrar {
             tracing::info!("serving a new webhook certificate");
         }
         let mut configurations = read?;
-        let mut outcome = Ok(());
-        if let Some(fence) = self.context.leadership.term().filter(|_| self.trust.is_serving()) {
+        let mut outcomes = Vec::new();
+        let term = self.context.leadership.term();
+        if let Some(fence) = term.clone().or(self.is_starting.then(Fence::open)).filter(|_| self.trust.is_serving()) {
             if self.context.dry_run
                 && !configurations.iter().flat_map(Configuration::webhooks).all(|entry| self.is_sent_here(entry))
             {
@@ -110,33 +187,53 @@ impl Registrar {
             }
             let bundle = BASE64_STANDARD.encode(String::from_iter(self.trust.bundle(trusted.as_ref(), Instant::now())));
             for configuration in &mut configurations {
-                let wanted = self.wanted(snapshot, configuration, &bundle);
-                outcome = outcome.and(configuration.store(cluster, wanted, &fence).await);
+                let wanted = self.wanted(snapshot, configuration, &bundle, term.is_some());
+                outcomes.push(self.store(configuration, wanted, &fence).await);
             }
             if !self.context.dry_run {
                 conversions.register(&bundle, &fence).await;
             }
         }
-        self.registered = configurations.iter().flat_map(Configuration::webhooks).cloned().collect();
-        for entry in self.registered.iter_mut().filter_map(Value::as_object_mut) {
-            entry.remove("clientConfig");
-        }
-        match outcome {
-            // Another replica wrote first. The next pass starts from what it wrote.
-            Err(fault) if matches!(fault.kind, ErrorKind::Conflict | ErrorKind::AlreadyExists) => Ok(()),
-            other => Ok(other?),
-        }
+        self.registered = configurations.into();
+        let outcomes = outcomes.into_iter().collect::<Result<Vec<_>, _>>()?;
+        Ok(outcomes.into_iter().find(|outcome| *outcome != Registration::Current).unwrap_or(Registration::Current))
     }
 
-    fn wanted(&self, snapshot: &Snapshot, configuration: &Configuration, bundle: &str) -> Vec<Value> {
+    async fn store(
+        &mut self,
+        configuration: &mut Configuration,
+        wanted: Vec<Value>,
+        fence: &Fence,
+    ) -> Result<Registration, Fault> {
+        let (repairs, is_repair) =
+            (&mut self.repairs[usize::from(configuration.mutating)], configuration.differs_in_settings(&wanted));
+        if is_repair && repairs.are_in_vain(&wanted, Instant::now()) {
+            return Ok(Registration::Contested);
+        }
+        match configuration.store(self.context.clusters.local(), &wanted, fence).await {
+            Ok(()) if is_repair => repairs.note(wanted, Instant::now()),
+            Err(fault) if matches!(fault.kind, ErrorKind::Conflict | ErrorKind::AlreadyExists) => {
+                return Ok(Registration::Overtaken);
+            }
+            other => other?,
+        }
+        Ok(Registration::Current)
+    }
+
+    fn wanted(&self, snapshot: &Snapshot, configuration: &Configuration, bundle: &str, leads: bool) -> Vec<Value> {
         let of_this_kind = hooks(snapshot).filter(|hook| hook.trigger.mutating == configuration.mutating);
         let mut entries: Vec<Value> = of_this_kind.filter_map(|hook| self.entry(hook).ok()).collect();
         // A typo must not switch a policy off, so a chore that has never loaded keeps what it had.
         let is_unloaded = |(chore, _): (&str, &str)| {
             snapshot.entries.get(chore).map_or(snapshot.incomplete, |it| it.chore.is_none() && !it.braked)
         };
-        let kept = configuration.webhooks().iter().filter(|entry| webhook::owner(entry).is_some_and(is_unloaded));
-        entries.extend(kept.cloned());
+        // Only the leader takes a webhook away.
+        let is_kept = |stored: &&Value| match webhook::owner(stored) {
+            Some(owner) if leads => is_unloaded(owner),
+            owner => owner.is_some() && entries.iter().all(|entry| entry["name"] != stored["name"]),
+        };
+        let kept = Vec::from_iter(configuration.webhooks().iter().filter(is_kept).cloned());
+        entries.extend(kept);
         entries.sort_by_cached_key(|entry| webhook::owner(entry).map(|(chore, _)| chore.to_owned()));
         for entry in &mut entries {
             let (chore, trigger) = webhook::owner(entry).unwrap_or_default();
@@ -174,7 +271,7 @@ impl Registrar {
         for hook in hooks(snapshot) {
             let waiting = match self.entry(hook) {
                 Err(why) => Some(why),
-                Ok(entry) if self.trust.is_serving() && self.registered.contains(&entry) => {
+                Ok(entry) if self.trust.is_serving() && self.registered.iter().any(|stored| stored.has(&entry)) => {
                     self.missing.get(&hook.trigger.resource).cloned()
                 }
                 Ok(_) => {
@@ -186,4 +283,8 @@ impl Registrar {
         }
         all_registered
     }
+}
+
+fn is_refusal_of_content(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Fault>().is_some_and(|fault| fault.kind == ErrorKind::Invalid)
 }

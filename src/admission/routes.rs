@@ -6,10 +6,12 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::{Body, HttpBody, to_bytes};
 use axum::extract::State;
+use axum::middleware::map_response_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use http::{StatusCode, Uri};
+use http::{HeaderValue, StatusCode, Uri, header};
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use super::review::{Reviewer, Unanswered};
 use crate::json::reply::Json;
@@ -27,10 +29,17 @@ struct Site {
     large_bodies: Semaphore,
 }
 
-pub fn router(reviewer: Reviewer) -> Router {
+pub fn router(reviewer: Reviewer, stopping: CancellationToken) -> Router {
     let site = Site { reviewer, large_bodies: Semaphore::new(LARGE_BODIES) };
     // `--webhook-url` may have a path, which a proxy may or may not strip.
-    Router::new().fallback(post(admit)).with_state(Arc::new(site))
+    Router::new().fallback(post(admit)).layer(map_response_with_state(stopping, part)).with_state(Arc::new(site))
+}
+
+async fn part(State(stopping): State<CancellationToken>, mut response: Response) -> Response {
+    if stopping.is_cancelled() {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }
 
 async fn admit(State(site): State<Arc<Site>>, uri: Uri, body: Body) -> Response {

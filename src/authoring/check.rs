@@ -77,6 +77,15 @@ impl Check {
         }
     }
 
+    pub fn sources(&self) -> &Sources {
+        &self.sources
+    }
+
+    /// Of the chores that load.
+    pub fn specs(&self) -> Vec<ChoreSpec> {
+        self.snapshot.entries.values().filter_map(|entry| Some(entry.chore.as_ref()?.spec.clone())).collect()
+    }
+
     pub fn chores(&self) -> usize {
         self.snapshot.entries.len()
     }

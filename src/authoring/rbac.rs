@@ -26,26 +26,9 @@ pub fn manifests(chores: &[ChoreSpec], settings: &Settings, installation: &Insta
     let adhoc = settings.adhoc.iter().map(|adhoc| adhoc.permissions.clone());
     let declared = chores.iter().map(ChoreSpec::account_permissions).chain(adhoc).flat_map(|all| all.resources);
     let webhook = chores.iter().any(ChoreSpec::has_webhook);
-    let grants = declared
-        .chain(installation.daemon_grants(webhook, settings))
-        .filter(|grant| grant.cluster == installation.cluster);
-
-    let name = format!("kubechore:{}", installation.namespace);
-    let mut manifests = Vec::new();
-    for (namespace, rules) in rules(grants.flat_map(|grant| Right::all_of(&grant)).collect()) {
-        let (kind, metadata) = match namespace {
-            Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
-            None => ("ClusterRole", json!({"name": name})),
-        };
-        manifests.push(json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": metadata, "rules": rules}));
-        manifests.push(json!({
-            "apiVersion": format!("{RBAC}/v1"),
-            "kind": format!("{kind}Binding"),
-            "metadata": metadata,
-            "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
-            "subjects": [{"kind": "ServiceAccount", "name": installation.account, "namespace": installation.namespace}],
-        }));
-    }
+    let grants = declared.chain(installation.daemon_grants(webhook, settings));
+    // The chart's own are called `kubechore:NAMESPACE`, and must not be replaced.
+    let mut manifests = installation.roles(grants, &format!("kubechore:{}:rbac", installation.namespace));
     if webhook && installation.cluster.is_empty() {
         manifests.extend(installation.webhook_blanks());
     }
@@ -53,6 +36,38 @@ pub fn manifests(chores: &[ChoreSpec], settings: &Settings, installation: &Insta
 }
 
 impl Installation {
+    pub fn of_chart(namespace: &str) -> Self {
+        Self { namespace: namespace.into(), account: "kubechore".into(), cluster: String::new(), kubernetes_auth: true }
+    }
+
+    /// Only what the chores declare, since the chart gives the daemon its own rights.
+    pub fn roles_beside_chart(&self, chores: &[ChoreSpec], name: &str) -> Vec<Value> {
+        let grants = chores.iter().flat_map(|chore| chore.account_permissions().resources);
+        self.roles(grants, &format!("kubechore:{}:chores:{name}", self.namespace))
+    }
+
+    /// A Role or ClusterRole and its binding for each scope of the grants on this cluster.
+    fn roles(&self, grants: impl Iterator<Item = ResourceGrant>, name: &str) -> Vec<Value> {
+        let grants = grants.filter(|grant| grant.cluster == self.cluster);
+        let mut manifests = Vec::new();
+        for (namespace, rules) in rules(grants.flat_map(|grant| Right::all_of(&grant)).collect()) {
+            let (kind, metadata) = match namespace {
+                Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
+                None => ("ClusterRole", json!({"name": name})),
+            };
+            manifests
+                .push(json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": metadata, "rules": rules}));
+            manifests.push(json!({
+                "apiVersion": format!("{RBAC}/v1"),
+                "kind": format!("{kind}Binding"),
+                "metadata": metadata,
+                "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
+                "subjects": [{"kind": "ServiceAccount", "name": self.account, "namespace": self.namespace}],
+            }));
+        }
+        manifests
+    }
+
     fn daemon_grants(&self, webhook: bool, settings: &Settings) -> Vec<ResourceGrant> {
         let grant = |plural, group, verbs: &[Verb], namespace: Option<&str>, name: Option<&str>| ResourceGrant {
             cluster: String::new(),
@@ -72,6 +87,7 @@ impl Installation {
         }
         if self.kubernetes_auth {
             grants.push(grant("tokenreviews", "authentication.k8s.io", &[Create], None, None));
+            grants.push(grant("configmaps", "", &[Get], None, Some("extension-apiserver-authentication")));
             grants.push(grant("subjectaccessreviews", "authorization.k8s.io", &[Create], None, None));
         }
         if webhook {

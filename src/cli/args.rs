@@ -9,7 +9,7 @@ use crate::chore::settings::Settings;
 use crate::cluster::Clusters;
 use crate::kubernetes::resource::is_dns_label;
 use crate::library::Folders;
-use crate::{cluster, config};
+use crate::{cluster, config, kubeconfig};
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -48,15 +48,26 @@ impl Global {
 
     /// The clusters, and the installation's namespace.
     pub async fn connect(&self, settings: &Settings) -> anyhow::Result<(Clusters, String)> {
-        if let Some(namespace) = self.namespace.as_ref().filter(|namespace| !is_dns_label(namespace)) {
-            return Err(
-                Usage(format!("`{namespace}` is not a namespace: give -n lower-case letters, digits or -")).into()
-            );
-        }
+        let given = self.given_namespace()?;
         let (clusters, namespace) = cluster::connect(self.kubeconfig.as_deref(), self.context.as_deref(), settings).await.map_err(|fault| {
             anyhow!("no cluster to work on: {fault}\nName one with --kubeconfig, or try kubechore without a cluster: kubechore demo")
         })?;
-        Ok((clusters, self.namespace.clone().unwrap_or(namespace)))
+        Ok((clusters, given.unwrap_or(namespace)))
+    }
+
+    /// The installation's namespace, for a command that needs no cluster.
+    pub fn namespace_offline(&self) -> Result<String, Usage> {
+        let of_context = || kubeconfig::local_namespace(self.kubeconfig.as_deref(), self.context.as_deref());
+        Ok(self.given_namespace()?.or_else(of_context).unwrap_or("default".into()))
+    }
+
+    fn given_namespace(&self) -> Result<Option<String>, Usage> {
+        match &self.namespace {
+            Some(name) if !is_dns_label(name) => {
+                Err(Usage(format!("`{name}` is not a namespace: give -n lower-case letters, digits or -")))
+            }
+            given => Ok(given.clone()),
+        }
     }
 }
 

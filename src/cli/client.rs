@@ -10,10 +10,12 @@ use crate::run::{RunRecord, RunStatus};
 
 mod brakes;
 mod connection;
+mod console;
 mod pauses;
 mod runs;
 mod status;
 mod text;
+mod tunnel;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -56,6 +58,8 @@ pub enum Command {
         #[command(flatten)]
         server: connection::Options,
     },
+    /// Open the console of the installation that the kubeconfig and -n name
+    Console(console::Options),
     #[command(flatten)]
     Brakes(brakes::Command),
 }
@@ -74,17 +78,27 @@ pub fn run(command: Command, global: &Global) -> anyhow::Result<ExitCode> {
     let output = global.output;
     args::runtime()?.block_on(async {
         match command {
-            Command::Status { name: None, server } => status::list(&server.connect()?, output).await,
-            Command::Status { name: Some(name), server } => status::explain(&server.connect()?, &name, output).await,
-            Command::Runs { options, server } => runs::run(&server.connect()?, &options, output).await,
+            Command::Status { name: None, server } => status::list(&server.connect(global).await?, output).await,
+            Command::Status { name: Some(name), server } => {
+                status::explain(&server.connect(global).await?, &name, output).await
+            }
+            Command::Runs { options, server } => runs::run(&server.connect(global).await?, &options, output).await,
             Command::Trigger { name, body, mode, server } => {
                 let parsed = body.as_deref().map(serde_json::from_str::<serde::de::IgnoredAny>).transpose();
                 parsed.map_err(|error| Usage(format!("--body is not JSON: {error}")))?;
-                start(&server.connect()?, &["chores", &name, "run"], body.unwrap_or_default(), &mode, output).await
+                start(
+                    &server.connect(global).await?,
+                    &["chores", &name, "run"],
+                    body.unwrap_or_default(),
+                    &mode,
+                    output,
+                )
+                .await
             }
+            Command::Console(options) => console::run(options, global).await,
             Command::Brakes(command) => brakes::run(command, global).await,
             Command::Eval { source, file, mode, server } => {
-                let daemon = server.connect()?;
+                let daemon = server.connect(global).await?;
                 let source = match source {
                     Some(source) if source != "-" => source,
                     _ => args::read_input(file.as_deref().unwrap_or(Path::new("-")))?,

@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
-use kube::config::Kubeconfig;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::args::{self, Global, Output, Usage};
 use crate::authoring::rbac::{Installation, manifests};
 use crate::chore::ChoreSpec;
 use crate::chore::settings::Settings;
+use crate::config::yaml::options_for_kubectl;
 use crate::library::{self, Sources};
 
 #[derive(clap::Subcommand)]
@@ -40,19 +40,25 @@ pub fn run(Command::Rbac(arguments): Command, global: &Global) -> anyhow::Result
     let settings = Settings { stand_in: global.config.is_none(), ..global.settings()? };
     let chores = load(&arguments, &library::read(&global.folders()), &settings)?;
     let installation = Installation {
-        namespace: global.namespace.clone().or_else(|| context_namespace(global)).unwrap_or("default".into()),
+        namespace: global.namespace_offline()?,
         account: arguments.service_account,
         cluster: arguments.cluster.unwrap_or_default(),
         kubernetes_auth: arguments.kubernetes_auth,
     };
     let manifests = manifests(&chores, &settings, &installation);
     anyhow::ensure!(!manifests.is_empty(), "no chore uses a cluster called `{}`", installation.cluster);
-    let text = match global.output {
-        Output::Text => serde_saphyr::to_string_multiple(&manifests)?,
-        Output::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": manifests})),
-    };
-    args::print(&text);
+    print_objects(&manifests, global.output)?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// For `kubectl apply`.
+pub fn print_objects(objects: &[Value], output: Output) -> anyhow::Result<()> {
+    let document = |object| serde_saphyr::to_string_with_options(object, options_for_kubectl(object));
+    args::print(&match output {
+        Output::Text => objects.iter().map(document).collect::<Result<Vec<_>, _>>()?.join("---\n"),
+        Output::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
+    });
+    Ok(())
 }
 
 /// Fails if any chore does, since applying a partial result would take rights from a chore that is running.
@@ -72,11 +78,4 @@ fn load(arguments: &Arguments, sources: &Sources, settings: &Settings) -> anyhow
     }
     anyhow::ensure!(problems.is_empty(), "{}", problems.join("\nerror: "));
     Ok(chores)
-}
-
-/// Read from the file, because this command needs no cluster.
-fn context_namespace(global: &Global) -> Option<String> {
-    let file = global.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok()?;
-    let name = global.context.clone().or(file.current_context)?;
-    file.contexts.into_iter().find(|context| context.name == name)?.context?.namespace
 }

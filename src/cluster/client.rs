@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::Method;
+use http::{Method, StatusCode};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::Deserialize;
 
 use super::discovery::Discovered;
 use super::request::Request;
+use super::session::{Link, Session};
 use super::watch::Watches;
 use crate::duration;
 use crate::duration::backoff;
@@ -29,10 +30,16 @@ pub struct Cluster(pub(super) Arc<Connection>);
 
 pub(super) struct Connection {
     name: String,
-    /// A named cluster whose kubeconfig is broken fails only the calls that use it.
-    client: Result<kube::Client, String>,
+    transport: Transport,
     pub(super) discovered: Discovered,
     pub(super) watches: Watches,
+}
+
+enum Transport {
+    /// For a cluster in this process.
+    Fixed(kube::Client),
+    /// A named cluster whose kubeconfig is broken fails only the calls that use it.
+    Session(Session),
 }
 
 /// A successful answer.
@@ -59,13 +66,17 @@ impl From<Fault> for Failure {
 impl Cluster {
     /// The local cluster's name is empty.
     pub fn new(name: &str, client: kube::Client) -> Self {
-        Self::from_attempt(name, Ok(client))
+        Self::with_transport(name, Transport::Fixed(client))
     }
 
-    pub(super) fn from_attempt(name: &str, client: Result<kube::Client, String>) -> Self {
+    pub(super) fn with_session(name: &str, session: Session) -> Self {
+        Self::with_transport(name, Transport::Session(session))
+    }
+
+    fn with_transport(name: &str, transport: Transport) -> Self {
         Self(Arc::new(Connection {
             name: name.into(),
-            client,
+            transport,
             discovered: Discovered::default(),
             watches: Watches::default(),
         }))
@@ -73,6 +84,20 @@ impl Cluster {
 
     pub fn name(&self) -> &str {
         &self.0.name
+    }
+
+    /// The credentials in use, and the client that has them.
+    pub async fn link(&self) -> Result<Arc<Link>, Fault> {
+        let Transport::Session(session) = &self.0.transport else {
+            return Err(Fault::invalid("a cluster in this process has no credentials"));
+        };
+        session.link().await.map_err(|why| Fault::unavailable(format!("{} is unusable: {why}", session.origin)))
+    }
+
+    /// After a 401: a link with other credentials, if there are any.
+    pub async fn replace_link(&self, refused: &Arc<Link>) -> Option<Arc<Link>> {
+        let Transport::Session(session) = &self.0.transport else { return None };
+        session.replace(refused).await
     }
 
     /// The body of a successful answer.
@@ -134,9 +159,10 @@ impl Cluster {
 
     /// One attempt with no timeout, up to the start of a successful answer's body.
     pub(super) async fn open(&self, request: &Request) -> Result<http::Response<Body>, Failure> {
-        let client =
-            self.0.client.as_ref().map_err(|why| Failure { untouched: true, ..Fault::unavailable(why).into() })?;
-        let response = client.send(request.to_http()?).await.map_err(|error| transport_failure(&error))?;
+        let response = match &self.0.transport {
+            Transport::Fixed(client) => transmit(client, request).await?,
+            Transport::Session(session) => self.transmit_signed_in(session, request).await?,
+        };
         let code = response.status().as_u16();
         if response.status().is_success() {
             return Ok(response);
@@ -150,6 +176,28 @@ impl Cluster {
         let retry_after = seconds.map(|seconds| Duration::from_secs(seconds).min(MAX_RETRY_AFTER));
         Err(Failure { fault, untouched: code == 429, retry_after })
     }
+
+    /// The server has done nothing with a request that got a 401, so even a write can go again with new credentials.
+    async fn transmit_signed_in(&self, session: &Session, request: &Request) -> Result<http::Response<Body>, Failure> {
+        let link = self.link().await.map_err(|fault| Failure { untouched: true, ..fault.into() })?;
+        let mut response = transmit(&link.client, request).await?;
+        if response.status() == StatusCode::UNAUTHORIZED
+            && let Some(renewed) = session.replace(&link).await
+        {
+            response = transmit(&renewed.client, request).await?;
+        }
+        if response.status() == StatusCode::UNAUTHORIZED {
+            let message = format!("Unauthorized with {}: {}", session.origin, link.access.login.advice());
+            return Err(Fault::new(ErrorKind::Forbidden, message).with_code(401).into());
+        }
+        Ok(response)
+    }
+}
+
+async fn transmit(client: &kube::Client, request: &Request) -> Result<http::Response<Body>, Failure> {
+    // A sign-in may have outlasted the term.
+    request.fence.check().map_err(|fault| Failure { untouched: true, ..fault.into() })?;
+    client.send(request.to_http()?).await.map_err(|error| transport_failure(&error))
 }
 
 /// The server writes a warning as `299 - "text"`, with quotes and backslashes escaped as in JSON.

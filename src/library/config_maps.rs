@@ -1,6 +1,7 @@
 //! Sources in ConfigMaps, followed by a watch.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
@@ -9,8 +10,9 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::last_good;
+use super::parts::Parts;
 use super::sources::{Sources, chore_name, is_script};
+use super::{kustomize, last_good};
 use crate::chore::WatchScope;
 use crate::cluster::Cluster;
 use crate::cluster::watch::{Subscription, WatchEvent};
@@ -32,6 +34,7 @@ pub struct ConfigMaps {
     /// Set when one has gone.
     hold_until: Option<Instant>,
     origins: Origins,
+    parts: Parts,
 }
 
 /// Which ConfigMaps hold each file, or last held it.
@@ -66,7 +69,7 @@ impl ConfigMaps {
         }
         let (changed, changes) = mpsc::unbounded_channel();
         subscription.listen(Box::new(move |event, _| _ = changed.send(matches!(event, WatchEvent::Gone(_)))));
-        Ok(Self { subscription, changes, hold_until: None, origins: Origins::default() })
+        Ok(Self { subscription, changes, hold_until: None, origins: Origins::default(), parts: Parts::default() })
     }
 
     /// Waits for a change. Safe to cancel.
@@ -82,7 +85,7 @@ impl ConfigMaps {
             while let Ok(Some(_)) = timeout_at(end, self.changes.recv()).await {}
         }
         let mut origins = Origins::default();
-        let mut winners = BTreeMap::new();
+        let (mut found, mut winners) = (BTreeMap::new(), BTreeMap::new());
         for object in self.subscription.cache().list(None) {
             let name = object.name.to_string();
             let metadata = json!({
@@ -91,17 +94,19 @@ impl ConfigMaps {
             origins
                 .config_maps
                 .insert(name.clone(), json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
-            for (file, text) in files(decode(&object.json).unwrap_or_default()) {
-                let loser = winners.insert(file.clone(), format!("the ConfigMap {name}"));
+            found.insert(name, Arc::new(decode(&object.json).unwrap_or_default()));
+        }
+        for (name, config_map) in self.parts.assemble(found, sources) {
+            for (file, text) in files(ConfigMap::clone(&config_map)) {
+                let loser = winners.insert(file.clone(), name.clone());
                 if sources.has(&file) {
-                    let loser = loser.unwrap_or("a folder".into());
-                    let message = format!("it is defined twice, and the ConfigMap {name} wins over {loser}");
-                    sources.problems.push(Diagnostic::warning(&file, message).with_hint("remove one of them"));
+                    sources.problems.push(defined_twice(&file, &name, loser.as_deref()));
                 }
                 origins.holders.entry(file.clone()).or_default().insert(name.clone());
                 sources.add(file, text);
             }
         }
+        kustomize::pass_over(sources);
         // The Event about a removed chore goes to the ConfigMap that had it.
         let mut with_former = origins.clone();
         for (file, holders) in std::mem::replace(&mut self.origins, origins).holders {
@@ -109,6 +114,20 @@ impl ConfigMaps {
         }
         with_former
     }
+}
+
+/// `loser` is a ConfigMap, or `None` for a folder.
+fn defined_twice(file: &str, winner: &str, loser: Option<&str>) -> Diagnostic {
+    let other = loser.map_or("a folder".into(), |name| format!("the ConfigMap {name}"));
+    let hint = match loser {
+        Some(loser) if kustomize::are_twins(winner, loser) => {
+            "kustomize's configMapGenerator has left an older one behind, and the hash that sorts last need not be the \
+             newest: set `disableNameSuffixHash: true`, and delete those with a hash"
+        }
+        _ => "remove one of them",
+    };
+    Diagnostic::warning(file, format!("it is defined twice, and the ConfigMap {winner} wins over {other}"))
+        .with_hint(hint)
 }
 
 /// kubectl puts a file that isn't UTF-8 under `binaryData`.

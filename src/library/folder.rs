@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::kustomize;
 use super::sources::{Sources, chore_name, is_script};
 use crate::config::test_file::is_test_file;
 use crate::config::text_file;
@@ -101,6 +102,7 @@ fn read_roots(roots: &Folders) -> Sources {
             }
         }
     }
+    kustomize::pass_over(&mut sources);
     sources
 }
 

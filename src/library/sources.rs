@@ -38,6 +38,10 @@ impl Sources {
         }
     }
 
+    pub(super) fn retain(&mut self, keep: impl Fn(&str, &str) -> bool) {
+        self.files.retain(|file, text| keep(file, text));
+    }
+
     /// The names of all files, readable or not.
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         self.files.keys().chain(self.unreadable.keys()).map(String::as_str)

@@ -60,7 +60,7 @@ async fn a_mounted_pair_is_reloaded_and_a_mismatched_one_is_refused() {
     let is_served = async |trusted: &rcgen::Certificate| {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(trusted.der().clone()).unwrap();
-        let client = rustls::ClientConfig::builder_with_provider(Arc::new(tls::provider()));
+        let client = rustls::ClientConfig::builder_with_provider(Arc::new(crate::tls::provider()));
         let client =
             client.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
         let stream = TcpStream::connect(address).await.unwrap();

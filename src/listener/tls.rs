@@ -7,24 +7,15 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use parking_lot::RwLock;
 use rustls::ServerConfig;
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio_util::sync::CancellationToken;
 
-const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
+use crate::tls::provider;
 
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but the other provider needs a far larger C build"
-)]
-pub fn provider() -> CryptoProvider {
-    use rustls::crypto::ring::{default_provider, kx_group};
-    // A client offers its first group, and the default, P-384, costs many times as much as X25519.
-    CryptoProvider { kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1], ..default_provider() }
-}
+const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The certificate that new connections get. Handshakes fail until one is set.
 #[derive(Debug, Default)]

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
+use http::request::Parts;
 use http::{HeaderMap, StatusCode, header};
 use k8s_openapi::api::authentication::v1::UserInfo;
 
 use super::error::ApiError;
 use super::{Context, Options};
+use crate::listener::PeerCertificates;
 
+mod certificate;
 mod kubernetes;
 mod token;
 
-pub use token::read as read_token;
+pub use token::{StaticToken, read as read_token};
 
 /// The caller's name in run records when the static token was used.
 const STATIC_CALLER: &str = "static-token";
@@ -25,14 +28,29 @@ pub struct Auth {
 pub enum Caller {
     /// Has every right.
     StaticToken,
-    Kubernetes(Arc<UserInfo>),
+    Token(Arc<UserInfo>),
+    /// Only this replica has seen the proof, so it can't be forwarded.
+    Certificate(Arc<UserInfo>),
+}
+
+/// What a request has to show for its caller.
+#[derive(Clone)]
+pub struct Proof {
+    token: Option<String>,
+    certificates: Option<PeerCertificates>,
+}
+
+impl Proof {
+    pub fn of(request: &Parts) -> Self {
+        Self { token: bearer(&request.headers).map(Into::into), certificates: request.extensions.get().cloned() }
+    }
 }
 
 impl Caller {
     pub fn name(&self) -> &str {
         match self {
             Self::StaticToken => STATIC_CALLER,
-            Self::Kubernetes(user) => user.username.as_deref().unwrap_or_default(),
+            Self::Token(user) | Self::Certificate(user) => user.username.as_deref().unwrap_or_default(),
         }
     }
 }
@@ -69,12 +87,27 @@ impl Auth {
         Ok((Self { token, kubernetes }, made))
     }
 
-    pub async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, ApiError> {
+    pub async fn authenticate(&self, proof: &Proof) -> Result<Caller, ApiError> {
         let refuse = |message| ApiError::new(StatusCode::UNAUTHORIZED, message);
         if self.token.is_none() && self.kubernetes.is_none() {
             return Err(refuse("the API is closed: start the daemon with --token-file or --kubernetes-auth"));
         }
-        let offered = bearer(headers).ok_or_else(|| refuse("send the header `Authorization: Bearer TOKEN`"))?;
+        // As at the API server, a certificate comes first, and a token can stand in for one that fails.
+        if let Some(PeerCertificates(chain)) = &proof.certificates {
+            let user = match &self.kubernetes {
+                Some(reviewer) => reviewer.identify_certificate(chain).await,
+                None => Ok(None),
+            };
+            match (user, &proof.token) {
+                (Ok(Some(user)), _) => return Ok(Caller::Certificate(Arc::new(user))),
+                (Ok(None), None) => {
+                    return Err(refuse("the certificate has expired, or is not from the cluster's client CA"));
+                }
+                (Err(error), None) => return Err(error),
+                (_, Some(_)) => {}
+            }
+        }
+        let offered = proof.token.as_deref().ok_or_else(|| refuse("send the header `Authorization: Bearer TOKEN`"))?;
         if self.token.as_ref().is_some_and(|token| token.matches(offered)) {
             return Ok(Caller::StaticToken);
         }
@@ -82,14 +115,14 @@ impl Auth {
             Some(reviewer) => reviewer.identify(offered).await?,
             None => None,
         };
-        user.map(Caller::Kubernetes).ok_or_else(|| refuse("the token is wrong or has expired"))
+        user.map(Caller::Token).ok_or_else(|| refuse("the token is wrong or has expired"))
     }
 
     pub async fn allows(&self, caller: &Caller, right: Right<'_>) -> Result<bool, ApiError> {
         match (caller, &self.kubernetes) {
             (Caller::StaticToken, _) => Ok(true),
-            (Caller::Kubernetes(user), Some(reviewer)) => reviewer.allows(user, right).await,
-            (Caller::Kubernetes(_), None) => Ok(false),
+            (Caller::Token(user) | Caller::Certificate(user), Some(reviewer)) => reviewer.allows(user, right).await,
+            (_, None) => Ok(false),
         }
     }
 
@@ -110,7 +143,7 @@ impl Auth {
     }
 }
 
-fn bearer(headers: &HeaderMap) -> Option<&str> {
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     Some(token.trim()).filter(|token| scheme.eq_ignore_ascii_case("bearer") && !token.is_empty())
 }

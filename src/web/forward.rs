@@ -16,6 +16,7 @@ use http::{HeaderName, Method, StatusCode, header};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::App;
+use super::auth::Caller;
 use super::error::ApiError;
 use super::wire::STREAM_TYPE;
 use crate::cluster::lease::Leader;
@@ -79,6 +80,10 @@ pub async fn route(app: &App, request: &Parts, body: &Bytes) -> Result<Route, Ap
         }
         let reason = match leadership.leader() {
             None => "no replica is the leader at the moment".to_owned(),
+            Some(leader) if matches!(request.extensions.get(), Some(Caller::Certificate(_))) => {
+                let reason = format!("can't pass a certificate on to the leader {}: try again", leader.identity);
+                return Ok(Route::NoLeader(reason));
+            }
             Some(leader) => match send(app, &leader, request, body).await {
                 Ok(response) => return Ok(Route::Forwarded(response)),
                 Err(Failure::Final(error)) => return Err(error),

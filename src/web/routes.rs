@@ -14,6 +14,7 @@ use http::{HeaderValue, Method, StatusCode, Uri, header};
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 
+use super::auth::Proof;
 use super::error::ApiError;
 use super::forward::{self, Route};
 use super::{App, capacity, console, hooks, input};
@@ -79,7 +80,8 @@ async fn gate(State(app): State<Arc<App>>, request: Request, next: Next) -> Resu
         return Ok(next.run(request).await);
     }
     let (mut parts, body) = request.into_parts();
-    let caller = app.auth.authenticate(&parts.headers).await?;
+    let proof = Proof::of(&parts);
+    let caller = app.auth.authenticate(&proof).await?;
     let pool = match (&parts.method, parts.uri.path()) {
         (&Method::POST, path) if is_pause(path) || path.ends_with("/cancel") => &app.capacity.brakes,
         (&Method::POST, _) => &app.capacity.runs,
@@ -89,6 +91,7 @@ async fn gate(State(app): State<Arc<App>>, request: Request, next: Next) -> Resu
     let place = pool.enter()?;
     let body = input::read_body(&parts.headers, body).await?;
     parts.extensions.insert(caller);
+    parts.extensions.insert(proof);
     let forwarded = parts.headers.contains_key(forward::FORWARDED);
     let route = forward::route(&app, &parts, &body);
     let route = if parts.uri.path().ends_with("/pause") && !forwarded {
@@ -158,7 +161,7 @@ async fn harden(mut response: Response) -> Response {
         runs::one,
         runs::recording,
         stream::updates,
-hooks::receive,
+        hooks::receive,
         probes::live,
         probes::ready,
         probes::metrics,

@@ -8,6 +8,7 @@ mod conversion;
 mod gate;
 pub mod k3k;
 mod pods;
+mod readiness;
 mod registration;
 pub mod rig;
 mod verdicts;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::{Project, control_plane, repo_path};
 
 mod examples;
-mod tutorial;
+pub mod tutorial;
 
 /// The file, line and severity of each problem.
 fn places(report: &Value) -> Vec<String> {

@@ -1,10 +1,12 @@
-//! The Helm chart. There is no kubelet, so the tests start what a Pod would run themselves.
+//! The Helm chart with no kubelet: the tests start what a Pod would run themselves. `node` has those with one.
 
+mod gitops;
 mod installed;
 mod pod;
 mod rendered;
 mod upgrades;
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -15,24 +17,25 @@ const CHORES: &str = "kubechore-chores";
 
 /// The chart with a set of values, in the project's namespace.
 pub struct Release {
+    pub chart: PathBuf,
     project: Project,
     values: Value,
 }
 
 impl Release {
     pub fn new(project: Project, values: Value) -> Option<Self> {
-        tool("helm").map(|_| Self { project, values })
+        tool("helm").map(|_| Self { chart: repo_path("charts/kubechore"), project, values })
     }
 
-    fn set(&mut self, values: Value) -> &mut Self {
+    pub fn set(&mut self, values: Value) -> &mut Self {
         json_patch::merge(&mut self.values, &values);
         self
     }
 
-    fn helm(&self, command: &[&str], kube: Option<&Kube>) -> Output {
+    pub fn helm(&self, command: &[&str], kube: Option<&Kube>) -> Output {
         self.project.write("values.json", &self.values.to_string());
         let mut helm = Command::new(tool("helm").unwrap());
-        helm.args(command).arg(repo_path("charts/kubechore")).args(["--namespace", &self.project.namespace]);
+        helm.args(command).arg(&self.chart).args(["--namespace", &self.project.namespace]);
         helm.arg("--values").arg(self.project.path("values.json")).env("KUBECACHEDIR", self.project.path("cache"));
         run(helm.env("KUBECONFIG", kube.map_or(self.project.path("no-cluster"), |kube| kube.kubeconfig.clone())))
     }

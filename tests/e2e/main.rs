@@ -5,6 +5,7 @@ mod api;
 mod architecture;
 mod authoring;
 mod chart;
+mod connecting;
 mod console;
 mod cookbook;
 mod daemon;
@@ -12,6 +13,9 @@ mod demo;
 mod embedded;
 mod faults;
 mod fleet;
+mod manifests;
+#[cfg(target_os = "linux")]
+mod node;
 mod offline;
 mod released;
 mod reload;

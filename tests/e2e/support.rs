@@ -15,17 +15,22 @@ mod control_plane;
 mod daemon;
 mod kube;
 mod mock;
+#[cfg(target_os = "linux")]
+mod node;
+pub mod pki;
 mod process;
 mod project;
 mod proxy;
 mod tools;
 mod wait;
 
-pub use self::client::{Client, Response};
+pub use self::client::{Client, RUNTIME, Response};
 pub use self::control_plane::{ControlPlane, control_plane, private_control_plane};
 pub use self::daemon::Daemon;
 pub use self::kube::{Api, Kube, yaml_documents};
 pub use self::mock::{Mock, Reply, Request};
+#[cfg(target_os = "linux")]
+pub use self::node::{Node, node};
 pub use self::process::{Output, Process, free_port, run};
 pub use self::project::{Project, repo_path};
 pub use self::proxy::{Mishap, Proxy};

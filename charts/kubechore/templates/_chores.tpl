@@ -57,6 +57,21 @@
 {{- toJson $files }}
 {{- end }}
 
+{{/* The chore files and scripts of the chores that the API server calls, as one text. */}}
+{{- define "kubechore.webhookChores" -}}
+{{- range $name, $chore := include "kubechore.chores" . | fromJson }}
+  {{- $isCalled := false }}
+  {{- range $chore.triggers }}{{ $isCalled = or $isCalled .validate .mutate .convert }}{{ end }}
+  {{- if $isCalled }}
+    {{- $stem := $chore.script | default $name | trimSuffix ".rhai" }}
+    {{- list $name $chore | toJson }}
+    {{- range $file, $text := include "kubechore.files" $ | fromJson }}
+      {{- if and (hasPrefix (print $stem ".") $file) (hasSuffix ".rhai" $file) }}{{ $text }}{{ end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
 {{/* Not empty if the API server calls the daemon. */}}
 {{- define "kubechore.hasWebhook" -}}
 {{- if .Values.webhook.always }}yes{{ end }}

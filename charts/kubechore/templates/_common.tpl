@@ -35,8 +35,15 @@ securityContext:
 
 {{- define "kubechore.pod" -}}
 enableServiceLinks: false
+{{- $security := deepCopy (.Values.podSecurityContext | default dict) }}
+{{- /* OpenShift gives each namespace its own range of IDs, and its restricted profile refuses any other. */}}
+{{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+  {{- range list "runAsUser" "runAsGroup" }}
+    {{- if eq (toJson (get $security .)) "65532" }}{{ $_ := unset $security . }}{{ end }}
+  {{- end }}
+{{- end }}
 securityContext:
-  {{- toYaml .Values.podSecurityContext | nindent 2 }}
+  {{- toYaml $security | nindent 2 }}
 {{- $optional := pick .Values "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
 {{- range $key, $value := set $optional "imagePullSecrets" .Values.image.pullSecrets }}
 {{- if $value }}

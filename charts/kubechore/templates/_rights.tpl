@@ -78,6 +78,8 @@ Each has one `resource`, its `cluster`, `verbs`, `namespaces` and `names` ("" fo
 {{- if .Values.auth.kubernetes }}
   {{- $rows = append $rows (list "tokenreviews.authentication.k8s.io" (list "create") $all $all) }}
   {{- $rows = append $rows (list "subjectaccessreviews.authorization.k8s.io" (list "create") $all $all) }}
+  {{- /* The client CAs, in kube-system. Granted by name, since not every installer may make a binding there. */}}
+  {{- $rows = append $rows (list "configmaps" (list "get") $all (list "extension-apiserver-authentication")) }}
 {{- end }}
 {{- if dig "journal" "secrets" false .Values.config }}
   {{- $rows = append $rows (list "secrets" (list "list" "create" "delete") $home $all) }}

@@ -14,6 +14,10 @@ metadata:
 spec:
   {{- /* Daemons in dry run hold no election, so two would each plan everything. */}}
   replicas: {{ .Values.dryRun | ternary (min 1 .Values.replicas) .Values.replicas }}
+  {{- if $webhook }}
+  # The Service needs a moment to lead to a Pod that has turned ready, and `helm --wait` should wait for that too.
+  minReadySeconds: 2
+  {{- end }}
   strategy:
     # A webhook that fails closed must have a replica at all times.
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
@@ -25,8 +29,10 @@ spec:
       labels:
         {{- merge (include "kubechore.selector" . | fromYaml) (include "kubechore.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
-        # The config is read once. Chores are followed, so they have no checksum here.
-        {{- merge (dict "checksum/config" (toJson .Values.config | sha256sum)) .Values.podAnnotations | toYaml | nindent 8 }}
+        {{- /* The config is read once. Chores are followed, but only a rollout makes Helm wait until a webhook is in force. */}}
+        {{- $checksums := dict "checksum/config" (toJson .Values.config | sha256sum) }}
+        {{- with include "kubechore.webhookChores" . }}{{ $_ := set $checksums "checksum/webhooks" (sha256sum .) }}{{ end }}
+        {{- merge $checksums .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: kubechore
       # The preStop sleep, the daemon's grace period of 25s, and time to hand over the Lease.
@@ -56,6 +62,7 @@ spec:
             - --leader-elect
             - --identity=$(POD_NAME)
             - --listen={{ .Values.listenAddress }}:8080
+            - --tunnel-listen=127.0.0.1:8444
             - --advertise-url={{ $scheme }}://$(POD_IP):8080
             - --workers={{ .Values.workers }}
             - --run-memory={{ include "kubechore.runMemory" . }}Mi
@@ -103,6 +110,8 @@ spec:
             {{- end }}
           ports:
             - {name: api, containerPort: 8080}
+            # Only a port-forward reaches it.
+            - {name: tunnel, containerPort: 8444}
             {{- if $hooks }}
             - {name: hooks, containerPort: 8081}
             {{- end }}
@@ -111,14 +120,15 @@ spec:
             {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: api, scheme: {{ upper $scheme }}}
-            periodSeconds: 2
-            failureThreshold: 60
+            periodSeconds: 1
+            failureThreshold: 120
           livenessProbe:
             httpGet: {path: /healthz, port: api, scheme: {{ upper $scheme }}}
             timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: api, scheme: {{ upper $scheme }}}
-            periodSeconds: 5
+            periodSeconds: 2
+            failureThreshold: 7
             timeoutSeconds: 3
           lifecycle:
             # The Service must stop sending requests before the listeners close.

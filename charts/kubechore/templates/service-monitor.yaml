@@ -12,6 +12,8 @@ spec:
       app.kubernetes.io/name: kubechore
   endpoints:
     - port: api
+      # A script's own label `namespace` keeps its name. The daemon's series have none, and get the target's.
+      honorLabels: true
       interval: {{ .Values.serviceMonitor.interval }}
       scheme: {{ empty .Values.tls.secret | ternary "http" "https" }}
       {{- with .Values.serviceMonitor.tlsConfig }}

@@ -11,7 +11,8 @@ use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, RootCertStore};
 
 use super::{Credential, authorities};
-use crate::listener::tls::{provider, read_pair};
+use crate::listener::tls::read_pair;
+use crate::tls::provider;
 
 /// Refuses what the API server would, which also catches a folder that is half replaced.
 pub fn read(folder: &Path, host: &str) -> anyhow::Result<Credential> {

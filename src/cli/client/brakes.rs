@@ -68,16 +68,16 @@ pub async fn run(command: Command, global: &Global) -> anyhow::Result<ExitCode> 
             switch(chores, Switch::Pause(PauseRequest { reason, length }), global).await
         }
         Command::Resume { chores, force } => switch(chores, Switch::Resume { force }, global).await,
-        Command::Cancel(run) => end(run, "cancel", global.output).await,
-        Command::Reject(run) => end(run, "reject", global.output).await,
+        Command::Cancel(run) => end(run, "cancel", global).await,
+        Command::Reject(run) => end(run, "reject", global).await,
         Command::Approve(OneRun { id, server }) => {
-            let record = server.connect()?.start_run(&["runs", &id, "approve"], &[], String::new()).await?;
+            let record = server.connect(global).await?.start_run(&["runs", &id, "approve"], &[], String::new()).await?;
             print_run(&record, global.output);
             Ok(if record.status == RunStatus::Succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
         }
         Command::Accept { name, server } => {
             let answer: Value =
-                server.connect()?.post(&["chores", &name, "accept"], &[], String::new(), PATIENCE).await?;
+                server.connect(global).await?.post(&["chores", &name, "accept"], &[], String::new(), PATIENCE).await?;
             match global.output {
                 Output::Json => print_json(&answer),
                 Output::Text => {
@@ -89,15 +89,16 @@ pub async fn run(command: Command, global: &Global) -> anyhow::Result<ExitCode> 
     }
 }
 
-async fn end(OneRun { id, server }: OneRun, verb: &str, output: Output) -> anyhow::Result<ExitCode> {
-    let record: RunRecord = server.connect()?.post(&["runs", &id, verb], &[], String::new(), PATIENCE).await?;
+async fn end(OneRun { id, server }: OneRun, verb: &str, global: &Global) -> anyhow::Result<ExitCode> {
+    let record: RunRecord =
+        server.connect(global).await?.post(&["runs", &id, verb], &[], String::new(), PATIENCE).await?;
     let outcome = match (&record.error, &record.reason) {
         (Some(error), _) => format!("has ended after {} changes: {}", record.changes.len(), error.message),
         (None, Some(reason)) => format!("is dropped: {reason}"),
         (None, None) if record.status == RunStatus::Running => "will end as soon as it has a worker".into(),
         (None, None) => "had just ended by itself".into(),
     };
-    match output {
+    match global.output {
         Output::Json => print_json(&record),
         Output::Text => print(&format!("Run {id} of {} {}.\n", record.chore, one_line(&outcome))),
     }

@@ -1,36 +1,59 @@
 //! Calls a daemon's HTTP API, and turns its refusals into errors that say what to do.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode};
+use bytes::Bytes;
+use reqwest::{Certificate, Method, Response, StatusCode};
 use serde::de::DeserializeOwned;
-use url::{Host, Url};
+use tokio::net::TcpStream;
+use url::{Position, Url};
 
-use crate::cli::args::Usage;
+use super::tunnel::Tunnel;
+use crate::cli::args::{Global, Usage};
+use crate::kubeconfig::is_loopback;
 use crate::run::RunRecord;
 use crate::web::wire::ErrorBody;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
+/// Where `serve` listens by default, and where `kubectl port-forward` usually puts an installation.
+const LOCAL_DAEMON: &str = "127.0.0.1:8080";
 
 #[derive(clap::Args)]
 #[group(id = "connection")]
 #[command(next_help_heading = "The daemon")]
 pub struct Options {
-    /// The daemon's URL
-    #[arg(long, env = "KUBECHORE_SERVER", default_value = "http://127.0.0.1:8080", value_name = "URL", value_parser = parse_server)]
-    server: Url,
+    /// The daemon's URL. With -n and no token, or if nothing listens at the default, the kubeconfig leads to the
+    /// installation instead [default: http://127.0.0.1:8080]
+    #[arg(long, env = "KUBECHORE_SERVER", value_name = "URL", value_parser = parse_server)]
+    server: Option<Url>,
+    #[command(flatten)]
+    token: TokenOptions,
+    /// The PEM certificate of the CA to trust for https, in place of the system's
+    #[arg(long, env = "KUBECHORE_TLS_CA", value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct TokenOptions {
     /// The daemon's token, or a Kubernetes token
     #[arg(long, env = "KUBECHORE_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
     token: Option<String>,
     /// A file with the token. It wins over --token
     #[arg(long, env = "KUBECHORE_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
-    /// The PEM certificate of the CA to trust for https, in place of the system's
-    #[arg(long, env = "KUBECHORE_TLS_CA", value_name = "FILE")]
-    tls_ca: Option<PathBuf>,
+}
+
+impl TokenOptions {
+    pub fn read(&self) -> anyhow::Result<Option<String>> {
+        match &self.token_file {
+            Some(file) => crate::web::read_token(file).map(Some),
+            None => Ok(self.token.as_ref().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())),
+        }
+    }
 }
 
 fn parse_server(text: &str) -> Result<Url, String> {
@@ -42,11 +65,32 @@ fn parse_server(text: &str) -> Result<Url, String> {
     Ok(url)
 }
 
+/// There was no way to the daemon, so it was asked nothing.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoTunnel(String);
+
 impl Options {
-    pub fn connect(self) -> anyhow::Result<Connection> {
-        let token = match &self.token_file {
-            Some(file) => Some(crate::web::read_token(file)?),
-            None => self.token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty()),
+    /// The kubeconfig's credentials go only into the tunnel, and never to a URL.
+    pub async fn connect(self, global: &Global) -> anyhow::Result<Connection> {
+        let token = self.token.read()?;
+        let names_an_installation =
+            global.namespace.is_some() || global.context.is_some() || global.kubeconfig.is_some();
+        let tries_here = token.is_some() || !names_an_installation;
+        let server = match &self.server {
+            Some(server) => server.clone(),
+            None if tries_here && TcpStream::connect(LOCAL_DAEMON).await.is_ok() => {
+                format!("http://{LOCAL_DAEMON}").parse()?
+            }
+            None => {
+                let tunnel = Tunnel::new(global, token.as_deref()).await.map_err(|error| match tries_here {
+                    true => {
+                        format!("no daemon answers at http://{LOCAL_DAEMON}: give its URL with --server\nAnd {error:#}")
+                    }
+                    false => format!("{error:#}"),
+                });
+                return Connection::through(Arc::new(tunnel.map_err(NoTunnel)?), token);
+            }
         };
         let mut client =
             reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).redirect(reqwest::redirect::Policy::none());
@@ -55,22 +99,14 @@ impl Options {
             let roots = Certificate::from_pem_bundle(&pem).ok().filter(|roots| !roots.is_empty());
             let problem = || Usage(format!("{} holds no certificate in PEM form", file.display()));
             client = client.tls_certs_only(roots.ok_or_else(problem)?);
-        } else if self.server.scheme() == "http" {
+        } else if server.scheme() == "http" {
             // Loading the system's CAs takes time, and fails in an image that has none.
             client = client.tls_certs_only([]);
         }
-        if is_loopback(&self.server) {
+        if is_loopback(&server) {
             client = client.no_proxy();
         }
-        Ok(Connection { client: client.build()?, server: self.server, token })
-    }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
+        Ok(Connection { route: Route::Direct(client.build()?), name: server.to_string(), server, token })
     }
 }
 
@@ -83,33 +119,45 @@ pub struct Refusal {
 }
 
 pub struct Connection {
-    client: reqwest::Client,
+    route: Route,
     server: Url,
+    /// For messages.
+    name: String,
     token: Option<String>,
+}
+
+enum Route {
+    Direct(reqwest::Client),
+    Tunnel(Arc<Tunnel>),
 }
 
 pub type Query<'a> = [(&'a str, String)];
 
 impl Connection {
-    pub async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &Query<'_>) -> anyhow::Result<T> {
-        let body = self.download(path, query).await?;
-        serde_json::from_slice(&body).with_context(|| format!("{} doesn't answer like kubechore", self.server))
+    pub fn through(tunnel: Arc<Tunnel>, token: Option<String>) -> anyhow::Result<Self> {
+        let name = format!("the Pod in `{}`", tunnel.namespace);
+        Ok(Self { route: Route::Tunnel(tunnel), server: "https://kubechore".parse()?, name, token })
     }
 
-    pub async fn download(&self, path: &[&str], query: &Query<'_>) -> anyhow::Result<bytes::Bytes> {
-        let response = self.accepted(self.request(Method::GET, path, query).timeout(READ_TIMEOUT)).await?;
-        Ok(response.bytes().await?)
+    pub async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &Query<'_>) -> anyhow::Result<T> {
+        self.parse(&self.download(path, query).await?)
+    }
+
+    pub async fn download(&self, path: &[&str], query: &Query<'_>) -> anyhow::Result<Bytes> {
+        self.within(READ_TIMEOUT, async { Ok(self.open(path, query).await?.bytes().await?) }).await
     }
 
     /// An answer that the caller reads piece by piece.
     pub async fn open(&self, path: &[&str], query: &Query<'_>) -> anyhow::Result<Response> {
-        let opening = self.accepted(self.request(Method::GET, path, query));
-        tokio::time::timeout(READ_TIMEOUT, opening).await.context("the daemon doesn't answer")?
+        self.within(READ_TIMEOUT, async {
+            self.accepted(self.send(Method::GET, path, query, String::new()).await?).await
+        })
+        .await
     }
 
     /// The record of the run, whether it succeeded or failed. A run takes as long as it takes.
     pub async fn start_run(&self, path: &[&str], query: &Query<'_>, body: String) -> anyhow::Result<RunRecord> {
-        let response = self.send(self.request(Method::POST, path, query).body(body)).await?;
+        let response = self.send(Method::POST, path, query, body).await?;
         let (status, body) = (response.status(), response.bytes().await?);
         serde_json::from_slice(&body).map_err(|_| self.refusal(status, &body))
     }
@@ -121,41 +169,60 @@ impl Connection {
         body: String,
         patience: Duration,
     ) -> anyhow::Result<T> {
-        let response = self.accepted(self.request(Method::POST, path, query).body(body).timeout(patience)).await?;
-        let body = response.bytes().await?;
-        serde_json::from_slice(&body).with_context(|| format!("{} doesn't answer like kubechore", self.server))
+        let exchange =
+            async { Ok(self.accepted(self.send(Method::POST, path, query, body).await?).await?.bytes().await?) };
+        self.parse(&self.within(patience, exchange).await?)
     }
 
     pub fn has_token(&self) -> bool {
         self.token.is_some()
     }
 
-    fn request(&self, method: Method, path: &[&str], query: &Query<'_>) -> RequestBuilder {
+    async fn within<T>(
+        &self,
+        patience: Duration,
+        exchange: impl Future<Output = anyhow::Result<T>>,
+    ) -> anyhow::Result<T> {
+        let late = |_| anyhow!("{} didn't answer within {}", self.name, crate::duration::format(patience));
+        tokio::time::timeout(patience, exchange).await.map_err(late)?
+    }
+
+    fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> anyhow::Result<T> {
+        serde_json::from_slice(body).with_context(|| format!("{} doesn't answer like kubechore", self.name))
+    }
+
+    async fn send(&self, method: Method, path: &[&str], query: &Query<'_>, body: String) -> anyhow::Result<Response> {
         let mut url = self.server.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().push("v1").extend(path);
         }
         url.query_pairs_mut().clear().extend_pairs(query);
-        self.token.iter().fold(self.client.request(method, url), RequestBuilder::bearer_auth)
-    }
-
-    async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
-        request.send().await.map_err(|error| {
-            let (server, unreached, unsent) = (&self.server, error.is_connect(), error.is_builder());
-            let cause = anyhow::Error::new(error).root_cause().to_string();
-            match () {
-                () if unsent => anyhow!("the token can't be sent: it must be printable ASCII on one line"),
-                () if cause.contains("certificate") => {
-                    anyhow!("can't trust {server}: {cause}. Give its CA with --tls-ca")
-                }
-                () if unreached => anyhow!("no daemon answers at {server}: {cause}. Give its URL with --server"),
-                () => anyhow!("the daemon at {server} didn't finish its answer: {cause}"),
+        match &self.route {
+            Route::Direct(client) => {
+                let request = self.token.iter().fold(client.request(method, url), reqwest::RequestBuilder::bearer_auth);
+                request.body(body).send().await.map_err(|error| self.unanswered(error))
             }
-        })
+            Route::Tunnel(tunnel) => {
+                let request = http::Request::builder().method(method).uri(&url[Position::BeforePath..]);
+                Ok(tunnel.send(request.body(body.into())?).await?.map(reqwest::Body::wrap).into())
+            }
+        }
     }
 
-    async fn accepted(&self, request: RequestBuilder) -> anyhow::Result<Response> {
-        let response = self.send(request).await?;
+    fn unanswered(&self, error: reqwest::Error) -> anyhow::Error {
+        let (server, unreached, unsent) = (&self.server, error.is_connect(), error.is_builder());
+        let cause = anyhow::Error::new(error).root_cause().to_string();
+        match () {
+            () if unsent => anyhow!("the token can't be sent: it must be printable ASCII on one line"),
+            () if cause.contains("certificate") => {
+                anyhow!("can't trust {server}: {cause}. Give its CA with --tls-ca")
+            }
+            () if unreached => anyhow!("no daemon answers at {server}: {cause}. Give its URL with --server"),
+            () => anyhow!("the daemon at {server} didn't finish its answer: {cause}"),
+        }
+    }
+
+    async fn accepted(&self, response: Response) -> anyhow::Result<Response> {
         match response.status() {
             StatusCode::OK => Ok(response),
             status => Err(self.refusal(status, &response.bytes().await?)),
@@ -164,9 +231,14 @@ impl Connection {
 
     fn refusal(&self, status: StatusCode, body: &[u8]) -> anyhow::Error {
         let Ok(ErrorBody { error }) = serde_json::from_slice(body) else {
-            return anyhow!("{} doesn't answer like kubechore (HTTP {status})", self.server);
+            return anyhow!("{} doesn't answer like kubechore (HTTP {status})", self.name);
         };
         let message = match (status, &self.token) {
+            (StatusCode::UNAUTHORIZED, None) if matches!(self.route, Route::Tunnel(_)) => format!(
+                "the daemon doesn't accept the kubeconfig's credentials: {}\nIf a proxy signs you in, or the daemon wants \
+                 an audience or its own token, give --token, such as one from `kubectl create token`.",
+                error.message
+            ),
             (StatusCode::UNAUTHORIZED, None) => {
                 "the daemon wants a token: give --token-file or --token, or set KUBECHORE_TOKEN".to_owned()
             }

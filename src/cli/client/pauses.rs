@@ -7,7 +7,7 @@ use anyhow::Context;
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 
-use super::connection::{self, Connection};
+use super::connection::{self, Connection, NoTunnel};
 use super::print_json;
 use super::runs::status_of;
 use super::text::one_line;
@@ -45,9 +45,13 @@ pub enum Switch {
 }
 
 pub async fn switch(Chores { name, server, .. }: Chores, switch: Switch, global: &Global) -> anyhow::Result<ExitCode> {
-    let daemon = server.connect()?;
-    let answer = match ask(&daemon, name.as_ref(), &switch).await {
-        Err(error) if is_unanswered(&error, &daemon) => {
+    let (answer, has_token) = match server.connect(global).await {
+        Ok(daemon) => (ask(&daemon, name.as_ref(), &switch).await, daemon.has_token()),
+        Err(error) if error.is::<NoTunnel>() => (Err(error), false),
+        Err(error) => return Err(error),
+    };
+    let answer = match answer {
+        Err(error) if is_unanswered(&error, has_token) => {
             anstream::eprintln!("{error:#}\nUsing the kubeconfig instead.");
             store(name.as_ref(), &switch, global).await.context("nothing was stored")?
         }
@@ -84,10 +88,10 @@ async fn ask(daemon: &Connection, name: Option<&ChoreName>, switch: &Switch) -> 
     }
 }
 
-/// A daemon that says no has answered.
-fn is_unanswered(error: &anyhow::Error, daemon: &Connection) -> bool {
+/// A daemon that says no to a token has answered. With none, the right to write its ConfigMaps is still enough.
+fn is_unanswered(error: &anyhow::Error, has_token: bool) -> bool {
     match status_of(error) {
-        Some(StatusCode::UNAUTHORIZED) => !daemon.has_token(),
+        Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => !has_token,
         Some(status) => status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS,
         None => true,
     }

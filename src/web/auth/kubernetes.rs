@@ -1,4 +1,5 @@
-//! Asks the API server whose a token is (TokenReview) and what they may do (SubjectAccessReview).
+//! Asks the API server whose a token is (TokenReview), which CAs sign its clients, and what a user may do
+//! (SubjectAccessReview).
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,17 +8,20 @@ use std::time::Duration;
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use parking_lot::Mutex;
+use rustls::pki_types::CertificateDer;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use super::Right;
+use super::{Right, certificate};
 use crate::chore::DOMAIN;
 use crate::cluster::{Cluster, Request};
 use crate::encoding::sha256_hex;
 use crate::fault::Fault;
+use crate::kubernetes::decode;
 use crate::kubernetes::resource::ResourceName;
+use crate::tls;
 use crate::web::capacity::Pool;
 use crate::web::error::ApiError;
 
@@ -28,11 +32,15 @@ const MAX_REMEMBERED: usize = 4096;
 const MAX_REVIEWS: usize = 16;
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Where the API server publishes its client CAs, for the servers that delegate authentication to it.
+const CLIENT_CAS: &str = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication";
+
 pub struct Reviewer {
     cluster: Cluster,
     namespace: String,
     audiences: Vec<String>,
     users: Memory<Option<Arc<UserInfo>>>,
+    authorities: Memory<Arc<[CertificateDer<'static>]>>,
     verdicts: Memory<bool>,
 }
 
@@ -43,6 +51,7 @@ impl Reviewer {
             namespace: namespace.into(),
             audiences: audiences.into(),
             users: Memory::new("checks of tokens"),
+            authorities: Memory::new("checks of certificates"),
             verdicts: Memory::new("checks of rights"),
         }
     }
@@ -59,6 +68,21 @@ impl Reviewer {
             Ok(status.user.filter(|_| status.authenticated == Some(true) && meant_for_us).map(Arc::new))
         };
         self.users.recall(token, ask).await
+    }
+
+    pub async fn identify_certificate(&self, chain: &[CertificateDer<'_>]) -> Result<Option<UserInfo>, ApiError> {
+        let ask = async {
+            let answer =
+                self.cluster.send(Request::get(CLIENT_CAS).until(std::time::Instant::now() + REVIEW_TIMEOUT)).await;
+            let published: serde_json::Value = answer.and_then(|body| decode(&body)).map_err(|fault| {
+                tracing::warn!("can't read the cluster's client CAs: {fault}");
+                ApiError::unavailable(
+                    "the daemon can't read the cluster's client CAs to check this request; its log says why",
+                )
+            })?;
+            Ok(tls::certificates(published["data"]["client-ca-file"].as_str().unwrap_or_default().as_bytes()).into())
+        };
+        Ok(certificate::identify(chain, &self.authorities.recall(CLIENT_CAS, ask).await?))
     }
 
     pub async fn allows(&self, user: &UserInfo, right: Right<'_>) -> Result<bool, ApiError> {

@@ -9,31 +9,23 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
-
-use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, Error, RootCertStore};
 
 use crate::listener::tls::Identity;
+use crate::tls::{self, Presented};
 
 /// Replicas get a renewed certificate at different moments, so the one before it stays trusted.
 const OWN_CERTIFICATES_KEPT: usize = 2;
 
 pub fn replicas(identity: Option<Arc<Identity>>, ca: Option<PathBuf>) -> anyhow::Result<ClientConfig> {
-    let provider = CryptoProvider::get_default().context("no cryptography is installed")?;
-    let algorithms = provider.signature_verification_algorithms;
-    let builder = ClientConfig::builder_with_provider(Arc::clone(provider)).with_safe_default_protocol_versions()?;
     ca.as_deref().map(read_roots).transpose()?;
-    let verifier = Replicas { identity, ca, own: Mutex::default(), algorithms };
-    verifier.own_certificates();
-    let mut config = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
-    // A resumed session would skip the check, and outlive a change of certificates.
-    config.resumption = Resumption::disabled();
-    Ok(config)
+    let replicas = Replicas { identity, ca, own: Mutex::default() };
+    replicas.own_certificates();
+    Ok(tls::client_config(move |presented| replicas.check(presented), None)?)
 }
 
 fn read_roots(file: &Path) -> anyhow::Result<RootCertStore> {
@@ -44,12 +36,10 @@ fn read_roots(file: &Path) -> anyhow::Result<RootCertStore> {
     Ok(roots)
 }
 
-#[derive(Debug)]
 struct Replicas {
     identity: Option<Arc<Identity>>,
     ca: Option<PathBuf>,
     own: Mutex<VecDeque<CertificateDer<'static>>>,
-    algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Replicas {
@@ -62,57 +52,27 @@ impl Replicas {
         }
         own.clone()
     }
-}
 
-fn dns_names(certificate: &CertificateDer<'_>) -> Vec<ServerName<'static>> {
-    let Ok(certificate) = webpki::EndEntityCert::try_from(certificate) else { return Vec::new() };
-    certificate.valid_dns_names().filter_map(|name| name.to_owned().try_into().ok()).collect()
-}
-
-impl ServerCertVerifier for Replicas {
-    fn verify_server_cert(
-        &self,
-        presented: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        dialled: &ServerName<'_>,
-        _ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
+    fn check(&self, Presented { certificate, intermediates, dialled, now }: Presented<'_>) -> Result<(), Error> {
         let own = self.own_certificates();
-        if own.iter().any(|certificate| certificate == presented) {
-            return Ok(ServerCertVerified::assertion());
+        if own.iter().any(|known| known == certificate) {
+            return Ok(());
         }
         let ca = self.ca.as_deref().ok_or_else(|| {
             Error::General("its certificate is not this replica's own, and no --tls-ca is given".into())
         })?;
         let roots = read_roots(ca).map_err(|error| Error::General(format!("{error:#}")))?;
-        let parsed = ParsedCertificate::try_from(presented)?;
-        verify_server_cert_signed_by_trust_anchor(&parsed, &roots, intermediates, now, self.algorithms.all)?;
+        let parsed = ParsedCertificate::try_from(certificate)?;
+        let algorithms = tls::provider().signature_verification_algorithms.all;
+        verify_server_cert_signed_by_trust_anchor(&parsed, &roots, intermediates, now, algorithms)?;
         if !own.iter().flat_map(dns_names).any(|name| verify_server_name(&parsed, &name).is_ok()) {
             verify_server_name(&parsed, dialled)?;
         }
-        Ok(ServerCertVerified::assertion())
+        Ok(())
     }
+}
 
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
+fn dns_names(certificate: &CertificateDer<'_>) -> Vec<ServerName<'static>> {
+    let Ok(certificate) = webpki::EndEntityCert::try_from(certificate) else { return Vec::new() };
+    certificate.valid_dns_names().filter_map(|name| name.to_owned().try_into().ok()).collect()
 }

@@ -19,7 +19,7 @@ pub async fn live(State(app): State<Arc<App>>) -> Result<&'static str, ApiError>
     app.daemon.dispatcher.stuck().map_or(Ok("ok\n"), |reason| Err(ApiError::unavailable(reason)))
 }
 
-/// Fails while this replica is stopping or can't reach its API server.
+/// Fails while this replica is stopping, can't reach its API server, or has yet to put its admission chores in force.
 #[utoipa::path(get, path = "/readyz", security(()), responses(
     (status = 200, description = "Ready", body = String),
     (status = 503, description = "Not ready, and why", body = ErrorBody),

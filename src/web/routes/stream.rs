@@ -8,7 +8,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
-use http::{HeaderMap, HeaderName, header};
+use http::{HeaderName, header};
 use serde::Deserialize;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::broadcast::{self};
@@ -18,7 +18,7 @@ use utoipa::IntoParams;
 use crate::library::Library;
 use crate::run::{RunRecord, RunStatus};
 use crate::web::App;
-use crate::web::auth::{Caller, Right};
+use crate::web::auth::{Caller, Proof, Right};
 use crate::web::error::ApiError;
 use crate::web::input::{self, Query};
 use crate::web::wire::{ErrorBody, STREAM_TYPE, Update};
@@ -51,7 +51,7 @@ pub async fn updates(
     State(app): State<Arc<App>>,
     Extension(caller): Extension<Caller>,
     Query(query): Query<StreamQuery>,
-    headers: HeaderMap,
+    Extension(proof): Extension<Proof>,
 ) -> Result<Response, ApiError> {
     app.auth.require(&caller, Right::View).await?;
     let mut library = app.daemon.library.clone();
@@ -59,7 +59,7 @@ pub async fn updates(
     let mut pings = tokio::time::interval(PING_INTERVAL);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let stopped = app.stop.clone().cancelled_owned();
-    let feed = Feed { runs: app.daemon.dispatcher.history().subscribe(), app, headers, query, library, pings };
+    let feed = Feed { runs: app.daemon.dispatcher.history().subscribe(), app, proof, query, library, pings };
     let lines = futures::stream::unfold(feed, async |mut feed| {
         let line = serde_json::to_string(&feed.next().await?).map(|line| line + "\n");
         Some((line, feed))
@@ -70,7 +70,7 @@ pub async fn updates(
 
 struct Feed {
     app: Arc<App>,
-    headers: HeaderMap,
+    proof: Proof,
     query: StreamQuery,
     runs: broadcast::Receiver<Arc<RunRecord>>,
     library: Library,
@@ -104,7 +104,7 @@ impl Feed {
 
     async fn may_go_on(&self) -> bool {
         let auth = &self.app.auth;
-        let Ok(caller) = auth.authenticate(&self.headers).await else { return false };
+        let Ok(caller) = auth.authenticate(&self.proof).await else { return false };
         self.app.daemon.leadership.is_leader() && auth.require(&caller, Right::View).await.is_ok()
     }
 }

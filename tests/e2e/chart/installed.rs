@@ -13,12 +13,12 @@ use crate::support::{
 
 const LEASES: &str = "leases.coordination.k8s.io";
 
-struct Replica {
+pub struct Replica {
     daemon: Daemon,
     _root: Project,
 }
 
-fn start_replica(kube: &Kube, namespace: &str, webhook_port: u16) -> Replica {
+pub fn start_replica(kube: &Kube, namespace: &str, webhook_port: u16) -> Replica {
     let pod = &kube.api("deployments.apps", namespace).get("kubechore").unwrap()["spec"]["template"]["spec"];
     let (mut command, root) = pod::command(kube, namespace, pod, &pod["containers"][0], webhook_port);
     let mut daemon = Daemon::spawn(&mut command);
@@ -30,11 +30,8 @@ fn start_replica(kube: &Kube, namespace: &str, webhook_port: u16) -> Replica {
 
 /// The token of an account that is bound to one of the chart's ClusterRoles.
 fn sign_in(kube: &Kube, namespace: &str, role: &str) -> String {
-    kube.api("rolebindings.rbac.authorization.k8s.io", namespace).apply(json!({
-        "metadata": {"name": role},
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": format!("kubechore:{namespace}:{role}")},
-        "subjects": [{"kind": "ServiceAccount", "name": role, "namespace": namespace}],
-    }));
+    let account = json!({"kind": "ServiceAccount", "name": role, "namespace": namespace});
+    kube.bind(namespace, "ClusterRole", &format!("kubechore:{namespace}:{role}"), account);
     kube.service_account(namespace, role).client.token.unwrap()
 }
 

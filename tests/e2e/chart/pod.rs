@@ -31,6 +31,7 @@ pub fn command(kube: &Kube, namespace: &str, pod: &Value, container: &Value, web
         (argument.replace("$(POD_NAME)", &format!("kubechore-{port}")).replace("$(POD_IP)", "127.0.0.1"))
             .replace("0.0.0.0", "127.0.0.1")
             .replace(":8080", &format!(":{port}"))
+            .replace(":8444", ":0")
             .replace(":9443", &format!(":{webhook_port}"))
             .replace("=/etc/", "=etc/")
     };

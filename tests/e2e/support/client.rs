@@ -9,7 +9,7 @@ use tokio::runtime::Runtime;
 use super::wait::PATIENCE;
 
 /// Drives every client, mock and proxy of the test process.
-pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 #[derive(Clone)]
 pub struct Client {
@@ -40,6 +40,11 @@ impl Client {
             .redirect(reqwest::redirect::Policy::none())
             .no_proxy();
         Self { url: url.trim_end_matches('/').into(), token: None, http: http.build().unwrap() }
+    }
+
+    pub fn with_tls(url: &str, config: rustls::ClientConfig) -> Self {
+        let http = reqwest::Client::builder().tls_backend_preconfigured(config).no_proxy();
+        Self { url: url.into(), token: None, http: http.build().unwrap() }
     }
 
     pub fn with_token(&self, token: &str) -> Self {

@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
+use super::pki::CLIENT_CA;
 use super::process::Janitor;
 use super::{Client, Kube, Process, eventually, free_port, tool};
 
@@ -44,6 +45,7 @@ impl ControlPlane {
             ("serving.key", serving.signing_key.serialize_pem()),
             ("accounts.pub", accounts.public_key_pem()),
             ("accounts.key", accounts.serialize_pem()),
+            ("client-ca.crt", CLIENT_CA.pem.clone()),
             ("tokens.csv", format!("{token},admin,1,system:masters\n")),
         ] {
             fs::write(folder.path().join(name), text).unwrap();
@@ -68,6 +70,7 @@ impl ControlPlane {
             "--service-account-signing-key-file=accounts.key",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--token-auth-file=tokens.csv",
+            "--client-ca-file=client-ca.crt",
             "--authorization-mode=RBAC",
             "--service-cluster-ip-range=10.0.0.0/16",
             // No controller makes the `default` account that this plugin wants for each Pod.

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -124,6 +126,29 @@ impl Kube {
         let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
         let reply = self.client.post(&format!("{}/{name}/token", accounts.path), request).ok();
         Self::new(self.client.with_token(reply["status"]["token"].as_str().unwrap()), &self.certificate, self.folder())
+    }
+
+    /// Binds a `Role` or a `ClusterRole` to one subject, in a namespace.
+    pub fn bind(&self, namespace: &str, kind: &str, role: &str, subject: Value) {
+        self.api("rolebindings.rbac.authorization.k8s.io", namespace).create(json!({
+            "metadata": {"generateName": "test-"},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": role},
+            "subjects": [subject],
+        }));
+    }
+
+    /// Has a former Pod hold the installation's Lease, until the result is dropped.
+    #[must_use]
+    pub fn hold_lease(&self, namespace: &str) -> mpsc::Sender<()> {
+        let (leases, (holding, released)) = (self.api("leases.coordination.k8s.io", namespace), mpsc::channel());
+        let renewal = || json!({"holderIdentity": "former-pod", "renewTime": format!("{:.6}", jiff::Timestamp::now())});
+        leases.create(json!({"metadata": {"name": "kubechore-leader"}, "spec": renewal()}));
+        std::thread::spawn(move || {
+            while released.recv_timeout(Duration::from_secs(1)) == Err(mpsc::RecvTimeoutError::Timeout) {
+                leases.patch("kubechore-leader", json!({"spec": renewal()}));
+            }
+        });
+        holding
     }
 
     /// Call `tool("kubectl")` first, to skip where there is none.

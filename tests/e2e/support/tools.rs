@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 const PACKAGES: &str = include_str!("conda-packages.txt");
 
-/// The path of one of the four tools, or `None` after a loud skip.
+/// The path of one of the tools, or `None` after a loud skip.
 pub fn tool(name: &str) -> Option<PathBuf> {
     static INSTALLED: LazyLock<Result<PathBuf, String>> = LazyLock::new(install);
     let assets = env::var_os("KUBEBUILDER_ASSETS").map(|folder| PathBuf::from(folder).join(name));
@@ -25,6 +25,10 @@ pub fn tool(name: &str) -> Option<PathBuf> {
 /// Says that the current test did not run. In CI that is a failure.
 pub fn skip(reason: &str) {
     assert!(!env::var("CI").is_ok_and(|value| value == "true"), "CI may skip no test: {reason}");
+    announce_skip(reason);
+}
+
+pub(super) fn announce_skip(reason: &str) {
     announce(&format!("SKIPPED {}: {reason}", std::thread::current().name().unwrap_or("a test")));
 }
 
