@@ -44,8 +44,15 @@ pub struct Source {
     /// For messages.
     pub origin: String,
     place: Place,
-    /// The context and the server of the first good read.
-    pinned: Option<(String, Url)>,
+    pinned: Option<Pinned>,
+}
+
+/// What the first good read found.
+#[derive(Clone)]
+struct Pinned {
+    context: String,
+    server: Url,
+    has_credentials: bool,
 }
 
 #[derive(Clone)]
@@ -100,13 +107,18 @@ impl Source {
     pub fn read(&mut self) -> Result<Access, String> {
         let Place::Files { paths, context } = &self.place else { return service_account() };
         let merged = Merged::read(paths)?;
-        // A kubeconfig that is issued anew may call its context something else.
-        let pinned = self.pinned.as_ref().map(|(name, _)| name).filter(|name| merged.has_context(name));
-        let name = merged.context_name(context.as_ref().or(pinned).map(String::as_str))?.to_owned();
+        // A kubeconfig that is issued anew may call its only context something else.
+        let pinned = self.pinned.as_ref().map(|pinned| merged.only_context().unwrap_or(&pinned.context));
+        let name = merged.context_name(context.as_deref().or(pinned))?.to_owned();
         let access = Access::of_context(&merged, &name)?;
-        let (_, server) = self.pinned.get_or_insert_with(|| (name, access.server.clone()));
-        if *server != access.server {
-            return Err(format!("it now leads to {} and not to {server}: restart to go there", access.server));
+        let has_credentials = access.login != Login::Given(Credentials::default());
+        let first = self.pinned.get_or_insert(Pinned { context: name, server: access.server.clone(), has_credentials });
+        if first.server != access.server {
+            return Err(format!("it now leads to {} and not to {}: restart to go there", access.server, first.server));
+        }
+        // kubectl writes `users` last, so a file that is half written looks like this.
+        if first.has_credentials && !has_credentials {
+            return Err("it no longer has credentials for its context".into());
         }
         Ok(access)
     }

@@ -54,7 +54,7 @@ pub fn name(entry: &Value) -> &str {
     entry["name"].as_str().unwrap_or_default()
 }
 
-fn digest(entry: &Value) -> String {
+pub fn digest(entry: &Value) -> String {
     sha256_hex(json!(NARROWING.map(|field| &entry[field])).to_string().as_bytes())[..16].into()
 }
 

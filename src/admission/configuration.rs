@@ -62,9 +62,15 @@ impl Configuration {
         self.webhook(entry).is_some_and(|stored| *stored == self.amended(std::slice::from_ref(entry))[0])
     }
 
-    /// Whether it has just these webhooks, but with other settings.
+    /// Whether it has just these webhooks, and they lead to the same place, but with other settings.
     pub fn differs_in_settings(&self, wanted: &[Value]) -> bool {
-        self.webhooks().iter().map(name).eq(wanted.iter().map(name)) && self.amended(wanted) != self.webhooks()
+        let way = |entry: &Value| (entry["name"].clone(), entry["clientConfig"].clone());
+        self.webhooks().iter().map(way).eq(wanted.iter().map(way)) && self.amended(wanted) != self.webhooks()
+    }
+
+    pub fn narrowed_by_others<'a>(&self, wanted: &'a [Value]) -> impl Iterator<Item = &'a str> + use<'a> {
+        let pairs = wanted.iter().zip(self.amended(wanted));
+        pairs.filter(|(own, amended)| amendments::digest(own) != amendments::digest(amended)).map(|(own, _)| name(own))
     }
 
     /// Makes `wanted` its whole content, unless it has changed since it was read.

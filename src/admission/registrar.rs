@@ -1,6 +1,6 @@
 //! Keeps the certificate fresh, and the webhook configurations and conversions equal to the loaded chores.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -35,7 +35,7 @@ const INTERVAL: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// The API server learns of a new webhook through a watch of its own, a moment after it has stored it.
 const TAKES_EFFECT: Duration = Duration::from_secs(1);
-const CONTESTED: &str = "something keeps changing the settings of its webhooks, so they are left as they are for up to an hour: \
+const CONTESTED: &str = "something keeps changing the settings of its webhooks, so they are put back ever less often: \
     compare `kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations -o yaml` with the triggers";
 
 pub struct Registrar {
@@ -50,6 +50,8 @@ pub struct Registrar {
     /// As the API server was last seen to have them.
     registered: Vec<Configuration>,
     repairs: [Repairs; 2],
+    /// The webhooks whose foreign terms the log has named.
+    narrowed: HashSet<String>,
     /// Why the server doesn't serve a resource that a trigger names.
     missing: HashMap<ResourceName, String>,
     problem: Option<String>,
@@ -73,7 +75,7 @@ impl Registrar {
         identity: Arc<Identity>,
         ready: Readiness,
     ) -> Self {
-        let (trust, registered, repairs, missing, problem) = Default::default();
+        let (trust, registered, repairs, narrowed, missing, problem) = Default::default();
         Self {
             context,
             endpoint,
@@ -83,6 +85,7 @@ impl Registrar {
             trust,
             registered,
             repairs,
+            narrowed,
             missing,
             problem,
             is_starting: true,
@@ -207,7 +210,14 @@ impl Registrar {
     ) -> Result<Registration, Fault> {
         let (repairs, is_repair) =
             (&mut self.repairs[usize::from(configuration.mutating)], configuration.differs_in_settings(&wanted));
-        if is_repair && repairs.are_in_vain(&wanted, Instant::now()) {
+        for name in configuration.narrowed_by_others(&wanted) {
+            if self.narrowed.insert(name.into()) {
+                tracing::warn!(
+                    "something has added terms to the webhook {name}, so it may review less than its trigger says"
+                );
+            }
+        }
+        if is_repair && repairs.must_wait(&wanted, Instant::now()) {
             return Ok(Registration::Contested);
         }
         match configuration.store(self.context.clusters.local(), &wanted, fence).await {

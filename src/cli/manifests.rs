@@ -20,6 +20,9 @@ pub struct Arguments {
     /// Go on if there are only warnings, which don't keep a chore from loading
     #[arg(long)]
     allow_warnings: bool,
+    /// Leave the ConfigMaps out, for a folder whose ConfigMap kustomize makes
+    #[arg(long)]
+    roles_only: bool,
 }
 
 fn name(text: &str) -> Result<String, &'static str> {
@@ -27,7 +30,7 @@ fn name(text: &str) -> Result<String, &'static str> {
 }
 
 /// Prints nothing unless all is well, since what is left out would be taken from the cluster.
-pub fn run(Arguments { name, allow_warnings }: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
+pub fn run(Arguments { name, allow_warnings, roles_only }: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
     let namespace = global.namespace_offline()?;
     let settings = Settings { stand_in: global.config.is_none(), ..global.settings()? };
     let check = Check::offline(global.folders(), &settings, &[]).map_err(Usage)?;
@@ -40,7 +43,9 @@ pub fn run(Arguments { name, allow_warnings }: Arguments, global: &Global) -> an
     let files = files(check.sources(), &chores).map_err(|why| anyhow!(why))?;
     // The rights come first, so that a chore has them when it loads.
     let mut objects = Installation::of_chart(&namespace).roles_beside_chart(&chores, &name);
-    objects.extend(config_maps(&files, &namespace, &name));
+    if !roles_only {
+        objects.extend(config_maps(&files, &namespace, &name));
+    }
     notes(&files, &chores).iter().for_each(|note| anstream::eprintln!("note: {note}"));
     print_objects(&objects, global.output)?;
     Ok(ExitCode::SUCCESS)

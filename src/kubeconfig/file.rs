@@ -89,8 +89,8 @@ pub struct UserEntry {
     pub as_user: Option<String>,
     #[serde(deserialize_with = "non_empty")]
     pub as_uid: Option<String>,
-    pub as_groups: Option<Vec<String>>,
-    pub as_user_extra: Option<HashMap<String, Vec<String>>>,
+    pub as_groups: List<String>,
+    pub as_user_extra: Option<HashMap<String, List<String>>>,
     #[serde(skip)]
     pub folder: PathBuf,
 }
@@ -112,7 +112,7 @@ pub struct ExecEntry {
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Variable {
-    pub name: String,
+    pub name: Option<String>,
     pub value: Option<String>,
 }
 
@@ -201,12 +201,12 @@ impl Merged {
         }
     }
 
-    pub fn has_context(&self, name: &str) -> bool {
-        self.contexts.contains_key(name)
+    pub fn only_context(&self) -> Option<&str> {
+        self.contexts.keys().next().filter(|_| self.contexts.len() == 1).map(String::as_str)
     }
 
     pub fn context_name<'a>(&'a self, chosen: Option<&'a str>) -> Result<&'a str, String> {
-        let name = chosen.or(self.current_context.as_deref()).or(self.has_context("").then_some(""));
+        let name = chosen.or(self.current_context.as_deref()).or(self.contexts.contains_key("").then_some(""));
         name.ok_or_else(|| format!("it has no current-context: {}", self.choices()))
     }
 

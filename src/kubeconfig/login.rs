@@ -1,21 +1,22 @@
 //! How a kubeconfig's user proves who they are.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::HeaderValue;
 use http::header::AUTHORIZATION;
+use http::{HeaderName, HeaderValue};
 use jiff::Timestamp;
 use kube::client::{Body, ConfigExt};
 use kube::config::AuthProviderConfig;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::sign::CertifiedKey;
 use tower::{BoxError, Layer, ServiceExt};
 
-use super::file::{ClusterEntry, ProviderEntry, UserEntry};
+use super::file::{ClusterEntry, ProviderEntry, UserEntry, items};
 use super::plugin::Plugin;
 use crate::tls;
 
@@ -41,9 +42,7 @@ pub struct ClientCertificate(pub Arc<CertifiedKey>);
 #[derive(Clone, PartialEq)]
 pub struct Impersonation {
     pub user: String,
-    pub uid: Option<String>,
-    pub groups: Option<Vec<String>>,
-    pub extra: Option<HashMap<String, Vec<String>>>,
+    pub headers: Vec<(HeaderName, HeaderValue)>,
 }
 
 impl Login {
@@ -144,13 +143,21 @@ impl PartialEq for ClientCertificate {
 
 impl Impersonation {
     pub(super) fn of_user(user: &UserEntry) -> Result<Option<Self>, String> {
-        let (uid, groups, extra) = (user.as_uid.clone(), user.as_groups.clone(), user.as_user_extra.clone());
-        let narrows =
-            uid.is_some() || groups.iter().any(|all| !all.is_empty()) || extra.iter().any(|all| !all.is_empty());
-        match user.as_user.clone() {
-            None if narrows => Err("its user has as-uid, as-groups or as-user-extra, which need `as`".into()),
-            user => Ok(user.map(|user| Self { user, uid, groups, extra })),
+        let mut headers = Vec::from_iter(user.as_uid.iter().map(|uid| ("impersonate-uid".to_owned(), uid)));
+        headers.extend(items(&user.as_groups).map(|group| ("impersonate-group".into(), group)));
+        for (key, values) in BTreeMap::from_iter(user.as_user_extra.iter().flatten()) {
+            let name = format!("impersonate-extra-{}", utf8_percent_encode(key, NON_ALPHANUMERIC));
+            headers.extend(items(values).map(|value| (name.clone(), value)));
         }
+        let name = match &user.as_user {
+            Some(name) => name,
+            None if headers.is_empty() => return Ok(None),
+            None => return Err("its user has as-uid, as-groups or as-user-extra, which need `as`".into()),
+        };
+        headers.push(("impersonate-user".into(), name));
+        let header = |(name, value): (String, &String)| Some((name.parse().ok()?, value.parse().ok()?));
+        let headers = headers.into_iter().map(header).collect::<Option<_>>();
+        Ok(Some(Self { user: name.clone(), headers: headers.ok_or("its `as` keys must each be one line of text")? }))
     }
 }
 

@@ -88,9 +88,9 @@ impl Plugin {
         }
         let child = tokio::process::Command::new(&self.program)
             .args(self.entry.args.iter().flatten().map(|argument| argument.as_deref().unwrap_or_default()))
-            .envs(
-                items(&self.entry.env).map(|variable| (&variable.name, variable.value.as_deref().unwrap_or_default())),
-            )
+            .envs(items(&self.entry.env).map(|variable| {
+                (variable.name.as_deref().unwrap_or_default(), variable.value.as_deref().unwrap_or_default())
+            }))
             .env("KUBERNETES_EXEC_INFO", request.to_string())
             .stdin(if interactive { Stdio::inherit() } else { Stdio::null() })
             .stdout(Stdio::piped())

@@ -14,7 +14,7 @@ static KUSTOMIZE_KEY: LazyLock<Regex> = LazyLock::new(|| {
 /// kustomize writes a hash in hexadecimal, with five digits replaced so that it spells no word.
 static HASH: LazyLock<Regex> = LazyLock::new(|| Regex::new("-[245-9bcdfghkmt]{10}$").expect("the pattern is valid"));
 
-/// Takes out a kustomization, and the manifests that it names.
+/// Takes out a kustomization, and the manifests and patches that it names.
 pub fn pass_over(sources: &mut Sources) {
     let is_kustomizes = |text: &&String| KUSTOMIZE_KEY.is_match(text);
     let kustomizations: Vec<_> = ["kustomization.yaml", "kustomization.yml"]
@@ -23,9 +23,11 @@ pub fn pass_over(sources: &mut Sources) {
         .collect();
     for (kustomization, listing) in kustomizations {
         let is_manifest = |file: &str, text: &str| {
+            let first_line = text.lines().find(|line| !line.is_empty() && !line.starts_with('#') && *line != "---");
+            let is_json_patch = first_line.is_some_and(|line| line.starts_with(['-', '[']));
             chore_name(file).is_some()
                 && listing.contains(file)
-                && text.lines().any(|line| line.starts_with("apiVersion:"))
+                && (is_json_patch || text.lines().any(|line| line.starts_with("apiVersion:")))
         };
         sources.retain(|file, text| file != kustomization && !is_manifest(file, text));
     }

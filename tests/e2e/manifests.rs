@@ -47,6 +47,8 @@ fn the_output_is_stable_and_has_the_files_and_only_the_chores_rights() {
     let files = objects[4]["data"].as_object().unwrap();
     assert_eq!(Vec::from_iter(files.keys()), ["a.rhai", "a.yaml", "b.rhai", "b.test.yaml", "b.yaml", "lib.rhai"]);
     assert_eq!(files["a.rhai"], awkward);
+    let roles_only = project.cli(&["manifests", "-n", "ops", "--name", "team", "--roles-only"]).success();
+    assert_eq!(yaml_documents(&roles_only.stdout), objects[..4]);
 }
 
 #[test]
@@ -148,10 +150,11 @@ fn a_kustomize_folder_is_a_folder_of_chores_and_hashed_twins_draw_advice() {
     let project = Project::on(kube);
     let generate = |result: &str, options: &str| {
         let kustomization = format!(
-            "namespace: $NS\nresources: [account.yaml]\nconfigMapGenerator:\n- name: chores\n  files: [a.yaml, a.rhai]\n  \
+            "namespace: $NS\nresources: [account.yaml]\npatches: [{{path: label.yaml, target: {{name: a}}}}]\nconfigMapGenerator:\n- name: chores\n  files: [a.yaml, a.rhai]\n  \
              options: {{labels: {{kubechore.dev/chores: 'true'}}, {options}}}\n"
         );
         project.write("all/kustomization.yaml", &kustomization).write("all/a.yaml", "{}").write("all/a.rhai", result);
+        project.write("all/label.yaml", "- {op: add, path: /metadata/labels, value: {a: b}}");
         project.write("all/account.yaml", "apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: a}");
         kube.kubectl(&["apply", "--kustomize", project.path("all").to_str().unwrap()]).success();
     };

@@ -65,9 +65,18 @@
   {{- if $isCalled }}
     {{- $stem := $chore.script | default $name | trimSuffix ".rhai" }}
     {{- list $name $chore | toJson }}
-    {{- range $file, $text := include "kubechore.files" $ | fromJson }}
-      {{- if and (hasPrefix (print $stem ".") $file) (hasSuffix ".rhai" $file) }}{{ $text }}{{ end }}
+    {{- $files := include "kubechore.files" $ | fromJson }}
+    {{- $scripts := quote $stem }}
+    {{- /* Each round adds the scripts that those so far import. */}}
+    {{- range until 5 }}
+      {{- range $file, $text := $files }}
+        {{- if and (hasSuffix ".rhai" $file) (contains (trimSuffix ".rhai" $file | quote) $scripts) }}
+          {{- $scripts = print $scripts $text }}
+          {{- $files = omit $files $file }}
+        {{- end }}
+      {{- end }}
     {{- end }}
+    {{- $scripts }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -26,8 +26,8 @@ const LOCAL_DAEMON: &str = "127.0.0.1:8080";
 #[group(id = "connection")]
 #[command(next_help_heading = "The daemon")]
 pub struct Options {
-    /// The daemon's URL. With -n and no token, or if nothing listens at the default, the kubeconfig leads to the
-    /// installation instead [default: http://127.0.0.1:8080]
+    /// The daemon's URL. With -n, the kubeconfig leads to the installation instead, unless a token is given and
+    /// something listens at the default [default: http://127.0.0.1:8080]
     #[arg(long, env = "KUBECHORE_SERVER", value_name = "URL", value_parser = parse_server)]
     server: Option<Url>,
     #[command(flatten)]
@@ -74,9 +74,7 @@ impl Options {
     /// The kubeconfig's credentials go only into the tunnel, and never to a URL.
     pub async fn connect(self, global: &Global) -> anyhow::Result<Connection> {
         let token = self.token.read()?;
-        let names_an_installation =
-            global.namespace.is_some() || global.context.is_some() || global.kubeconfig.is_some();
-        let tries_here = token.is_some() || !names_an_installation;
+        let tries_here = token.is_some() || global.namespace.is_none();
         let server = match &self.server {
             Some(server) => server.clone(),
             None if tries_here && TcpStream::connect(LOCAL_DAEMON).await.is_ok() => {
@@ -172,6 +170,13 @@ impl Connection {
         let exchange =
             async { Ok(self.accepted(self.send(Method::POST, path, query, body).await?).await?.bytes().await?) };
         self.parse(&self.within(patience, exchange).await?)
+    }
+
+    pub fn tunnel(&self) -> Option<Arc<Tunnel>> {
+        match &self.route {
+            Route::Direct(_) => None,
+            Route::Tunnel(tunnel) => Some(Arc::clone(tunnel)),
+        }
     }
 
     pub fn has_token(&self) -> bool {

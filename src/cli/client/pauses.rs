@@ -45,15 +45,26 @@ pub enum Switch {
 }
 
 pub async fn switch(Chores { name, server, .. }: Chores, switch: Switch, global: &Global) -> anyhow::Result<ExitCode> {
-    let (answer, has_token) = match server.connect(global).await {
-        Ok(daemon) => (ask(&daemon, name.as_ref(), &switch).await, daemon.has_token()),
-        Err(error) if error.is::<NoTunnel>() => (Err(error), false),
+    let (answer, has_token, tunnel) = match server.connect(global).await {
+        Ok(daemon) => (ask(&daemon, name.as_ref(), &switch).await, daemon.has_token(), daemon.tunnel()),
+        Err(error) if error.is::<NoTunnel>() => (Err(error), false, None),
         Err(error) => return Err(error),
     };
     let answer = match answer {
         Err(error) if is_unanswered(&error, has_token) => {
             anstream::eprintln!("{error:#}\nUsing the kubeconfig instead.");
-            store(name.as_ref(), &switch, global).await.context("nothing was stored")?
+            let storing = async {
+                // A piped kubeconfig can be read only once, and a plugin may ask a person.
+                let (cluster, namespace) = match tunnel {
+                    Some(tunnel) => (tunnel.cluster.clone(), tunnel.namespace.clone()),
+                    None => global
+                        .connect(&Default::default())
+                        .await
+                        .map(|(all, namespace)| (all.local().clone(), namespace))?,
+                };
+                store(name.as_ref(), &switch, cluster, &namespace).await
+            };
+            storing.await.context("nothing was stored")?
         }
         Err(error) if status_of(&error) == Some(StatusCode::UNAUTHORIZED) => {
             anyhow::bail!("{error:#}; with no token at all, this command uses your kubeconfig")
@@ -97,9 +108,13 @@ fn is_unanswered(error: &anyhow::Error, has_token: bool) -> bool {
     }
 }
 
-async fn store(name: Option<&ChoreName>, switch: &Switch, global: &Global) -> anyhow::Result<PauseAnswer> {
-    let (clusters, namespace) = global.connect(&Default::default()).await?;
-    let brakes = Brakes::new(clusters.local().clone(), &namespace, Clock::system());
+async fn store(
+    name: Option<&ChoreName>,
+    switch: &Switch,
+    cluster: Cluster,
+    namespace: &str,
+) -> anyhow::Result<PauseAnswer> {
+    let brakes = Brakes::new(cluster.clone(), namespace, Clock::system());
     brakes.pauses.load().await?;
     let mut notes = vec![format!(
         "this holds for the installation in the namespace `{namespace}`, and no daemon has checked that or the name; -n \
@@ -112,7 +127,7 @@ async fn store(name: Option<&ChoreName>, switch: &Switch, global: &Global) -> an
             name.and_then(|name| brakes.pauses.of(name))
         }
         Switch::Pause(PauseRequest { reason, length }) => {
-            let by = user_name(clusters.local()).await;
+            let by = user_name(&cluster).await;
             let pause = Pause::new(&by, reason.as_deref(), length.as_deref()).map_err(Usage)?;
             let (pause, more) = brakes.pause(name, pause).await?;
             notes.extend(more);
@@ -120,7 +135,7 @@ async fn store(name: Option<&ChoreName>, switch: &Switch, global: &Global) -> an
             Some(pause)
         }
     };
-    if let Some(doubt) = doubt_about_aim(Packed::new(clusters.local().clone(), &namespace), name).await {
+    if let Some(doubt) = doubt_about_aim(Packed::new(cluster, namespace), name).await {
         anstream::eprintln!("warning: {doubt}");
     }
     Ok(PauseAnswer { pause, notes })

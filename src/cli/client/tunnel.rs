@@ -38,7 +38,7 @@ type Sender = SendRequest<Full<Bytes>>;
 
 pub struct Tunnel {
     pub namespace: String,
-    cluster: Cluster,
+    pub cluster: Cluster,
     /// From `--token`, in place of the kubeconfig's.
     given: Option<Credentials>,
     /// Each costs three calls to the API server. The daemon closes those that no longer lead to the leader.
@@ -47,6 +47,11 @@ pub struct Tunnel {
 
 impl Tunnel {
     pub async fn new(global: &Global, token: Option<&str>) -> anyhow::Result<Self> {
+        // The Pod sees the token, and anyone in the context's own namespace could pose as it.
+        ensure!(
+            global.namespace.is_some(),
+            "to reach an installation through your kubeconfig, name its namespace with -n"
+        );
         let (clusters, namespace) = global.connect(&Default::default()).await?;
         let cluster = clusters.local().clone();
         if let (Some(other), None) = (&cluster.link().await?.access.impersonation, token) {

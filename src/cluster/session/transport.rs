@@ -4,18 +4,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Uri;
 use http::header::AUTHORIZATION;
+use http::{HeaderMap, Uri};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kube::client::{Body, ConfigExt};
+use kube::client::Body;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, Error, RootCertStore};
-use tower::{BoxError, Layer, ServiceExt};
+use tower::{BoxError, ServiceExt};
 
 use super::dial::dial;
 use crate::kubeconfig::{Access, Credentials, Trust};
@@ -41,29 +41,17 @@ pub fn client(access: &Access, credentials: &Credentials) -> Result<kube::Client
     let pool = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build::<_, Body>(connector);
 
     let base = access.server.as_str().trim_end_matches('/').to_owned();
+    let mut headers = HeaderMap::from_iter(access.impersonation.iter().flat_map(|other| other.headers.clone()));
+    headers.extend(credentials.authorization.clone().map(|value| (AUTHORIZATION, value)));
     let sender = tower::service_fn(move |mut request: http::Request<Body>| {
+        request.headers_mut().extend(headers.clone());
         let sending = format!("{base}{}", request.uri()).parse::<Uri>().map(|whole| {
             *request.uri_mut() = whole;
             pool.request(request)
         });
         async { Ok::<_, BoxError>(sending?.await?) }
     });
-    let headers = headers(access, credentials)
-        .extra_headers_layer()
-        .map_err(|_| "its `as` keys must each be one line of text")?;
-    Ok(kube::Client::new(headers.layer(sender), &access.namespace))
-}
-
-/// Just the part of a kube config that becomes headers.
-fn headers(access: &Access, credentials: &Credentials) -> kube::Config {
-    let mut config = kube::Config::new(Uri::default());
-    config.headers.extend(credentials.authorization.clone().map(|value| (AUTHORIZATION, value)));
-    if let Some(other) = access.impersonation.clone() {
-        let auth = &mut config.auth_info;
-        (auth.impersonate, auth.impersonate_uid) = (Some(other.user), other.uid);
-        (auth.impersonate_groups, auth.impersonate_user_extra) = (other.groups, other.extra);
-    }
-    config
+    Ok(kube::Client::new(sender, &access.namespace))
 }
 
 fn tls_config(access: &Access, credentials: &Credentials) -> Result<ClientConfig, Error> {
@@ -91,15 +79,19 @@ fn check(presented: &Presented<'_>, authorities: &[CertificateDer<'static>]) -> 
     let parsed = ParsedCertificate::try_from(presented.certificate)?;
     if authorities.iter().any(|authority| authority == presented.certificate) {
         // Go trusts a certificate that is itself among the authorities, such as a self-signed one. rustls doesn't.
-        let parsed = x509_parser::parse_x509_certificate(presented.certificate);
-        if !parsed.is_ok_and(|(_, certificate)| certificate.validity().is_valid()) {
+        if !is_in_force(presented.certificate) {
             return Err(CertificateError::Expired.into());
         }
     } else {
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(authorities.iter().cloned());
+        // Go holds an authority to its dates, and rustls doesn't.
+        roots.add_parsable_certificates(authorities.iter().filter(|authority| is_in_force(authority)).cloned());
         let algorithms = tls::provider().signature_verification_algorithms.all;
         verify_server_cert_signed_by_trust_anchor(&parsed, &roots, presented.intermediates, presented.now, algorithms)?;
     }
     verify_server_name(&parsed, presented.dialled)
+}
+
+fn is_in_force(certificate: &CertificateDer<'_>) -> bool {
+    x509_parser::parse_x509_certificate(certificate).is_ok_and(|(_, parsed)| parsed.validity().is_valid())
 }

@@ -67,6 +67,7 @@ fn terms_that_a_platform_adds_are_left_and_those_that_a_chore_drops_go() {
     let before = reads();
     eventually("two more passes", || reads() >= before + 2);
     assert_eq!(daemon.chore("policy")["state"], "active");
+    assert_eq!(daemon.logs().matches("has added terms to the webhook validate.policy").count(), 1);
     drop(daemon);
     let _daemon = serve();
     assert_eq!(rig.configurations("validating").get(&rig.configuration_name()).unwrap(), amended);
@@ -92,4 +93,8 @@ fn a_setting_that_keeps_being_changed_is_repaired_a_few_times_and_then_reported(
     eventually("the report", || daemon.chore("policy")["reason"].to_string().contains("keeps changing"));
     assert_eq!(rig.webhooks("validating")[0]["timeoutSeconds"], 15);
     assert_eq!(daemon.api.get("/readyz").status, 200);
+
+    let address = rig.webhooks("validating")[0]["clientConfig"].take();
+    amend(&rig, |webhook| webhook["clientConfig"]["url"] = "https://127.0.0.1:1/gone".into());
+    eventually_eq("the address", address, || rig.webhooks("validating")[0]["clientConfig"].take());
 }

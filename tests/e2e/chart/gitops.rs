@@ -63,6 +63,9 @@ fn pods_restart_for_a_change_of_an_admission_chore_and_of_no_other() {
         (json!({"b": policy("services")}), true),
         (json!({"b": {"source": "2"}}), true),
         (json!({"b": {"dryRun": true}}), true),
+        (json!({"b": {"source": "import \"rules\" as rules;"}}), true),
+        (json!({"rules": {"source": "import \"other\" as other;"}}), true),
+        (json!({"other": {"source": "2"}}), true),
     ] {
         let next = release.set(json!({"chores": change})).render();
         assert_eq!(

@@ -76,6 +76,8 @@ fn a_server_is_trusted_just_when_kubectl_trusts_it() {
     showing(&expired, &expired.certificate, none()).is_refused("Expired");
     showing(&misnamed, &misnamed.certificate, none()).is_refused("not valid for name");
     showing(&issued, &other.pem, none()).is_refused("UnknownIssuer");
+    let lapsed = Authority::expired();
+    showing(&lapsed.issue(&named("127.0.0.1")), &lapsed.pem, none()).is_refused("UnknownIssuer");
     showing(&issued, "", none()).is_refused("certificate");
     showing(&issued, "text", none()).is_refused("no certificate in PEM form");
 }

@@ -53,6 +53,8 @@ fn empty_null_and_unknown_entries_do_no_harm() {
         ("contexts", json!({"context": null})),
         ("clusters", json!({"name": "gone", "cluster": {"certificate-authority": "missing"}})),
         ("clusters", json!(null)),
+        ("users", json!({"name": "other", "user": {"as-groups": [null], "as-user-extra": {"a": null}}})),
+        ("users", json!({"name": "odd", "user": {"exec": {"command": "aws", "env": [{"name": null}]}}})),
         ("users", json!({"name": "old", "user": {"auth-provider": {"name": "gcp", "config": null}}})),
         (
             "users",
@@ -116,7 +118,7 @@ fn a_context_acts_as_the_user_that_it_names() {
     let Some(laptop) = Laptop::new() else { return };
     let admin = &laptop.kube.client.token;
     laptop
-        .with_user(json!({"token": admin, "as": "jo", "as-groups": [GROUP], "as-user-extra": {"a/b": ["c"]}}))
+        .with_user(json!({"token": admin, "as": "jörg", "as-groups": [GROUP], "as-user-extra": {"a b/ü%": ["c"]}}))
         .works();
     laptop.with_user(json!({"token": admin, "as": "jo"})).is_refused(r#"User "jo""#);
     laptop.with_user(json!({"token": admin, "as-groups": [GROUP]})).is_refused("need `as`");

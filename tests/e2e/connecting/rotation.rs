@@ -80,6 +80,34 @@ fn the_daemon_takes_a_rotated_token_file_but_stays_in_its_context() {
 }
 
 #[test]
+fn a_daemon_becomes_nobody_else_when_its_context_or_its_user_goes() {
+    let Some(laptop) = Laptop::new() else { return };
+    let proxy = Proxy::start(laptop.kube);
+    let config = laptop.config(json!({"server": proxy.kube.client.url}), json!({"token": laptop.token}));
+    write_config(&laptop, &config);
+    let daemon = serve_with_far_cluster(&laptop);
+    let mut renamed = config.clone();
+    renamed["contexts"][0]["name"] = "former".into();
+    renamed["contexts"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"name": "admin", "context": {"cluster": "cluster", "user": "admin"}}));
+    renamed["users"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"name": "admin", "user": {"token": laptop.kube.client.token}}));
+    renamed["current-context"] = "admin".into();
+    let mut cut_short = config;
+    cut_short["users"].take();
+    for (changed, why) in [(renamed, "no context `here`"), (cut_short, "no longer has credentials")] {
+        write_config(&laptop, &changed);
+        eventually(why, || daemon.run("write", "").ok()["result"] == 1 && daemon.logs().contains(why));
+    }
+    let own = format!("Bearer {}", laptop.token);
+    assert_eq!(proxy.count(|request| request.header("authorization") != Some(&own)), 0);
+}
+
+#[test]
 fn a_plugin_is_asked_again_when_its_certificate_expires_whether_or_not_it_said_when() {
     let Some(laptop) = Laptop::new() else { return };
     let answer = |lasts: u64, says_when: bool| {

@@ -72,6 +72,9 @@ fn every_kind_of_kubeconfig_reaches_the_daemon_as_its_own_user_and_with_no_wider
     outsider.cli(&["status"]).exits(1).says(&format!("kubechore:{}:tunnel", site.project.namespace));
     let pretender = site.signed_in("jo", json!({"token": site.node.client.token, "as": "jo"}), &[]);
     pretender.cli(&["eval", "1"]).exits(1).says("nobody's word");
+    let mut unnamed = site.project.command(&["console", "--no-browser"]);
+    let refusal = unnamed.env_remove("KUBECHORE_NAMESPACE").output().unwrap().stderr;
+    assert!(String::from_utf8_lossy(&refusal).contains("name its namespace with -n"));
     site.project.cli(&["status", "-n", &site.work]).exits(1).says("has no Pod of kubechore");
 
     use_the_console(&site, &site.signed_in("jo", modern.user(), &[]));

@@ -47,7 +47,17 @@ fn authority_named(name: &str) -> CertificateParams {
 
 impl Authority {
     pub fn new(name: &str) -> Self {
-        let (params, key) = (authority_named(name), KeyPair::generate().unwrap());
+        Self::self_signed(authority_named(name))
+    }
+
+    pub fn expired() -> Self {
+        let mut params = authority_named("expired");
+        params.not_after = rcgen::date_time_ymd(2020, 1, 1);
+        Self::self_signed(params)
+    }
+
+    fn self_signed(params: CertificateParams) -> Self {
+        let key = KeyPair::generate().unwrap();
         Self { pem: params.self_signed(&key).unwrap().pem(), issuer: Issuer::new(params, key) }
     }
 
