@@ -22,7 +22,7 @@ ALL: list[Callable[[Bench], peers.Results]] = [
     *(peers.idle, peers.burst, peers.hold, peers.latency),
     *(scale.objects, scale.chores, scale.billing, scale.ledger, scale.cleanup, scale.index),
     *(response.reload, response.cron, response.admission, response.slow_api, response.endurance, response.takeover),
-    flood.flood,
+    *(response.isolation, flood.flood),
     *(containment.shares, containment.large_objects, containment.hungry, containment.state, containment.failing),
 ]
 WORKLOADS = {workload.__name__: workload for workload in ALL}

@@ -52,6 +52,14 @@ class Program:
         cpu = ticks / os.sysconf("SC_CLK_TCK")
         return {"cpu_s": cpu, "rss_mib": int(kib["VmRSS"]) / 1024, "peak_mib": int(kib["VmHWM"]) / 1024}
 
+    def children(self) -> Iterator[Figures]:
+        """The resident memory of each child process, and the part of it that is not the binary's shared pages."""
+        for status in Path("/proc").glob("[0-9]*/status"):
+            with suppress(OSError):
+                fields = dict(re.findall(r"(\w+):\s+(\d+)", status.read_text()))
+                if int(fields["PPid"]) == self.process.pid:
+                    yield {"rss_mib": int(fields["VmRSS"]) / 1024, "own_mib": int(fields["RssAnon"]) / 1024}
+
 
 @contextmanager
 def launch(command: list[str], folder: Path, variables: dict[str, str]) -> Iterator[Program]:

@@ -166,3 +166,29 @@ async def takeover(bench: Bench) -> Results:
                     await second.await_runs(1)
                     times.append(time.perf_counter() - started)
         yield name, {"shortest_s": min(times), "longest_s": max(times)}
+
+
+async def isolation(bench: Bench) -> Results:
+    """The same scripts in the daemon and in a worker process, requested in turns."""
+    daemon = Kubechore(bench, await bench.cluster.namespace())
+    scripts = {"empty": "1", "calls": 'for n in 0..10 { metrics::gauge("n", n); }'}
+    for name, script in scripts.items():
+        daemon.chore(f"{name}-none", "{}", script).chore(f"{name}-process", "isolation: process", script)
+
+    async def run(chore: str) -> float:
+        started = time.perf_counter()
+        record = json.loads(await daemon.text("POST", f"/v1/chores/{chore}/run"))
+        if record["status"] != "succeeded":
+            raise RuntimeError(f"a run failed: {record}")
+        return time.perf_counter() - started
+
+    with daemon.serve() as program:
+        await daemon.api("GET", "/v1/chores")
+        await run("empty-none")
+        yield "the first run of a worker", {"ms": 1000 * await run("empty-process")}
+        for name in scripts:
+            pairs = [(await run(f"{name}-none"), await run(f"{name}-process")) for _ in range(2000)]
+            yield f"{name}, in the daemon", percentiles([inside for inside, _ in pairs])
+            yield f"{name}, in a worker", percentiles([apart for _, apart in pairs])
+        for worker in program.children():
+            yield "an idle worker", worker

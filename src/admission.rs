@@ -45,8 +45,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(10);
 /// The API server doesn't resend a review that crossed with the closing of its connection. So for this long before the
 /// listener closes, each answer asks it to close the connection itself.
 const LINGER: Duration = Duration::from_millis(500);
-const NOT_SERVED: &str =
-    "the API server has no way to call this daemon: start it with --webhook-service NAME or --webhook-url URL, or set the chart's webhook.always";
+const NOT_SERVED: &str = "the API server has no way to call this daemon: start it with --webhook-service NAME or --webhook-url URL, or set the chart's webhook.always";
 
 /// What it takes to register webhooks.
 #[derive(Clone)]

@@ -107,7 +107,7 @@ impl Backend {
 
     fn reads(&self, spec: &ChoreSpec, terms: Terms) -> reads::Reads {
         let calls = calls::Calls {
-            clusters: self.clusters.clone(),
+            clusters: self.clusters.of_chore(spec),
             store: self.state.script(&spec.state_name),
             transport: self.transport.clone(),
             runtime: self.runtime.clone(),

@@ -1,5 +1,6 @@
 //! What a chore is: its name, triggers, permissions and limits, and the daemon's config that bounds them.
 
+mod account;
 pub mod brakes;
 pub mod cron;
 mod name;
@@ -10,7 +11,8 @@ pub mod status;
 mod trigger;
 mod watch;
 
-pub use name::{ChoreName, DOMAIN, finalizer_prefix};
+pub use account::Account;
+pub use name::{ChoreName, DOMAIN, TENANT_LABEL, finalizer_prefix, labels_for, party_of, shortened, tenant_of};
 pub use spec::{ChoreSpec, Limits};
 pub use trigger::{
     AdmissionTrigger, CronTrigger, EventType, FailurePolicy, HookTrigger, Signature, Trigger, TriggerKind,

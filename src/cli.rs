@@ -63,6 +63,9 @@ enum Command {
     Webhooks(webhooks::Command),
     /// Take the finalizers of removed chores off their objects
     Release(release::Arguments),
+    /// The daemon starts this itself, for chores with `isolation: process`
+    #[command(hide = true)]
+    Worker { memory: u64 },
 }
 
 pub fn main() -> ExitCode {
@@ -83,6 +86,7 @@ pub fn main() -> ExitCode {
         Command::Rbac(command) => rbac::run(command, &global),
         Command::Client(command) => client::run(command, &global),
         Command::Webhooks(command) => webhooks::run(command, &global),
+        Command::Worker { memory } => crate::isolation::serve(memory).map(|()| ExitCode::SUCCESS).map_err(Into::into),
     };
     outcome.unwrap_or_else(|error| {
         anstream::eprintln!("error: {error:#}");

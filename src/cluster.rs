@@ -12,6 +12,7 @@ mod port_forward;
 mod request;
 mod session;
 pub mod state;
+pub mod views;
 pub mod watch;
 
 pub use client::{Answer, Cluster, Clusters};

@@ -8,6 +8,7 @@ mod notify;
 mod permissions;
 mod reader;
 mod settings_file;
+mod tenants;
 pub mod test_file;
 pub mod text_file;
 pub mod yaml;

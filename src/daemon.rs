@@ -71,7 +71,7 @@ pub async fn start(
     let status = backend.status.clone();
     let mut runner = Runner::new(backend.clone(), policy);
     runner.dry_run = dry_run;
-    runner.memory = options.run_memory.map(|bytes| MemoryPool::new(bytes, status.clone()));
+    runner.memory = options.run_memory.map(|bytes| MemoryPool::new(bytes, runner.processes.clone(), status.clone()));
 
     let (serving, verdicts) = (CancellationToken::new(), Verdicts(backend.state.clone()));
     let surveyor = Surveyor { runner: runner.clone(), clusters: clusters.clone(), own: own.clone() };
@@ -80,7 +80,12 @@ pub async fn start(
         config_maps: options.config_maps.as_ref().map(ToString::to_string),
         namespace: namespace.clone(),
         dry_run,
-        rehearser: Arc::new(Rehearser { surveyor, verdicts: verdicts.clone(), leadership: leadership.clone() }),
+        rehearser: Arc::new(Rehearser {
+            surveyor,
+            verdicts: verdicts.clone(),
+            leadership: leadership.clone(),
+            turns: Arc::default(),
+        }),
         verdicts: verdicts.clone(),
     };
     let (library, refresher) = library::start(sources, settings.clone(), clusters.clone(), serving.clone()).await?;

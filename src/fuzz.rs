@@ -144,7 +144,7 @@ fn test(text: &str) {
 
 fn script(text: &str) {
     match Chore::inline(ChoreSpec::named(&"a".parse().unwrap()), text, &BTreeMap::new()) {
-        Ok(chore) => chore.program.warnings().iter().for_each(|warning| drop(excerpt::render(warning, Some(text)))),
+        Ok(chore) => chore.code.warnings().iter().for_each(|warning| drop(excerpt::render(warning, Some(text)))),
         Err(problems) => {
             assert!(problems.iter().all(|problem| !problem.message.contains("the parser failed")));
             show(Some(problems), text);

@@ -26,6 +26,7 @@ pub mod fuzz;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzz;
 mod guard;
+mod isolation;
 mod journal;
 mod json;
 mod kubeconfig;

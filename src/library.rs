@@ -14,6 +14,7 @@ mod reload;
 mod rights;
 mod snapshot;
 mod sources;
+mod tenants;
 mod verdicts;
 mod versions;
 
@@ -21,10 +22,11 @@ pub use chore::{Chore, load, overrides, read_spec};
 pub use edits::{Edit, Rehearser};
 pub use folder::{Folders, read};
 pub use last_good::stored_chore;
-pub use reload::{Options, Refresher, start};
+pub use reload::{Options, Refresher};
 pub use rights::{Right, missing_rights, rules};
 pub use snapshot::{Entry, Snapshot, build};
 pub use sources::Sources;
+pub use tenants::start;
 pub use verdicts::{Verdict, Verdicts};
 pub use versions::unpinned_versions;
 

@@ -67,7 +67,8 @@ impl Notifier {
         let mut observer = Observer::new(self.dispatcher.clone());
         while fence.opened().await {
             let snapshot = self.library.borrow().clone();
-            let removed = told.keys().filter(|chore| !snapshot.incomplete && !snapshot.entries.contains_key(*chore));
+            let may_be_there = |chore| snapshot.incomplete || snapshot.is_awaiting(chore);
+            let removed = told.keys().filter(|chore| !may_be_there(chore) && !snapshot.entries.contains_key(*chore));
             for chore in snapshot.entries.keys().chain(removed).cloned().collect::<Vec<_>>() {
                 let before = told.remove(&chore).unwrap_or_default();
                 let (now, messages) = observer.look(&chore, snapshot.entries.get(&chore), &before);

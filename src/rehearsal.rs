@@ -1,11 +1,14 @@
 //! Decides whether an edit may go live: its tests must pass, and so must a dry run on the live objects.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 
 use crate::authoring::testing::Suite;
+use crate::chore::ChoreName;
 use crate::cluster::lease::Leadership;
 use crate::diagnostic::Diagnostic;
 use crate::duration::backoff;
@@ -27,6 +30,7 @@ pub struct Rehearser {
     pub surveyor: Surveyor,
     pub verdicts: Verdicts,
     pub leadership: Leadership,
+    pub turns: Arc<Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>>,
 }
 
 impl library::Rehearser for Rehearser {
@@ -67,6 +71,13 @@ impl Rehearser {
         }
     }
 
+    /// A survey's runs are in no pool, so a tenant gets one survey at a time.
+    fn turn_of(&self, chore: &ChoreName) -> Arc<tokio::sync::Mutex<()>> {
+        let mut turns = self.turns.lock();
+        turns.retain(|_, turn| Arc::strong_count(turn) > 1);
+        turns.entry(chore.party().into()).or_default().clone()
+    }
+
     /// An error says nothing of the edit, and is worth another try.
     async fn rehearse(&self, edit: &Arc<Edit>) -> Result<Verdict, Fault> {
         let spec = &edit.chore.spec;
@@ -77,9 +88,14 @@ impl Rehearser {
                     .with_hint(hint),
             ))
         };
-        if let Some(problem) = failed_test(edit.clone()).await? {
+        // A test's cluster is held in the daemon's own memory, where no limit binds a tenant.
+        if spec.name.tenant().is_none()
+            && let Some(problem) = failed_test(edit.clone()).await?
+        {
             return held(problem);
         }
+        let turn = self.turn_of(&spec.name);
+        let _turn = turn.lock().await;
         let survey = self.surveyor.survey(&edit.chore, edit.running.as_ref()).await?;
         let Some(objection) = survey.objection(spec) else { return Ok(Verdict::Passed) };
         let error = survey.failures.first().map(|(_, error)| error);

@@ -17,17 +17,19 @@ mod host;
 mod json;
 mod limits;
 mod memory;
+mod outline;
 mod run;
 mod show;
 mod variables;
 
 pub use api::FunctionDoc;
-pub use compile::compile;
+pub use compile::{compile, compile_here};
 pub use engine::{definitions, reference};
 pub use host::Ownership;
-pub use limits::{SharedMemory, thread};
-pub use memory::release_large_blocks_at_once;
-pub use run::{Terms, run};
+pub use limits::{SharedMemory, out_of, stack_size, thread};
+pub use memory::{metered, release_large_blocks_at_once};
+pub use outline::Outline;
+pub use run::{Outcome, Terms, run};
 
 /// A script and the libraries it imports, compiled and checked.
 #[derive(Clone)]

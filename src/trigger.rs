@@ -151,11 +151,11 @@ impl Term<'_> {
         let is_first = previous.is_none();
         let mut active = previous.unwrap_or_else(|| ActiveChore {
             chore: Arc::new(RwLock::new(chore.clone())),
-            allowance: Arc::default(),
+            allowance: self.allowance_for(&spec.name),
             triggers: Vec::new(),
             unswept: Vec::new(),
         });
-        *active.chore.write() = chore.clone();
+        let keeps_account = std::mem::replace(&mut *active.chore.write(), chore.clone()).spec.account == spec.account;
 
         let mut old = std::mem::take(&mut active.triggers);
         for trigger in &spec.triggers {
@@ -163,9 +163,10 @@ impl Term<'_> {
                 self.forget_slots(&spec.name, trigger);
                 continue;
             }
-            // A watch that goes from dry run to live has to meet its objects again.
+            // A watch that goes from dry run to live, or to another account, has to meet its objects again.
             let is_watch = matches!(trigger.kind, TriggerKind::Watch(_));
-            let same = old.iter().position(|old| old.trigger == *trigger && (old.dry_run == dry_run || !is_watch));
+            let goes_on = |old: &ActiveTrigger| old.dry_run == dry_run && keeps_account || !is_watch;
+            let same = old.iter().position(|old| old.trigger == *trigger && goes_on(old));
             let running = match same {
                 Some(index) => old.swap_remove(index),
                 None => self.start(&active, trigger, dry_run, is_first),
@@ -191,6 +192,12 @@ impl Term<'_> {
         }
         self.publish(&spec.name, &active.triggers);
         self.active.insert(spec.name.clone(), active);
+    }
+
+    /// The chores of a tenant share one.
+    fn allowance_for(&self, chore: &ChoreName) -> Arc<watch::Allowance> {
+        let sibling = self.active.iter().find(|(other, _)| other.party() == chore.party());
+        sibling.map(|(_, active)| active.allowance.clone()).unwrap_or_default()
     }
 
     fn start(&self, active: &ActiveChore, trigger: &Trigger, dry_run: bool, is_first: bool) -> ActiveTrigger {

@@ -39,6 +39,10 @@ scripts: {}
 # A change restarts the Pods.
 config: {}
 
+# The namespaces of tenants, in which the daemon gets its rights from this chart. They must exist, and each also needs
+# the label of `config.tenants`.
+tenantNamespaces: []
+
 # Secrets in the release's namespace that the config refers to, as `secrets/NAME/KEY`. Scripts can't read them.
 secrets: []
 

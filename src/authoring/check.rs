@@ -27,7 +27,7 @@ impl Check {
             let hint = crate::config::yaml::suggest(unknown, snapshot.entries.keys().map(ChoreName::as_str));
             return Err(format!("there is no chore `{unknown}` in {}: {hint}", folders.schedules.display()));
         }
-        snapshot.entries.retain(|name, _| names.is_empty() || names.iter().any(|wanted| wanted == name.as_str()));
+        snapshot.entries.retain(|name, _| names.is_empty() || names.iter().any(|wanted| wanted == name.local()));
 
         let mut problems = if names.is_empty() { snapshot.problems.clone() } else { Vec::new() };
         let mut compiled = BTreeSet::new();
@@ -54,8 +54,8 @@ impl Check {
     /// Adds the resources that the clusters don't serve, and the rights that this account lacks.
     pub async fn live(&mut self, clusters: &Clusters) {
         for (name, entry) in &self.snapshot.entries {
-            let (Some(chore), Some(file)) = (&entry.chore, self.sources.chore_file(name.as_str())) else { continue };
-            let granted = chore.spec.account_permissions().resources;
+            let (Some(chore), Some(file)) = (&entry.chore, self.sources.chore_file(name.local())) else { continue };
+            let granted = [chore.spec.acting_grants(), chore.spec.daemon_grants()].concat();
             let mut used: BTreeSet<_> = granted.iter().map(|grant| (grant.cluster.as_str(), &grant.resource)).collect();
             used.extend(chore.spec.triggers.iter().filter_map(|trigger| match &trigger.kind {
                 TriggerKind::Admission(admission) => Some(("", &admission.resource)),

@@ -19,7 +19,7 @@ pub type Files = BTreeMap<String, String>;
 /// Every script and chore file, and the tests that a rehearsal runs.
 pub fn files(sources: &Sources, chores: &[ChoreSpec]) -> Result<Files, String> {
     let mut files = Files::clone(sources);
-    for chore in chores.iter().filter(|chore| chore.rehearse == Some(true)) {
+    for chore in chores.iter().filter(|chore| chore.rehearse == Some(true) && chore.name.tenant().is_none()) {
         for (file, text) in sources.tests_of(chore.name.as_str()) {
             files.insert(file.clone(), text.clone().map_err(|problem| problem.to_string())?);
         }
@@ -86,7 +86,7 @@ fn needs(chore: &ChoreSpec) -> impl Iterator<Item = &'static str> {
     let has_hook = kinds().any(|kind| matches!(kind, TriggerKind::Hook(_)));
     let has_finalizer = kinds().any(|kind| matches!(kind, TriggerKind::Watch(watch) if watch.finalizer));
     let has_credential = has_hook || chore.permissions.urls.iter().any(|grant| grant.credential.is_some());
-    let is_elsewhere = chore.account_permissions().resources.iter().any(|grant| !grant.cluster.is_empty());
+    let is_elsewhere = chore.acting_grants().iter().any(|grant| !grant.cluster.is_empty());
     [
         (chore.has_webhook(), "admission and conversion need the chart value webhook.always=true"),
         (has_hook, "the Service's port for hooks needs the chart value hooks.always=true"),
@@ -94,6 +94,10 @@ fn needs(chore: &ChoreSpec) -> impl Iterator<Item = &'static str> {
         (
             is_elsewhere,
             "another cluster must be in the chart value config.clusters; `kubechore rbac --cluster` prints its Roles",
+        ),
+        (
+            chore.account.is_some() && chore.name.tenant().is_none(),
+            "its `serviceAccount` gets no rights from here: bind that account to a Role yourself",
         ),
         (has_finalizer, "`helm uninstall` doesn't know of this finalizer, so run `kubechore release` then"),
     ]

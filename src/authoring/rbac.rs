@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::chore::ChoreSpec;
 use crate::chore::permission::Verb::{Create, Delete, Get, List, Patch, Update, Watch};
 use crate::chore::permission::{ResourceGrant, Verb};
 use crate::chore::settings::Settings;
+use crate::chore::{Account, ChoreSpec};
 use crate::cluster::lease::LEASE_NAME;
 use crate::kubernetes::resource::ResourceName;
 use crate::library::{Right, rules};
@@ -23,8 +23,8 @@ pub struct Installation {
 }
 
 pub fn manifests(chores: &[ChoreSpec], settings: &Settings, installation: &Installation) -> Vec<Value> {
-    let adhoc = settings.adhoc.iter().map(|adhoc| adhoc.permissions.clone());
-    let declared = chores.iter().map(ChoreSpec::account_permissions).chain(adhoc).flat_map(|all| all.resources);
+    let adhoc = settings.adhoc.iter().flat_map(|adhoc| adhoc.permissions.resources.clone());
+    let declared = chores.iter().flat_map(ChoreSpec::daemon_grants).chain(adhoc);
     let webhook = chores.iter().any(ChoreSpec::has_webhook);
     let grants = declared.chain(installation.daemon_grants(webhook, settings));
     // The chart's own are called `kubechore:NAMESPACE`, and must not be replaced.
@@ -42,8 +42,23 @@ impl Installation {
 
     /// Only what the chores declare, since the chart gives the daemon its own rights.
     pub fn roles_beside_chart(&self, chores: &[ChoreSpec], name: &str) -> Vec<Value> {
-        let grants = chores.iter().flat_map(|chore| chore.account_permissions().resources);
+        let grants = chores.iter().flat_map(ChoreSpec::daemon_grants);
         self.roles(grants, &format!("kubechore:{}:chores:{name}", self.namespace))
+    }
+
+    /// What the daemon needs in a tenant's namespace, and then what the tenant's chores declare, for its own account.
+    pub fn roles_of_tenant(&self, account: &Account, chores: &[ChoreSpec], name: &str) -> Vec<Value> {
+        let home = Some(account.namespace.as_str());
+        let grants = [
+            grant("configmaps", "", &[List, Watch], home, None),
+            grant("events", "", &[Create], home, None),
+            account.impersonation(""),
+        ];
+        let mut roles = self.roles(grants.into_iter(), &format!("kubechore:{}:tenant:{name}", self.namespace));
+        let own = Self { namespace: account.namespace.clone(), account: account.name.clone(), ..Self::of_chart("") };
+        let name = format!("kubechore:{}:chores:{}.{name}", self.namespace, account.namespace);
+        roles.extend(own.roles(chores.iter().flat_map(ChoreSpec::acting_grants), &name));
+        roles
     }
 
     /// A Role or ClusterRole and its binding for each scope of the grants on this cluster.
@@ -69,19 +84,16 @@ impl Installation {
     }
 
     fn daemon_grants(&self, webhook: bool, settings: &Settings) -> Vec<ResourceGrant> {
-        let grant = |plural, group, verbs: &[Verb], namespace: Option<&str>, name: Option<&str>| ResourceGrant {
-            cluster: String::new(),
-            resource: ResourceName::new(plural, group),
-            verbs: verbs.to_vec(),
-            namespaces: namespace.map(|namespace| vec![namespace.into()]),
-            names: name.map(|name| vec![name.into()]),
-        };
         let home = Some(self.namespace.as_str());
         let mut grants = vec![
             grant("configmaps", "", &[Get, List, Watch, Create, Update, Patch, Delete], home, None),
             grant("events", "", &[Create], home, None),
             grant("leases", "coordination.k8s.io", &[Get, Create, Update], home, Some(LEASE_NAME)),
         ];
+        grants.extend(settings.accounts.iter().flatten().map(|account| account.impersonation("")));
+        if settings.tenants.is_some() {
+            grants.push(grant("namespaces", "", &[List, Watch], None, None));
+        }
         if settings.journal.secrets {
             grants.push(grant("secrets", "", &[List, Create, Delete], home, None));
         }
@@ -117,5 +129,15 @@ impl Installation {
             configuration("ValidatingWebhookConfiguration"),
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": WEBHOOK_SECRET, "namespace": self.namespace}}),
         ]
+    }
+}
+
+fn grant(plural: &str, group: &str, verbs: &[Verb], namespace: Option<&str>, name: Option<&str>) -> ResourceGrant {
+    ResourceGrant {
+        cluster: String::new(),
+        resource: ResourceName::new(plural, group),
+        verbs: verbs.to_vec(),
+        namespaces: namespace.map(|namespace| vec![namespace.into()]),
+        names: name.map(|name| vec![name.into()]),
     }
 }

@@ -32,6 +32,7 @@ impl ScriptMetrics {
         if let (MetricKind::Counter, Some(stem)) = (kind, name.strip_suffix("_total")) {
             name = stem.into();
         }
+        name.insert_str(0, &prefix(chore));
         labels.sort();
         labels.insert(0, ("chore".into(), chore.to_string()));
         let all = &mut *self.0.lock();
@@ -55,7 +56,7 @@ impl ScriptMetrics {
 
     /// Drops the chore's series of `name` that have all of `labels`.
     pub(super) fn remove(&self, chore: &ChoreName, name: &str, labels: &[(String, String)]) {
-        let all = &mut *self.0.lock();
+        let (all, name) = (&mut *self.0.lock(), &*(prefix(chore) + name));
         let name = if all.families.contains_key(name) { name } else { name.strip_suffix("_total").unwrap_or(name) };
         let (Some((_, series)), Some(count)) = (all.families.get_mut(name), all.count_by_chore.get_mut(chore)) else {
             return;
@@ -77,6 +78,11 @@ impl ScriptMetrics {
             !series.is_empty()
         });
     }
+}
+
+/// A script's names have no colon, so a tenant can neither add to another's metric nor learn that it exists.
+fn prefix(chore: &ChoreName) -> String {
+    chore.tenant().map(|tenant| format!("tenant:{}:", tenant.replace('-', "_"))).unwrap_or_default()
 }
 
 impl Collector for ScriptMetrics {

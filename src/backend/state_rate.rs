@@ -23,7 +23,8 @@ pub struct StateRate {
 #[derive(Default)]
 struct Meters {
     daemon: Meter,
-    chores: HashMap<ChoreName, ChoreMeters>,
+    /// By `ChoreName::party`.
+    chores: HashMap<String, ChoreMeters>,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -42,7 +43,7 @@ impl StateRate {
     /// How long the chore has to wait before its next write.
     pub fn pause(&self, chore: &ChoreName, now: Instant) -> Duration {
         let meters = self.meters.lock();
-        let ChoreMeters { own, modest } = meters.chores.get(chore).copied().unwrap_or_default();
+        let ChoreMeters { own, modest } = meters.chores.get(chore.party()).copied().unwrap_or_default();
         if modest.wait(now, BURST).is_zero() {
             return Duration::ZERO;
         }
@@ -53,7 +54,7 @@ impl StateRate {
         let cost = Duration::from_secs_f64(bytes as f64 / self.rate as f64);
         let meters = &mut *self.meters.lock();
         meters.daemon.charge(now, cost);
-        let ChoreMeters { own, modest } = meters.chores.entry(chore.clone()).or_default();
+        let ChoreMeters { own, modest } = meters.chores.entry(chore.party().into()).or_default();
         own.charge(now, cost * 3 / 2);
         // With a bound on this debt, a chore that has calmed down soon counts as modest again.
         if modest.debt(now) < 2 * BURST {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
 use crate::chore::brakes::Pause;
-use crate::chore::{ChoreName, WatchScope};
+use crate::chore::{ChoreName, WatchScope, party_of};
 use crate::clock::Clock;
 use crate::cluster::watch::{Subscription, WatchEvent};
 use crate::cluster::{Cluster, PatchKind, Request};
@@ -19,6 +19,7 @@ use crate::kubernetes::resource::ResourceName;
 pub const NAME: &str = "kubechore-pauses";
 const FORMAT_KEY: &str = "format";
 const FORMAT: &str = "1";
+const MOST_OF_A_TENANT: usize = 200;
 const RETRY: Duration = Duration::from_secs(1);
 /// A pause can end by the clock, of which nothing gives notice.
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
@@ -129,6 +130,7 @@ impl Pauses {
 
     /// The pause holds in this process at once. If it can't be stored, that is tried again until it is.
     pub async fn set(&self, subject: &Subject, pause: Pause) -> Result<(), Fault> {
+        self.check_room(subject)?;
         self.0.known.send_modify(|known| _ = known.unstored.insert(subject.key(), pause));
         let (this, (sender, first_attempt)) = (self.clone(), tokio::sync::oneshot::channel());
         // In a task of its own, it is stored even if the caller gives up.
@@ -141,6 +143,19 @@ impl Pauses {
             }
         });
         first_attempt.await.unwrap_or_else(|_| Err(Fault::unavailable("the daemon is stopping")))
+    }
+
+    /// A pause outlives its chore, so a tenant that kept renaming one could fill the ConfigMap that all share.
+    fn check_room(&self, subject: &Subject) -> Result<(), Fault> {
+        let (Subject::Chore(chore) | Subject::Budget(chore)) = subject else { return Ok(()) };
+        let is_sibling = |key: &&String| key.split_once('.').is_some_and(|(_, other)| party_of(other) == chore.party());
+        let known = self.0.known.borrow();
+        if known.stored.keys().chain(known.unstored.keys()).filter(is_sibling).count() >= MOST_OF_A_TENANT {
+            return Err(Fault::invalid(format!(
+                "a tenant can have {MOST_OF_A_TENANT} pauses: resume its removed chores"
+            )));
+        }
+        Ok(())
     }
 
     async fn store_unstored(&self) -> Result<(), Fault> {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::chore::labels_for;
 use crate::cluster::packed::{Holder, MAX_BYTES, Metadata, Packed, pack, unpack};
 use crate::fault::{ErrorKind, Fault};
 use crate::run::RunRecord;
@@ -53,7 +54,7 @@ impl Plans {
         if bytes.len() > MAX_BYTES {
             return Err(Fault::invalid("it is too large: have the script do less in one run"));
         }
-        let labels = [(LABEL.into(), waiting.record.chore.to_string())].into();
+        let labels = labels_for(LABEL, waiting.record.chore.as_str());
         let metadata = Metadata { name: name(&waiting.record.id), labels, ..Metadata::default() };
         self.0.create(Holder::ConfigMap, &metadata, &bytes, true).await.map(drop)
     }

@@ -18,6 +18,8 @@ pub enum Verb {
     Update,
     Patch,
     Delete,
+    /// Only the daemon needs this, and no chore file can ask for it.
+    Impersonate,
 }
 
 impl Verb {
@@ -33,6 +35,7 @@ impl Verb {
             Self::Update => "update",
             Self::Patch => "patch",
             Self::Delete => "delete",
+            Self::Impersonate => "impersonate",
         }
     }
 }
@@ -43,13 +46,13 @@ impl fmt::Display for Verb {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Permissions {
     pub resources: Vec<ResourceGrant>,
     pub urls: Vec<UrlGrant>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ResourceGrant {
     /// Empty for the local cluster.
     pub cluster: String,
@@ -62,7 +65,7 @@ pub struct ResourceGrant {
     pub names: Option<Vec<String>>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct UrlGrant {
     pub url: Url,
     /// In upper case.

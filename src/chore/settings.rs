@@ -8,7 +8,7 @@ use url::Url;
 
 use super::brakes::Budget;
 use super::permission::Permissions;
-use crate::chore::Limits;
+use super::{Account, Limits};
 
 /// Paths are already resolved against the config file's folder.
 #[derive(Debug, Clone)]
@@ -26,6 +26,11 @@ pub struct Settings {
     pub journal: JournalSettings,
     pub notify: Vec<NotifyTarget>,
     pub adhoc: Option<Adhoc>,
+    /// The accounts that a chore may name. `None`: any.
+    pub accounts: Option<Vec<Account>>,
+    pub tenants: Option<Tenants>,
+    /// Set in the settings under which one tenant's chores load.
+    pub tenant: Option<Tenant>,
     /// No config is at hand, as in offline tests: a chore may name any cluster, and its credentials are dropped.
     pub stand_in: bool,
 }
@@ -49,9 +54,76 @@ impl Default for Settings {
             journal: JournalSettings { keep: Duration::from_secs(7 * 86_400), max_size: 32 << 20, secrets: false },
             notify: Vec::new(),
             adhoc: None,
+            accounts: None,
+            tenants: None,
+            tenant: None,
             stand_in: false,
         }
     }
+}
+
+impl Settings {
+    /// It starts from nothing, so that no later setting can reach a tenant by oversight.
+    pub fn for_tenant(&self, tenants: &Tenants, namespace: &str) -> Self {
+        Self {
+            egress: Some(tenants.egress.clone()),
+            max_limits: tenants.max_limits,
+            max_budget: tenants.max_budget.or(self.max_budget),
+            tenant: Some(Tenant {
+                account: Account { namespace: namespace.into(), name: tenants.account_name.clone() },
+                max_chores: tenants.max_chores,
+                max_cache: tenants.max_cache,
+                daemons_budget: tenants.max_budget.and(self.max_budget),
+            }),
+            ..Self::default()
+        }
+    }
+
+    /// The key of the config that sets one of these ceilings, for a message.
+    pub fn key(&self, ceiling: &str) -> String {
+        format!("{}{ceiling}", if self.tenant.is_some() { "tenants." } else { "" })
+    }
+
+    pub fn tenant_namespace(&self) -> Option<&str> {
+        Some(&self.tenant.as_ref()?.account.namespace)
+    }
+}
+
+/// The terms of every tenant.
+#[derive(Debug, Clone)]
+pub struct Tenants {
+    pub namespace_selector: String,
+    /// Of a ServiceAccount in each tenant's namespace.
+    pub account_name: String,
+    pub max_chores: usize,
+    pub max_limits: Limits,
+    pub max_budget: Option<Budget>,
+    /// In bytes.
+    pub max_cache: u64,
+    pub egress: Vec<Url>,
+}
+
+impl Default for Tenants {
+    fn default() -> Self {
+        Self {
+            namespace_selector: "kubechore.dev/tenant=true".into(),
+            account_name: "kubechore".into(),
+            max_chores: 20,
+            max_limits: Limits::default(),
+            max_budget: None,
+            max_cache: 16 << 20,
+            egress: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Tenant {
+    pub account: Account,
+    pub max_chores: usize,
+    pub max_cache: u64,
+    /// The daemon's `maxBudget`, where the tenants' own stands in its place.
+    pub daemons_budget: Option<Budget>,
 }
 
 #[derive(Debug, Clone)]

@@ -1,15 +1,16 @@
 //! A chore file after validation and param substitution.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::ChoreName;
 use super::brakes::{Approval, Budget, Undo};
 use super::permission::{Permissions, ResourceGrant, Verb};
 use super::trigger::{HookTrigger, Trigger, TriggerKind};
 use super::watch::{WatchScope, WatchTrigger};
-use crate::kubernetes::resource::ResourceName;
+use super::{Account, ChoreName};
+use crate::kubernetes::resource::{ResourceName, builtin};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct ChoreSpec {
@@ -18,7 +19,7 @@ pub struct ChoreSpec {
     pub script: String,
     pub suspend: bool,
     pub dry_run: bool,
-    /// A DNS label.
+    /// Of the same form as `name`, and of the same tenant.
     pub state_name: String,
     pub params: Map<String, Value>,
     /// Their names are unique.
@@ -34,6 +35,12 @@ pub struct ChoreSpec {
     pub rehearse: Option<bool>,
     /// A write with an unknown field fails, rather than warns.
     pub strict: bool,
+    /// `None`: it acts as the daemon.
+    pub account: Option<Account>,
+    /// Its script is compiled and run in a worker process.
+    pub is_isolated: bool,
+    /// What the watches of all its tenant's chores may hold, in bytes.
+    pub max_cache: Option<u64>,
 }
 
 impl ChoreSpec {
@@ -42,7 +49,7 @@ impl ChoreSpec {
         Self {
             name: name.clone(),
             description: String::new(),
-            script: format!("{name}.rhai"),
+            script: format!("{}.rhai", name.local()),
             suspend: false,
             dry_run: false,
             state_name: name.to_string(),
@@ -55,6 +62,9 @@ impl ChoreSpec {
             undo: Undo::Unstated,
             rehearse: None,
             strict: false,
+            account: None,
+            is_isolated: false,
+            max_cache: None,
         }
     }
 
@@ -119,23 +129,36 @@ impl ChoreSpec {
         permissions
     }
 
-    /// What the daemon's account needs for this chore: the script's rights, and those for its triggers' own work.
-    pub fn account_permissions(&self) -> Permissions {
-        let mut permissions = self.script_permissions();
+    /// What the account that it acts as needs: the script's rights, and those for its watches' own work.
+    pub fn acting_grants(&self) -> Vec<ResourceGrant> {
+        let mut grants = self.script_permissions().resources;
         for WatchTrigger { scope, finalizer, .. } in self.watches() {
-            permissions.resources.extend(finalizer.then(|| scope.grant(&[Verb::Patch])));
-            permissions
-                .resources
-                .extend(scope.namespaces().map(|namespaces| namespaces.grant(&[Verb::List, Verb::Watch])));
+            grants.extend(finalizer.then(|| scope.grant(&[Verb::Patch])));
+            grants.extend(scope.namespaces().map(|namespaces| namespaces.grant(&[Verb::List, Verb::Watch])));
         }
-        permissions.resources.extend(self.conversions().map(|resource| ResourceGrant {
+        // A tenant's script may try anywhere, but it is only expected to have rights at home.
+        for grant in grants.iter_mut().filter(|grant| grant.namespaces.is_none()) {
+            let is_namespaced = builtin::find(&grant.resource).is_none_or(|known| known.namespaced);
+            grant.namespaces = self.name.tenant().filter(|_| is_namespaced).map(|home| vec![home.into()]);
+        }
+        grants
+    }
+
+    /// What the daemon's own account needs for this chore.
+    pub fn daemon_grants(&self) -> Vec<ResourceGrant> {
+        let mut grants = self.acting_grants();
+        if let Some(account) = &self.account {
+            let clusters: BTreeSet<&str> = grants.iter().map(|grant| grant.cluster.as_str()).chain([""]).collect();
+            grants = clusters.into_iter().map(|cluster| account.impersonation(cluster)).collect();
+        }
+        grants.extend(self.conversions().map(|resource| ResourceGrant {
             cluster: String::new(),
             resource: ResourceName::new("customresourcedefinitions", "apiextensions.k8s.io"),
             verbs: vec![Verb::Get, Verb::Patch],
             namespaces: None,
             names: Some(vec![resource.to_string()]),
         }));
-        permissions
+        grants
     }
 }
 

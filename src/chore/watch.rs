@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::EventType;
 use super::permission::{ResourceGrant, Verb};
 use crate::kubernetes::path::FieldPath;
@@ -11,7 +13,7 @@ use crate::kubernetes::{ListOptions, Object, partial};
 /// Finds children by the UID of an owner. No chore file can spell it.
 pub const OWNER_INDEX: &str = "$owner";
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct WatchTrigger {
     pub scope: WatchScope,
     /// Which of `added`, `modified`, `deleted` and `unmatched` run the script. Empty: the watch is only a cache.
@@ -25,7 +27,7 @@ pub struct WatchTrigger {
 }
 
 /// The objects that a watch sees. Triggers with an equal scope share one connection.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct WatchScope {
     /// Empty for the local cluster.
     pub cluster: String,
@@ -43,7 +45,7 @@ pub struct WatchScope {
     pub indexes: Vec<Index>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Index {
     pub name: String,
     pub path: FieldPath,

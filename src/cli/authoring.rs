@@ -109,7 +109,8 @@ pub fn run(command: Command, global: &Global) -> anyhow::Result<ExitCode> {
 }
 
 fn new(New { name, cron, watch, validate, operator, hook, from }: New, global: &Global) -> anyhow::Result<()> {
-    chore_file::check_name(&name, &format!("{name}.yaml")).map_err(|problem| Usage(problem.to_string()))?;
+    chore_file::check_name(&name, &format!("{name}.yaml"), &Default::default())
+        .map_err(|problem| Usage(problem.to_string()))?;
     let start = cron.map(Start::Cron).or(watch.map(Start::Watch)).or(validate.map(Start::Validate));
     let start = start.or(operator.map(Start::Operator)).or(hook.map(Start::Hook)).or(from.map(Start::Recipe));
     print_paths(&scaffold::write(&name, &start.unwrap_or(Start::Manual), &global.folders())?, global);

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use super::args::{self, Global};
-use crate::chore::finalizer_prefix;
+use crate::chore::{finalizer_prefix, shortened};
 use crate::cluster::Cluster;
 use crate::cluster::lease::Fence;
 use crate::fault::Fault;
@@ -76,7 +76,7 @@ async fn searched(cluster: &Cluster, named: &[ResourceName]) -> Result<(Vec<Arc<
 async fn release(cluster: &Cluster, api: &Api, arguments: &Arguments, released: &mut usize) -> Result<(), Fault> {
     let is_meant = |finalizer: &&String| {
         let owner = finalizer.strip_prefix(&finalizer_prefix());
-        owner.is_some_and(|owner| arguments.all || arguments.chores.iter().any(|chore| chore == owner))
+        owner.is_some_and(|owner| arguments.all || arguments.chores.iter().any(|chore| shortened(chore) == owner))
     };
     let mut holders = Vec::new();
     let keep = |object: Object| {

@@ -14,7 +14,9 @@ use serde::Deserialize;
 use super::discovery::Discovered;
 use super::request::Request;
 use super::session::{Link, Session};
+use super::views::{Terms, Views};
 use super::watch::Watches;
+use crate::chore::{Account, ChoreSpec};
 use crate::duration;
 use crate::duration::backoff;
 use crate::fault::{Cause, ErrorKind, Fault, causes};
@@ -33,13 +35,16 @@ pub(super) struct Connection {
     transport: Transport,
     pub(super) discovered: Discovered,
     pub(super) watches: Watches,
+    pub(super) terms: Terms,
+    pub(super) views: Views,
 }
 
+#[derive(Clone)]
 enum Transport {
     /// For a cluster in this process.
     Fixed(kube::Client),
     /// A named cluster whose kubeconfig is broken fails only the calls that use it.
-    Session(Session),
+    Session(Arc<Session>),
 }
 
 /// A successful answer.
@@ -66,19 +71,28 @@ impl From<Fault> for Failure {
 impl Cluster {
     /// The local cluster's name is empty.
     pub fn new(name: &str, client: kube::Client) -> Self {
-        Self::with_transport(name, Transport::Fixed(client))
+        Self::with_transport(name, Transport::Fixed(client), Terms::default())
     }
 
     pub(super) fn with_session(name: &str, session: Session) -> Self {
-        Self::with_transport(name, Transport::Session(session))
+        Self::with_transport(name, Transport::Session(Arc::new(session)), Terms::default())
     }
 
-    fn with_transport(name: &str, transport: Transport) -> Self {
+    /// It shares the connections, and nothing else.
+    pub fn view(&self, terms: Terms) -> Self {
+        let view = Self::with_transport(&self.0.name, self.0.transport.clone(), terms);
+        view.set_watch_timeout(self.watch_timeout());
+        view
+    }
+
+    fn with_transport(name: &str, transport: Transport, terms: Terms) -> Self {
         Self(Arc::new(Connection {
             name: name.into(),
             transport,
             discovered: Discovered::default(),
             watches: Watches::default(),
+            terms,
+            views: Views::default(),
         }))
     }
 
@@ -160,7 +174,7 @@ impl Cluster {
     /// One attempt with no timeout, up to the start of a successful answer's body.
     pub(super) async fn open(&self, request: &Request) -> Result<http::Response<Body>, Failure> {
         let response = match &self.0.transport {
-            Transport::Fixed(client) => transmit(client, request).await?,
+            Transport::Fixed(client) => transmit(client, request, None).await?,
             Transport::Session(session) => self.transmit_signed_in(session, request).await?,
         };
         let code = response.status().as_u16();
@@ -180,11 +194,12 @@ impl Cluster {
     /// The server has done nothing with a request that got a 401, so even a write can go again with new credentials.
     async fn transmit_signed_in(&self, session: &Session, request: &Request) -> Result<http::Response<Body>, Failure> {
         let link = self.link().await.map_err(|fault| Failure { untouched: true, ..fault.into() })?;
-        let mut response = transmit(&link.client, request).await?;
+        let account = self.0.terms.account.as_ref();
+        let mut response = transmit_by(&link, request, account).await?;
         if response.status() == StatusCode::UNAUTHORIZED
             && let Some(renewed) = session.replace(&link).await
         {
-            response = transmit(&renewed.client, request).await?;
+            response = transmit_by(&renewed, request, account).await?;
         }
         if response.status() == StatusCode::UNAUTHORIZED {
             let message = format!("Unauthorized with {}: {}", session.origin, link.access.login.advice());
@@ -194,10 +209,28 @@ impl Cluster {
     }
 }
 
-async fn transmit(client: &kube::Client, request: &Request) -> Result<http::Response<Body>, Failure> {
+async fn transmit_by(
+    link: &Link,
+    request: &Request,
+    account: Option<&Account>,
+) -> Result<http::Response<Body>, Failure> {
+    // A request names one user, and the kubeconfig's would win.
+    if let (Some(other), Some(account)) = (&link.access.impersonation, account) {
+        let message =
+            format!("the kubeconfig already acts as `{}`, so it can't act as {account}: remove its `as`", other.user);
+        return Err(Fault::new(ErrorKind::Forbidden, message).into());
+    }
+    transmit(&link.client, request, account).await
+}
+
+async fn transmit(
+    client: &kube::Client,
+    request: &Request,
+    account: Option<&Account>,
+) -> Result<http::Response<Body>, Failure> {
     // A sign-in may have outlasted the term.
     request.fence.check().map_err(|fault| Failure { untouched: true, ..fault.into() })?;
-    client.send(request.to_http()?).await.map_err(|error| transport_failure(&error))
+    client.send(request.to_http(account)?).await.map_err(|error| transport_failure(&error))
 }
 
 /// The server writes a warning as `299 - "text"`, with quotes and backslashes escaped as in JSON.
@@ -294,6 +327,16 @@ pub struct Clusters {
 impl Clusters {
     pub fn new(local: Cluster, named: Vec<Cluster>) -> Self {
         Self { local, named: Arc::new(named.into_iter().map(|cluster| (cluster.name().into(), cluster)).collect()) }
+    }
+
+    /// Every call and watch of a chore has to go through these.
+    pub fn of_chore(&self, spec: &ChoreSpec) -> Self {
+        if spec.account.is_none() {
+            return self.clone();
+        }
+        let view =
+            |cluster: &Cluster| cluster.shared_view(Terms { account: spec.account.clone(), max_cache: spec.max_cache });
+        Self::new(view(&self.local), self.named.values().filter(|_| spec.name.tenant().is_none()).map(view).collect())
     }
 
     pub fn local(&self) -> &Cluster {

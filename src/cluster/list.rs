@@ -75,6 +75,8 @@ impl Cluster {
         continues: Option<Cursor>,
     ) -> Result<Page, Fault> {
         let Cursor { mut token, mut limit } = continues.unwrap_or(Cursor { token: String::new(), limit: USUAL_LIMIT });
+        // A cursor may have been in a worker process, and to the server 0 means no limit.
+        limit = limit.clamp(1, paging.most_objects);
         loop {
             let request = request(api, namespace, options).query("limit", &limit.to_string()).query("continue", &token);
             let request = if options.metadata_only { request.metadata_list_only() } else { request };
@@ -103,26 +105,29 @@ impl Cluster {
         mut visit: impl FnMut(Object),
     ) -> Result<String, Fault> {
         let mut unreadable = None;
-        let sort = |item| match item {
-            Ok(object) => visit(object),
-            Err(item) => unreadable = Some(item),
+        let sort = |item| {
+            match item {
+                Ok(object) => visit(object),
+                Err(item) => unreadable = Some(item),
+            }
+            Ok(())
         };
         let version = self.list_items(api, namespace, options, sort).await?;
         unreadable.map_or(Ok(version), |item| Err(item.into()))
     }
 
-    /// The same for a caller that can do without an object.
+    /// The same for a caller that can do without an object, or that may give up.
     pub(super) async fn list_items(
         &self,
         api: &Api,
         namespace: Option<&str>,
         options: &ListOptions,
-        mut visit: impl FnMut(Result<Object, Unreadable>),
+        mut visit: impl FnMut(Result<Object, Unreadable>) -> Result<(), Fault>,
     ) -> Result<String, Fault> {
         let mut continues = None;
         loop {
             let page = self.list_page(api, namespace, options, Paging::WHOLE_LIST, continues).await?;
-            page.items.into_iter().for_each(&mut visit);
+            page.items.into_iter().try_for_each(&mut visit)?;
             continues = page.next;
             if continues.is_none() {
                 return Ok(page.resource_version);

@@ -8,6 +8,7 @@ use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use serde_json::Value;
 
 use super::lease::Fence;
+use crate::chore::Account;
 use crate::encoding::url_encode;
 use crate::fault::Fault;
 
@@ -122,12 +123,15 @@ impl Request {
         Self { single_attempt: true, ..self }
     }
 
-    pub(super) fn to_http(&self) -> Result<http::Request<kube::client::Body>, Fault> {
+    pub(super) fn to_http(&self, account: Option<&Account>) -> Result<http::Request<kube::client::Body>, Fault> {
         let mut builder = http::Request::builder()
             .method(self.method.clone())
             .uri(&self.url)
             .header(ACCEPT, self.accept)
             .header(USER_AGENT, concat!("kubechore/", env!("CARGO_PKG_VERSION")));
+        if let Some(account) = account {
+            builder = builder.header("impersonate-user", account.user());
+        }
         if !self.body.is_empty() {
             builder = builder.header(CONTENT_TYPE, self.content_type);
         }

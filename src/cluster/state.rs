@@ -11,7 +11,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::lease::Fence;
 use super::{Cluster, Paging, PatchKind, Request};
-use crate::chore::{ChoreName, DOMAIN};
+use crate::chore::{ChoreName, DOMAIN, labels_for, shortened};
 use crate::encoding::{sha256_hex, shard_of};
 use crate::fault::{Cause, ErrorKind, Fault};
 use crate::json::parts;
@@ -133,9 +133,12 @@ impl StateStore {
     /// The names of the scripts' stores that have a shard.
     pub async fn script_names(&self) -> Result<BTreeSet<String>, Fault> {
         let (api, label) = (self.cluster.resolve(&ResourceName::new("configmaps", "")).await?, self.script("").label());
-        let options = ListOptions { label_selector: label.clone(), metadata_only: true, ..Default::default() };
+        let options = ListOptions { label_selector: label, metadata_only: true, ..Default::default() };
         let mut names = BTreeSet::new();
-        let visit = |shard: Object| names.extend(shard.labels()[&label].as_str().map(String::from));
+        // The label may hold a shortened name.
+        let name_of =
+            |shard: &Object| Some(shard.name.strip_prefix(&self.script("").stem())?.rsplit_once('-')?.0.to_owned());
+        let visit = |shard: Object| names.extend(name_of(&shard));
         self.cluster.list_each(&api, Some(&self.namespace), &options, visit).await?;
         Ok(names)
     }
@@ -194,7 +197,8 @@ impl Store {
             }
             None if data.values().all(Option::is_none) => return Ok(true),
             None => {
-                let labels = json!({self.label(): self.name, "app.kubernetes.io/managed-by": "kubechore"});
+                let mut labels = labels_for(&self.label(), &self.name);
+                labels.insert("app.kubernetes.io/managed-by".into(), "kubechore".into());
                 let metadata = json!({"name": shard, "labels": labels});
                 data.retain(|_, text| text.is_some());
                 data.insert(FORMAT_KEY.into(), Some(FORMAT.into()));
@@ -240,7 +244,8 @@ impl Store {
     /// The entries whose key starts with `prefix` in the next few shards, in no order.
     pub async fn page(&self, prefix: &str, paging: Paging, continues: Option<Cursor>) -> Result<EntryPage, Fault> {
         let api = self.all.cluster.resolve(&ResourceName::new("configmaps", "")).await?;
-        let options = ListOptions { label_selector: format!("{}={}", self.label(), self.name), ..Default::default() };
+        let label_selector = format!("{}={}", self.label(), shortened(&self.name));
+        let options = ListOptions { label_selector, ..Default::default() };
         let page = self.all.cluster.list_page(&api, Some(&self.all.namespace), &options, paging, continues).await?;
         let (stem, mut entries) = (self.stem(), Vec::new());
         for item in page.items {

@@ -10,18 +10,22 @@ use tokio::task::AbortHandle;
 use super::Cluster;
 use crate::chore::WatchScope;
 use crate::fault::Fault;
+use crate::kubernetes::object::Unreadable;
 use crate::kubernetes::{ListOptions, Object};
 use crate::run::event::Observed;
 
 mod cache;
 mod index;
 mod progress;
+mod room;
 mod stream;
 
 pub use cache::Cache;
 
 /// How long the server keeps one watch request open. A connection that stays silent for longer is dead.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+/// The server checks a watch's rights only as it starts, so this is how long one outlives a right that is revoked.
+const ACCOUNT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone)]
 pub enum WatchEvent {
@@ -60,6 +64,7 @@ pub type Namespaces = HashMap<Box<str>, Arc<Object>>;
 pub(super) struct Watches {
     running: Mutex<HashMap<WatchScope, Weak<Running>>>,
     timeout: Mutex<Option<Duration>>,
+    listing: tokio::sync::Mutex<()>,
 }
 
 /// Ends the watch when its last subscriber is dropped.
@@ -117,8 +122,7 @@ impl Cluster {
             if let Some(namespaces) = &mut namespaces {
                 namespaces.listen(follow_namespaces(cache.clone()));
             }
-            let timeout = self.0.watches.timeout.lock().unwrap_or(DEFAULT_TIMEOUT);
-            let task = tokio::spawn(stream::maintain(self.clone(), cache.clone(), timeout)).abort_handle();
+            let task = tokio::spawn(stream::maintain(self.clone(), cache.clone(), self.watch_timeout())).abort_handle();
             Arc::new(Running { cache, task, _namespaces: namespaces })
         });
         all.insert(scope, Arc::downgrade(&running));
@@ -136,15 +140,20 @@ impl Cluster {
         let (api, namespace) = (self.resolve(&scope.resource).await?, namespace.or(scope.namespace.as_deref()));
         let selected = self.selected_namespaces(scope, namespace).await?;
         let options = name.into_iter().fold(scope.list_options(), ListOptions::named);
-        let visit_selected = |object: Object| {
+        let mut room = self.0.terms.max_cache.map_or(usize::MAX, |most| most as usize);
+        let visit_selected = |item: Result<Object, Unreadable>| {
+            let object = item?;
             if selected
                 .as_ref()
                 .is_none_or(|selected| selected.contains_key(object.namespace.as_deref().unwrap_or_default()))
             {
-                visit(scope.kept(object));
+                let object = scope.kept(object);
+                room = room.checked_sub(room::size(&object)).ok_or_else(|| self.out_of_room())?;
+                visit(object);
             }
+            Ok(())
         };
-        self.list_each(&api, namespace, &options, visit_selected).await.map(drop)
+        self.list_items(&api, namespace, &options, visit_selected).await.map(drop)
     }
 
     /// Those that the scope's `namespaceSelector` selects now, if it has one. With `only`, no other is asked for.
@@ -158,6 +167,11 @@ impl Cluster {
         let options = only.into_iter().fold(scope.list_options(), ListOptions::named);
         self.list_each(&api, None, &options, |it| _ = selected.insert(it.name.clone(), Arc::new(it))).await?;
         Ok(Some(selected))
+    }
+
+    pub(super) fn watch_timeout(&self) -> Duration {
+        let usual = self.0.watches.timeout.lock().unwrap_or(DEFAULT_TIMEOUT);
+        if self.0.terms.account.is_some() { usual.min(ACCOUNT_TIMEOUT) } else { usual }
     }
 
     /// Replaces `DEFAULT_TIMEOUT` for the watches that start from now on.

@@ -5,14 +5,15 @@ use std::time::Duration;
 use super::keys;
 use super::reader::{Field, Section, parse_flag, shorten};
 use crate::chore::brakes::{Approval, Budget, Cost, Undo};
-use crate::chore::settings::JournalSettings;
+use crate::chore::settings::{JournalSettings, Settings};
 use crate::kubernetes::quantity::parse_bytes;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const SMALLEST_JOURNAL: u64 = 16 << 10;
 
 /// A chore's own budget and the ceiling, as far as there are any.
-pub fn budgets(field: Option<Field<'_>>, ceiling: Option<Budget>) -> Vec<Budget> {
+pub fn budgets(field: Option<Field<'_>>, settings: &Settings) -> Vec<Budget> {
+    let ceiling = settings.max_budget;
     let own = field.and_then(|field| {
         let own = budget(field, false)?;
         // A count that the chore leaves out is bounded by the ceiling alone.
@@ -20,7 +21,7 @@ pub fn budgets(field: Option<Field<'_>>, ceiling: Option<Budget>) -> Vec<Budget>
         match ceiling.and_then(|ceiling| ceiling.passed_by(stated).filter(|_| own.per <= ceiling.per)) {
             Some(ceiling) => field.refuse_with_hint(
                 format!("`budget` is above {ceiling}"),
-                "lower it, or raise `maxBudget` in the daemon's config",
+                format!("lower it, or raise `{}` in the daemon's config", settings.key("maxBudget")),
             ),
             None => Some(own),
         }

@@ -3,9 +3,9 @@
 use serde_json::{Map, Value};
 
 use super::reader::{Field, Reader, Section, shorten};
-use super::{brakes, keys, limits, permissions, yaml};
+use super::{brakes, keys, limits, permissions, tenants, yaml};
 use crate::chore::settings::Settings;
-use crate::chore::{ChoreName, ChoreSpec};
+use crate::chore::{Account, ChoreName, ChoreSpec};
 use crate::diagnostic::Diagnostic;
 
 mod params;
@@ -23,7 +23,7 @@ pub fn parse(
     overrides: &Map<String, Value>,
     settings: &Settings,
 ) -> Result<ChoreSpec, Vec<Diagnostic>> {
-    let name = check_name(name, file).map_err(|problem| vec![problem])?;
+    let name = check_name(name, file, settings).map_err(|problem| vec![problem])?;
     let root = yaml::tree::parse(file, text).map_err(|problem| vec![problem])?;
     let reader = Reader::new(file);
     let params = params::read(&reader, &root, overrides);
@@ -41,8 +41,13 @@ pub fn default_params(file: &str, text: &str) -> Result<Map<String, Value>, Diag
     Ok(params::read(&Reader::new(file), &yaml::tree::parse(file, text)?, &Map::new()))
 }
 
-pub fn check_name(name: &str, file: &str) -> Result<ChoreName, Diagnostic> {
-    parse_name(name).map_err(|rule| {
+/// The whole name of the chore whose file is called `name`.
+pub fn check_name(name: &str, file: &str, settings: &Settings) -> Result<ChoreName, Diagnostic> {
+    let within = |local: ChoreName| match settings.tenant_namespace() {
+        Some(tenant) => format!("{tenant}.{local}").parse().map_err(|_| NAME_RULE),
+        None => Ok(local),
+    };
+    parse_name(name).and_then(within).map_err(|rule| {
         let problem = Diagnostic::error(file, format!("`{}` can't be the name of a chore", shorten(name)));
         problem.with_hint(format!("rename the file: {rule}"))
     })
@@ -52,8 +57,8 @@ pub fn check_name(name: &str, file: &str) -> Result<ChoreName, Diagnostic> {
 fn parse_name(name: &str) -> Result<ChoreName, &'static str> {
     match name.parse::<ChoreName>() {
         Ok(name) if name.is_adhoc() => Err("ad-hoc scripts run under this name"),
-        Ok(name) => Ok(name),
-        Err(_) => Err(NAME_RULE),
+        Ok(name) if name.tenant().is_none() => Ok(name),
+        _ => Err(NAME_RULE),
     }
 }
 
@@ -62,7 +67,7 @@ pub fn schema() -> Value {
 }
 
 fn read(section: Section<'_>, defaults: ChoreSpec, settings: &Settings) -> ChoreSpec {
-    ChoreSpec {
+    let spec = ChoreSpec {
         description: section.text("description").trim().into(),
         script: section.get("script").and_then(script_name).unwrap_or(defaults.script),
         suspend: section.flag("suspend").unwrap_or(defaults.suspend),
@@ -70,13 +75,29 @@ fn read(section: Section<'_>, defaults: ChoreSpec, settings: &Settings) -> Chore
         state_name: section.get("stateName").and_then(state_name).unwrap_or(defaults.state_name),
         triggers: triggers::read(section.get("triggers"), settings),
         permissions: permissions::read(section.get("permissions"), settings),
-        limits: limits::read_under(section.get("limits"), &settings.max_limits),
-        budgets: brakes::budgets(section.get("budget"), settings.max_budget),
+        limits: limits::read_under(section.get("limits"), settings),
+        budgets: brakes::budgets(section.get("budget"), settings),
         approval: section.get("approval").and_then(brakes::approval),
         undo: section.get("undo").and_then(brakes::undo).unwrap_or(defaults.undo),
         rehearse: section.flag("rehearse"),
         strict: section.flag("strict").unwrap_or(false),
+        account: section.get("serviceAccount").and_then(|field| account(field, settings)),
+        is_isolated: section.get("isolation").is_some_and(|field| field.word(keys::ISOLATIONS) == Some("process")),
         ..defaults
+    };
+    let mut spec = settings.tenant.iter().fold(spec, |spec, tenant| tenants::confine(section, spec, tenant));
+    // Checks and tests also work on a laptop that can't isolate.
+    spec.is_isolated &= cfg!(target_os = "linux") || !settings.stand_in;
+    spec
+}
+
+fn account(field: Field<'_>, settings: &Settings) -> Option<Account> {
+    match field.parsed(str::parse)? {
+        account if settings.accounts.as_ref().is_none_or(|allowed| allowed.contains(&account)) => Some(account),
+        account => field.refuse_with_hint(
+            format!("the daemon's config doesn't let a chore act as {account}"),
+            "add it to `serviceAccounts` there",
+        ),
     }
 }
 

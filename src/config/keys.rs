@@ -43,6 +43,7 @@ pub const METHODS: &[&str] = &["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", 
 pub const EVENTS: &[&str] = &["added", "modified", "deleted", "unmatched", "resync", "finalize", "child"];
 pub const OPERATIONS: &[&str] = &["CREATE", "UPDATE", "DELETE", "CONNECT"];
 pub const SIGNATURES: &[&str] = &["github", "slack", "hmac-sha256", "token"];
+pub const ISOLATIONS: &[&str] = &["none", "process"];
 pub const UNDO: &[&str] = &["deletes", "changes", "off"];
 pub const NOTIFY_EVENTS: &[&str] = &["failing", "recovered", "paused", "approval", "loadError"];
 
@@ -65,6 +66,8 @@ pub const CHORE: Keys = &[
     key("undo", Choice(UNDO), "What the journal keeps. If this is given, a change that can't be kept is refused."),
     key("rehearse", Flag, "An edit goes live only after its tests and a dry run have passed."),
     key("strict", Flag, "A write with an unknown field fails, rather than warns."),
+    key("serviceAccount", Text, "NAMESPACE/NAME. Every call and watch is made as this account. Default: the daemon's."),
+    key("isolation", Words(ISOLATIONS), "With `process`, the script is compiled and run in a worker process."),
 ];
 
 pub const BUDGET: Keys = &[
@@ -181,6 +184,26 @@ pub const SETTINGS: Keys = &[
     key("journal", Section(JOURNAL), "How much is kept of what chores delete and change."),
     key("notify", ListOf(&[NOTIFY]), "Webhooks that are told when a chore needs a person."),
     key("adhoc", Section(ADHOC), "Turns on POST /v1/eval."),
+    key("serviceAccounts", Texts, "If given, the only accounts that a chore's `serviceAccount` may name."),
+    key("tenants", Section(TENANTS), "Lets teams keep chores in their own namespaces."),
+];
+
+pub const TENANTS: Keys = &[
+    key("namespaceSelector", Text, "The labels of tenants' namespaces. Default: kubechore.dev/tenant=true."),
+    key(
+        "serviceAccount",
+        Text,
+        "The account, in its own namespace, that a tenant's chores act as. Default: kubechore.",
+    ),
+    key("maxChores", Count, "For each tenant. Default: 20."),
+    key("maxLimits", Section(LIMITS), "The ceiling on their limits. Default: a chore's default limits."),
+    key(
+        "maxBudget",
+        Section(BUDGET),
+        "The ceiling on each of their budgets, and the budget of a chore that states none.",
+    ),
+    key("maxCache", Text, "What all the watches of one tenant may hold. Default: 16Mi."),
+    key("egress", Texts, "The ceiling on their `url` grants. Default: none is allowed."),
 ];
 
 pub const JOURNAL: Keys = &[

@@ -3,14 +3,15 @@
 use super::keys;
 use super::reader::Field;
 use crate::chore::Limits;
+use crate::chore::settings::Settings;
 use crate::duration;
 use crate::kubernetes::quantity::{format_bytes, parse_bytes};
 
 const MEBIBYTE: u64 = 1 << 20;
 
-/// Reads limits that must stay under `ceiling`. One that is left out is the default, or the ceiling if that is lower.
-pub fn read_under(field: Option<Field<'_>>, ceiling: &Limits) -> Limits {
-    let usual = Limits::default();
+/// Reads limits that must stay under the ceiling. One that is left out is the default, or the ceiling if that is lower.
+pub fn read_under(field: Option<Field<'_>>, settings: &Settings) -> Limits {
+    let (usual, ceiling) = (Limits::default(), &settings.max_limits);
     let defaults = Limits {
         timeout: usual.timeout.min(ceiling.timeout),
         memory: usual.memory.min(ceiling.memory),
@@ -31,7 +32,7 @@ pub fn read_under(field: Option<Field<'_>>, ceiling: &Limits) -> Limits {
         section.and_then(|section| section.get(name)).and_then(|field| {
             field.refuse_with_hint::<()>(
                 format!("`{name}` is above the daemon's ceiling of {most}"),
-                format!("lower it, or raise `maxLimits.{name}` in the daemon's config"),
+                format!("lower it, or raise `{}.{name}` in the daemon's config", settings.key("maxLimits")),
             )
         });
     }

@@ -72,6 +72,11 @@ pub fn cluster(section: Section<'_>, settings: &Settings) -> String {
     let name = section.text("cluster");
     let known = name.is_empty() || settings.stand_in || settings.clusters.contains_key(name);
     if let Some(field) = section.get("cluster").filter(|_| !known) {
+        if settings.tenant.is_some() {
+            return field
+                .refuse_with_hint("a tenant's chore has only the local cluster", "remove `cluster`")
+                .unwrap_or_default();
+        }
         field.refuse_with_hint::<()>(
             format!("the cluster `{}` is not under `clusters` in the daemon's config", shorten(name)),
             suggest(name, settings.clusters.keys().map(String::as_str)),
@@ -93,7 +98,7 @@ fn url_grants(section: Section<'_>, settings: &Settings) -> Option<Vec<UrlGrant>
         if settings.egress.as_ref().is_some_and(|allowed| !allowed.iter().any(|base| url_is_under(&url, base))) {
             return item.refuse_with_hint(
                 format!("`{url}` is outside the daemon's `egress` ceiling"),
-                "narrow it, or add it to `egress` in the daemon's config",
+                format!("narrow it, or add it to `{}` in the daemon's config", settings.key("egress")),
             );
         }
         let credential = section.get("credential").and_then(|field| credential(field, &url, settings));
@@ -104,6 +109,12 @@ fn url_grants(section: Section<'_>, settings: &Settings) -> Option<Vec<UrlGrant>
 
 fn credential(field: Field<'_>, url: &Url, settings: &Settings) -> Option<String> {
     let name = field.text().filter(|name| !name.is_empty() && !settings.stand_in)?;
+    if settings.tenant.is_some() {
+        return field.refuse_with_hint(
+            "a tenant's chore gets no credential of the daemon's",
+            "read a Secret, and set the header",
+        );
+    }
     if settings.signing_keys.as_ref().is_some_and(|keys| keys.contains_key(name)) {
         return field.refuse(format!("the credential `{name}` is the key of a hook, and is never sent anywhere"));
     }

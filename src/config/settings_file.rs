@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::permissions::{parse_url, parse_url_prefix};
 use super::reader::{Field, Reader, Section};
-use super::{brakes, keys, limits, notify, permissions, text_file, yaml};
+use super::{brakes, keys, limits, notify, permissions, tenants, text_file, yaml};
 use crate::chore::settings::{Adhoc, ClusterAccess, Credential, CredentialSource, Settings};
 use crate::diagnostic::Diagnostic;
 
@@ -49,13 +49,15 @@ fn read(section: Section<'_>, folder: &Path) -> Settings {
         max_limits: limits::read(section.get("maxLimits"), Settings::default().max_limits),
         max_budget: section.get("maxBudget").and_then(|field| brakes::budget(field, true)),
         journal: brakes::journal(section.get("journal"), Settings::default().journal),
+        accounts: section.get("serviceAccounts").map(|field| list(field, |item| item.parsed(str::parse))),
         ..Settings::default()
     };
+    settings.tenants = section.get("tenants").and_then(|field| tenants::read(field, &settings));
     settings.notify = section.get("notify").map(|field| notify::read(field, &settings)).unwrap_or_default();
     let adhoc = section.get("adhoc").filter(|field| !field.is_null()).and_then(|field| field.section(keys::ADHOC));
     settings.adhoc = adhoc.map(|adhoc| Adhoc {
         permissions: permissions::read(adhoc.get("permissions"), &settings),
-        limits: limits::read_under(adhoc.get("limits"), &settings.max_limits),
+        limits: limits::read_under(adhoc.get("limits"), &settings),
     });
     settings
 }

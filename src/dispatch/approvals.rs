@@ -80,7 +80,8 @@ impl Dispatcher {
             let (fence, mut is_loaded) = (self.0.leadership.elected().await, false);
             while !fence.is_over() {
                 is_loaded = is_loaded || self.load_plans().await;
-                for plan in self.0.history.pending() {
+                let snapshot = library.borrow().clone();
+                for plan in self.0.history.pending().into_iter().filter(|plan| !snapshot.is_awaiting(&plan.chore)) {
                     if let Some(reason) = self.void_reason(&plan).filter(|_| fence.is_open()) {
                         let _ = self.close_plan(&plan, reason).await;
                     }

@@ -70,12 +70,12 @@ impl Archive {
     }
 
     /// Loads the stored runs at the start of each term as leader. `adhoc` is `None` if ad-hoc scripts are off.
-    pub async fn load(self, leadership: Leadership, library: Library, adhoc: Option<ChoreName>, has_peers: bool) {
+    pub async fn load(self, leadership: Leadership, mut library: Library, adhoc: Option<ChoreName>, has_peers: bool) {
         loop {
             let fence = leadership.elected().await;
             let mut loaded = BTreeSet::new();
             while fence.is_open() {
-                let snapshot = library.borrow().clone();
+                let snapshot = library.borrow_and_update().clone();
                 for chore in snapshot.entries.keys().chain(&adhoc) {
                     if (!loaded.contains(chore) || has_peers && self.reviews(chore))
                         && let Ok(reading) = self.store(chore).read(KEY).await
@@ -86,7 +86,11 @@ impl Archive {
                         }
                     }
                 }
-                let _ = tokio::time::timeout(PAUSE_BETWEEN_LOADS, leadership.deposed(&fence)).await;
+                tokio::select! {
+                    _ = tokio::time::timeout(PAUSE_BETWEEN_LOADS, leadership.deposed(&fence)) => {}
+                    // Tenants' chores come after the start.
+                    Ok(()) = library.changed() => {}
+                }
             }
         }
     }

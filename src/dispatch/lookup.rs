@@ -1,6 +1,6 @@
 //! Finds runs, in memory and among the stored records of those that changed something.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,11 +20,14 @@ pub struct RunFilter {
     pub status: Option<RunStatus>,
     pub object: Option<ObjectName>,
     pub limit: usize,
+    /// Only the runs of these tenants. `None`: of anyone.
+    pub tenants: Option<BTreeSet<String>>,
 }
 
 impl RunFilter {
     fn wants(&self, run: &RunRecord) -> bool {
         self.status.is_none_or(|status| status == run.status)
+            && self.tenants.as_ref().is_none_or(|tenants| run.chore.tenant().is_some_and(|it| tenants.contains(it)))
             && self.object.as_ref().is_none_or(|object| run.concerns(object))
     }
 }
@@ -74,7 +77,7 @@ impl Dispatcher {
 
     /// Newest first.
     pub fn recent_runs(&self, filter: &RunFilter) -> Vec<Arc<RunRecord>> {
-        let limit = if filter.object.is_some() { usize::MAX } else { filter.limit };
+        let limit = if filter.object.is_some() || filter.tenants.is_some() { usize::MAX } else { filter.limit };
         let mut runs = self.0.history.list(filter.chore.as_deref(), filter.status, limit);
         runs.retain(|run| filter.wants(run));
         runs.truncate(filter.limit);

@@ -9,6 +9,7 @@ pub use self::ledger::Class;
 use self::ledger::{Answer, Ledger};
 use crate::chore::ChoreName;
 use crate::fault::{ErrorKind, Fault};
+use crate::isolation;
 use crate::kubernetes::quantity::format_bytes;
 use crate::run::Deadline;
 use crate::script::SharedMemory;
@@ -26,6 +27,8 @@ struct Shared {
     total: u64,
     ledger: Mutex<Ledger<Deadline>>,
     freed: Condvar,
+    /// Its idle workers count too, and give way to any run.
+    processes: isolation::Pool,
     status: StatusRegistry,
 }
 
@@ -39,8 +42,14 @@ pub struct Lease {
 }
 
 impl MemoryPool {
-    pub fn new(total: u64, status: StatusRegistry) -> Self {
-        Self(Arc::new(Shared { total, ledger: Mutex::new(Ledger::new(total as usize)), freed: Condvar::new(), status }))
+    pub fn new(total: u64, processes: isolation::Pool, status: StatusRegistry) -> Self {
+        Self(Arc::new(Shared {
+            total,
+            ledger: Mutex::new(Ledger::new(total as usize)),
+            freed: Condvar::new(),
+            processes,
+            status,
+        }))
     }
 
     pub fn lease(&self, run: &str, chore: &ChoreName, class: Class, deadline: &Deadline) -> Lease {
@@ -48,15 +57,27 @@ impl MemoryPool {
     }
 }
 
+impl Lease {
+    fn ask(&self, ledger: &mut Ledger<Deadline>, bytes: usize, now: Instant) -> Answer<Deadline> {
+        ledger.enter(&self.run, &self.chore, self.class, || self.deadline.clone(), now);
+        let processes = &self.pool.0.processes;
+        while !ledger.has_room_beside(processes.idle_bytes(), &self.run, bytes) && processes.end_oldest() {}
+        ledger.ask(&self.run, bytes, now)
+    }
+}
+
 impl SharedMemory for Lease {
+    fn try_resize(&self, bytes: usize) -> bool {
+        matches!(self.ask(&mut self.pool.0.ledger.lock(), bytes, Instant::now()), Answer::Granted)
+    }
+
     fn resize(&self, bytes: usize) -> Result<(), Fault> {
-        let Shared { total, ledger, freed, status } = &*self.pool.0;
+        let Shared { total, ledger, freed, status, .. } = &*self.pool.0;
         let (mut ledger, total) = (ledger.lock(), format_bytes(*total));
-        ledger.enter(&self.run, &self.chore, self.class, || self.deadline.clone(), Instant::now());
         loop {
             self.deadline.check()?;
             let asked = Instant::now();
-            match ledger.ask(&self.run, bytes, asked) {
+            match self.ask(&mut ledger, bytes, asked) {
                 Answer::Granted => return Ok(()),
                 Answer::End(largest) => {
                     let message = format!(

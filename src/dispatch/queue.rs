@@ -1,4 +1,4 @@
-//! A queue that is serial by key and fair between chores. It has no threads and reads no clock.
+//! A queue that is serial by key and fair between chores and tenants. It has no threads and reads no clock.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use self::shares::Shares;
 use crate::chore::status::Load;
+use crate::chore::{party_of, tenant_of};
 use crate::meter::Meter;
 
 mod shares;
@@ -77,7 +78,6 @@ struct Lane<T> {
     /// By the end of their pause. They go only as fast as `retry_rate` lets them.
     retries: BTreeSet<(Instant, Key)>,
     retry_rate: Meter,
-    running: usize,
     /// The items that wait, less those that are pausing.
     depth: usize,
 }
@@ -130,12 +130,14 @@ impl<T: Work> Queue<T> {
             return;
         }
         let chore = self.lanes.get_key_value(chore).map_or_else(|| chore.into(), |(known, _)| known.clone());
+        if !self.lanes.contains_key(&chore) {
+            self.shares.open_lane(&chore);
+        }
         let lane = self.lanes.entry(chore.clone()).or_insert_with(|| Lane {
             lines: HashMap::new(),
             ready: VecDeque::new(),
             retries: BTreeSet::new(),
             retry_rate: Meter::default(),
-            running: 0,
             depth: 0,
         });
         lane.depth += 1;
@@ -174,11 +176,14 @@ impl<T: Work> Queue<T> {
         if !lane.ready.is_empty() {
             self.rotation.push_back(chore.clone());
         }
+        // A tenant has had its turn, whichever of its chores took it.
+        if tenant_of(&chore).is_some() {
+            self.rotation.make_contiguous().sort_by_key(|other| party_of(other) == party_of(&chore));
+        }
         let line = lane.lines.get_mut(&key)?;
         let item = line.items.pop_front()?;
         line.state = State::Running { is_retry: item.is_retry() };
         self.shares.start((chore.clone(), key.clone()), now);
-        lane.running += 1;
         lane.depth -= 1;
         Some(Taken { place: (chore, key), item, others_wait: !line.items.is_empty() })
     }
@@ -187,7 +192,6 @@ impl<T: Work> Queue<T> {
     pub fn finish(&mut self, place: Place, again: Option<(T, Instant)>) {
         let Some(lane) = self.lanes.get_mut(&place.0) else { return };
         let Some(line) = lane.lines.get_mut(&place.1) else { return };
-        lane.running -= 1;
         self.shares.finish(&place);
         // Once the cause is mended, the retries that were held back soon go at full speed.
         if let (None, State::Running { is_retry: true }, Some(now)) = (&again, line.state, self.now) {
@@ -198,6 +202,7 @@ impl<T: Work> Queue<T> {
                 lane.lines.remove(&place.1);
                 if lane.lines.is_empty() {
                     self.lanes.remove(&place.0);
+                    self.shares.close_lane(&place.0);
                 }
             }
             None => self.make_ready(place),
@@ -268,8 +273,8 @@ impl<T: Work> Queue<T> {
     }
 
     fn next_lane(&self) -> Option<usize> {
-        let most = Some(self.shares.most_running(self.lanes.len(), self.now?)).filter(|most| *most > 0)?;
-        let may_start = |chore: &Key| self.lanes.get(chore).is_some_and(|lane| lane.running < most);
+        let most = Some(self.shares.most_running(self.now?)).filter(|most| *most > 0)?;
+        let may_start = |chore: &Key| self.shares.running(chore) < most;
         self.rotation.iter().position(|chore| may_start(chore) && !self.held.contains(chore))
     }
 

@@ -17,6 +17,7 @@ use crate::chore::{ChoreName, EventType};
 use crate::cluster::watch::Cache;
 use crate::fault::{Cause, ErrorKind, Fault};
 use crate::guard::{self, Binding, Guard, Policy};
+use crate::isolation::{self, Code};
 use crate::journal::Journal;
 use crate::json::JsonText;
 use crate::masker::Masker;
@@ -81,12 +82,20 @@ pub struct Runner {
     pub dry_run: bool,
     /// Bounds the memory of all runs together.
     pub memory: Option<MemoryPool>,
+    pub processes: isolation::Pool,
     caches: Arc<RwLock<HashMap<ChoreName, Vec<Arc<Cache>>>>>,
 }
 
 impl Runner {
     pub fn new(backend: Backend, policy: Policy) -> Self {
-        Self { backend, policy, dry_run: false, memory: None, caches: Arc::default() }
+        Self {
+            backend,
+            policy,
+            dry_run: false,
+            memory: None,
+            processes: isolation::Pool::default(),
+            caches: Arc::default(),
+        }
     }
 
     /// Sets what the chore's `.cached()` handles read.
@@ -162,10 +171,10 @@ impl Runner {
             dry_run: record.dry_run,
             ownership: script::Ownership::new(spec, &job.event),
         };
-        let outcome = deadline
-            .check()
-            .map_err(RunError::from)
-            .and_then(|()| script::run(&job.chore.program, &job.event, &spec.params, terms, guard.clone()));
+        let outcome = deadline.check().map_err(RunError::from).and_then(|()| match &job.chore.code {
+            Code::InProcess(program) => script::run(program, &job.event, &spec.params, terms, guard.clone()),
+            Code::Isolated(code) => code.run(&self.processes, spec, &job.event, terms, &mut *guard.borrow_mut()),
+        });
 
         let mut guard = guard.borrow_mut();
         let (report, masker) = (guard.take_report(), guard.masker());

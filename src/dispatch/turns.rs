@@ -10,18 +10,21 @@ use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 
 use crate::chore::ChoreName;
 
-/// How many requested runs one chore may have, running or waiting.
+/// How many requested runs one chore or tenant may have, running or waiting.
 const MAX_REQUESTED: usize = 32;
 
 #[derive(Default)]
-pub struct Turns(Mutex<HashMap<ChoreName, Arc<Line>>>);
+pub struct Turns {
+    lines: Mutex<HashMap<ChoreName, Arc<Line>>>,
+    /// By `ChoreName::party`.
+    requests: Mutex<HashMap<String, Arc<Semaphore>>>,
+}
 
 struct Line {
     turn: Arc<tokio::sync::Mutex<()>>,
     /// When the turn was last taken.
     taken_at: Mutex<Timestamp>,
     is_pausing: AtomicBool,
-    requests: Arc<Semaphore>,
 }
 
 /// The right to the one cron, startup or HTTP run that a chore may have at a time.
@@ -61,22 +64,21 @@ impl Turns {
 
     /// `None` if too many requested runs of the chore are running or waiting.
     pub(super) fn admit_request(&self, chore: &ChoreName) -> Option<OwnedSemaphorePermit> {
-        self.line(chore).requests.clone().try_acquire_owned().ok()
+        let mut requests = self.requests.lock();
+        requests.retain(|_, places| Arc::strong_count(places) > 1);
+        let places = requests.entry(chore.party().into()).or_insert_with(|| Arc::new(Semaphore::new(MAX_REQUESTED)));
+        places.clone().try_acquire_owned().ok()
     }
 
     /// A turn that is in use stays, or a chore that is put back could overlap with its former self.
     pub(super) fn retain(&self, keep: impl Fn(&ChoreName) -> bool) {
-        self.0.lock().retain(|chore, line| keep(chore) || Arc::strong_count(&line.turn) > 1);
+        self.lines.lock().retain(|chore, line| keep(chore) || Arc::strong_count(&line.turn) > 1);
     }
 
     fn line(&self, chore: &ChoreName) -> Arc<Line> {
-        let new = || Line {
-            turn: Arc::default(),
-            taken_at: Mutex::new(Timestamp::MIN),
-            is_pausing: AtomicBool::new(false),
-            requests: Arc::new(Semaphore::new(MAX_REQUESTED)),
-        };
-        self.0.lock().entry(chore.clone()).or_insert_with(|| Arc::new(new())).clone()
+        let new =
+            || Line { turn: Arc::default(), taken_at: Mutex::new(Timestamp::MIN), is_pausing: AtomicBool::new(false) };
+        self.lines.lock().entry(chore.clone()).or_insert_with(|| Arc::new(new())).clone()
     }
 }
 

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Search;
-use crate::chore::ChoreName;
 use crate::chore::settings::JournalSettings;
+use crate::chore::{ChoreName, labels_for};
 use crate::cluster::packed::{Holder, MAX_BYTES, Metadata, Packed, unpack};
 use crate::fault::Fault;
 
@@ -76,32 +76,30 @@ impl Batch {
 
     fn parse(holder: Holder, metadata: &Metadata) -> Option<Self> {
         let kind = if metadata.labels.contains_key(ENTRIES_LABEL) { Kind::Entries } else { Kind::Records };
+        let id = metadata.labels.get(BATCH_LABEL)?;
         let batch = Self {
-            id: metadata.labels.get(BATCH_LABEL)?.clone(),
+            id: id.clone(),
             kind,
-            chore: metadata.labels.get(label(kind))?.parse().ok()?,
+            // The label may hold a shortened name.
+            chore: metadata.name.strip_prefix(name_prefix(kind))?.strip_suffix(&format!("-{id}-0"))?.parse().ok()?,
             holder,
             contents: serde_json::from_str(metadata.annotations.get(CONTENTS_ANNOTATION)?).ok()?,
             created: metadata.creation_timestamp,
             is_own: false,
         };
-        (metadata.name == batch.name(0) && batch.contents.parts <= MAX_PARTS).then_some(batch)
+        (*metadata.labels.get(label(kind))? == batch.chore.short() && batch.contents.parts <= MAX_PARTS)
+            .then_some(batch)
     }
 
     pub fn name(&self, part: usize) -> String {
-        let kind = if self.kind == Kind::Entries { "journal" } else { "runs" };
-        format!("kubechore-{kind}-{}-{}-{part}", self.chore, self.id)
+        format!("{}{}-{}-{part}", name_prefix(self.kind), self.chore, self.id)
     }
 
     fn metadata(&self, part: usize) -> Metadata {
-        let labels = [(label(self.kind).into(), self.chore.to_string()), (BATCH_LABEL.into(), self.id.clone())];
+        let mut labels = labels_for(label(self.kind), self.chore.as_str());
+        labels.insert(BATCH_LABEL.into(), self.id.clone());
         let annotations = [(CONTENTS_ANNOTATION.into(), serde_json::json!(self.contents).to_string())];
-        Metadata {
-            name: self.name(part),
-            labels: labels.into(),
-            annotations: annotations.into(),
-            ..Metadata::default()
-        }
+        Metadata { name: self.name(part), labels, annotations: annotations.into(), ..Metadata::default() }
     }
 
     pub fn size(&self) -> u64 {
@@ -113,6 +111,10 @@ impl Batch {
         search.chore.as_ref().is_none_or(|chore| chore == self.chore.as_str())
             && search.run.as_ref().is_none_or(|run| (least..=greatest).contains(&run))
     }
+}
+
+fn name_prefix(kind: Kind) -> &'static str {
+    if kind == Kind::Entries { "kubechore-journal-" } else { "kubechore-runs-" }
 }
 
 fn label(kind: Kind) -> &'static str {
@@ -143,11 +145,11 @@ impl Batches {
         self.settings.max_size / 4 * if kind == Kind::Records { 1 } else { 3 }
     }
 
-    /// What each chore takes.
-    pub fn usage(&self, kind: Kind) -> HashMap<ChoreName, u64> {
-        let mut usage = HashMap::<ChoreName, u64>::new();
+    /// What each chore or tenant takes, by `ChoreName::party`.
+    pub fn usage(&self, kind: Kind) -> HashMap<String, u64> {
+        let mut usage = HashMap::<String, u64>::new();
         for batch in self.known.lock().values().filter(|batch| batch.kind == kind) {
-            let used = usage.entry(batch.chore.clone()).or_default();
+            let used = usage.entry(batch.chore.party().into()).or_default();
             *used = used.saturating_add(batch.size());
         }
         usage

@@ -123,7 +123,7 @@ impl Entries {
 
     fn room(&self, chore: &ChoreName) -> u64 {
         let mut usage = self.batches.usage(Kind::Entries);
-        let own = usage.remove(chore).unwrap_or(0);
+        let own = usage.remove(chore.party()).unwrap_or(0);
         room(self.batches.capacity(Kind::Entries), own, usage.into_values().fold(0, u64::saturating_add))
     }
 

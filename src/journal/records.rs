@@ -169,7 +169,7 @@ impl Records {
         Ok(Open { batch, packed, text_bytes: unsaved.text.len(), since: Instant::now() })
     }
 
-    /// The oldest records of the chore that has the most go first, so a busy chore pushes out only its own.
+    /// The oldest records of the chore or tenant that has the most go first, so a busy chore pushes out only its own.
     async fn make_room(&self, newest: &Batch) {
         while self.is_bounded.load(Ordering::Relaxed) {
             let usage = self.batches.usage(Kind::Records);
@@ -177,8 +177,8 @@ impl Records {
                 return;
             }
             let others = self.batches.known(|batch| batch.kind == Kind::Records && batch.id != newest.id);
-            let largest = usage.iter().max_by_key(|(_, used)| **used).map(|(chore, _)| chore);
-            let Some(oldest) = others.iter().find(|batch| Some(&batch.chore) == largest) else { return };
+            let largest = usage.iter().max_by_key(|(_, used)| **used).map(|(party, _)| party.as_str());
+            let Some(oldest) = others.iter().find(|batch| Some(batch.chore.party()) == largest) else { return };
             if let Err(fault) = self.batches.delete(oldest).await {
                 return tracing::warn!("can't remove old run records: {fault}");
             }

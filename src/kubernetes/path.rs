@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::diagnostic::quotable;
@@ -12,7 +13,7 @@ use crate::diagnostic::quotable;
 const MAX_KEYS: usize = 32;
 
 /// It has at least one key.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FieldPath(Vec<String>);
 
 impl FieldPath {

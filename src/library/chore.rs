@@ -11,16 +11,16 @@ use crate::config::chore_file;
 use crate::config::yaml::suggest;
 use crate::diagnostic::Diagnostic;
 use crate::encoding::sha256_hex;
-use crate::script::{self, Program};
+use crate::isolation::Code;
 
 pub struct Chore {
     pub spec: ChoreSpec,
     /// A hash of what it is made of, so every replica gives the same chore the same version.
     pub version: String,
-    /// A hash of what decides how a run goes: the scripts, params, permissions, limits and `strict`. A comment in the
+    /// A hash of what decides how a run goes: the scripts, params, permissions, limits, account and `strict`. A comment in the
     /// chore file is no part of it.
     pub behaviour: String,
-    pub program: Program,
+    pub code: Code,
     /// The chore file, the script and its imports.
     pub files: BTreeMap<String, String>,
 }
@@ -43,18 +43,16 @@ impl Chore {
         scripts: &BTreeMap<String, String>,
         mut files: BTreeMap<String, String>,
     ) -> Result<Self, Vec<Diagnostic>> {
-        let program = script::compile(&spec, scripts)?;
-        let used: BTreeMap<String, String> = program
-            .files()
-            .into_iter()
-            .filter_map(|file| scripts.get(&file).cloned().map(|text| (file, text)))
-            .collect();
+        let code = Code::compile(&spec, scripts)?;
+        let used: BTreeMap<String, String> =
+            code.files().into_iter().filter_map(|file| scripts.get(&file).cloned().map(|text| (file, text))).collect();
         let behaviour =
             serde_json::json!([used, spec.params, spec.permissions, format!("{:?}", spec.limits), spec.strict]);
-        let behaviour = sha256_hex(behaviour.to_string().as_bytes());
+        let account = spec.account.as_ref().map(ToString::to_string).unwrap_or_default();
+        let behaviour = sha256_hex(format!("{behaviour}{account}").as_bytes());
         files.extend(used);
         let identity = serde_json::json!([files, spec.params, spec.suspend, spec.dry_run]).to_string();
-        Ok(Self { version: sha256_hex(identity.as_bytes())[..12].into(), behaviour, spec, program, files })
+        Ok(Self { version: sha256_hex(identity.as_bytes())[..12].into(), behaviour, spec, code, files })
     }
 
     /// What is likely a mistake, in its scripts or its triggers.
@@ -66,7 +64,7 @@ impl Chore {
             let message = format!("the trigger `{}` is never called, since {why}", trigger.name);
             Some(Diagnostic::warning(file, message).with_hint(hint))
         });
-        self.program.warnings().iter().cloned().chain(never_called).collect()
+        self.code.warnings().iter().cloned().chain(never_called).collect()
     }
 }
 
@@ -108,7 +106,7 @@ pub(super) fn compile(
     if let Some(problem) = sources.unreadable.get(&spec.script) {
         return Err(vec![problem.clone()]);
     }
-    let files = sources.pick(sources.chore_file(spec.name.as_str()));
+    let files = sources.pick(sources.chore_file(spec.name.local()));
     Chore::compile(spec, scripts, files)
 }
 

@@ -23,6 +23,7 @@ use crate::kubernetes::decode;
 use crate::kubernetes::resource::ResourceName;
 use crate::kubernetes::selector::Selector;
 
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 const FIRST_LIST: Duration = Duration::from_secs(60);
 /// `kubectl replace --force` deletes a ConfigMap and creates it again, which should not stop its chores.
 const TIME_TO_RETURN: Duration = Duration::from_millis(500);
@@ -54,22 +55,33 @@ impl Origins {
 
 impl ConfigMaps {
     /// Returns once all of them are known.
-    pub async fn follow(cluster: &Cluster, namespace: &str, selector: &str) -> anyhow::Result<Self> {
+    pub async fn follow(cluster: &Cluster, namespace: &str, selector: &str, is_tenants: bool) -> anyhow::Result<Self> {
         anyhow::ensure!(!selector.trim().is_empty(), "--config-maps needs a label selector, such as app=chores");
         selector.parse::<Selector>().map_err(|problem| anyhow!(problem)).context("--config-maps")?;
         let mut subscription = cluster.subscribe(WatchScope {
             label_selector: format!("{selector},!{}", last_good::LABEL),
             ..WatchScope::new("", ResourceName::new("configmaps", ""), Some(namespace))
         });
-        if timeout(FIRST_LIST, subscription.cache().synced()).await.is_err() {
+        let cache = subscription.cache().clone();
+        let has_failed = async {
+            while !is_tenants || !cache.has_problem() {
+                tokio::time::sleep(LOOK_EVERY).await;
+            }
+        };
+        if !tokio::select! { () = cache.synced() => true, _ = timeout(FIRST_LIST, has_failed) => false } {
             anyhow::bail!("can't read the chores: {}", subscription.cache().health().waiting.unwrap_or_default());
         }
-        if subscription.cache().list(None).is_empty() {
+        if cache.list(None).is_empty() && !is_tenants {
             tracing::warn!(namespace, selector, "no ConfigMap matches --config-maps yet");
         }
         let (changed, changes) = mpsc::unbounded_channel();
         subscription.listen(Box::new(move |event, _| _ = changed.send(matches!(event, WatchEvent::Gone(_)))));
         Ok(Self { subscription, changes, hold_until: None, origins: Origins::default(), parts: Parts::default() })
+    }
+
+    /// Why an edit would not be seen now.
+    pub fn staleness(&self) -> Option<String> {
+        self.subscription.cache().staleness()
     }
 
     /// Waits for a change. Safe to cancel.

@@ -59,7 +59,7 @@ impl Edits {
             if !running.as_ref().map_or(chore.spec.rehearse == Some(true), |running| needs_rehearsal(&chore, running)) {
                 continue;
             }
-            let files_id = digest(json!([chore.version, Vec::from_iter(sources.tests_of(name.as_str()))]));
+            let files_id = digest(json!([chore.version, Vec::from_iter(sources.tests_of(name.local()))]));
             let (id, held) = match &running {
                 Some(running) => (digest(json!([files_id, running.behaviour])), None),
                 None => match self.hold_on_first_version(&chore, &files_id).await {

@@ -8,8 +8,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Map, json};
 
 use super::{Entry, Library, Snapshot, Sources, load};
-use crate::chore::ChoreName;
 use crate::chore::settings::Settings;
+use crate::chore::{ChoreName, TENANT_LABEL, labels_for};
 use crate::cluster::{Cluster, Request};
 use crate::fault::{ErrorKind, Fault};
 use crate::kubernetes::resource::ResourceName;
@@ -21,6 +21,7 @@ pub const LABEL: &str = "kubechore.dev/last-good";
 const FOLDER_LABEL: &str = "kubechore.dev/from-folder";
 const FORMAT_LABEL: &str = "kubechore.dev/format";
 const FORMAT: &str = "1";
+const NAME_PREFIX: &str = "kubechore-last-good-";
 const RETRY: Duration = Duration::from_secs(5);
 
 /// The chore whose files an object with these labels holds. A daemon that reads ConfigMaps stores every chore so.
@@ -45,16 +46,19 @@ impl Store {
         cluster: Cluster,
         namespace: &str,
         from_folders: bool,
+        tenant: Option<&str>,
     ) -> Result<(Self, BTreeMap<ChoreName, Files>), Fault> {
         let api = cluster.resolve(&ResourceName::new("configmaps", "")).await?;
         let label = if from_folders { FOLDER_LABEL } else { LABEL };
-        let options = ListOptions { label_selector: format!("{label},{FORMAT_LABEL}={FORMAT}"), ..Default::default() };
+        let owner = tenant.map_or(format!("!{TENANT_LABEL}"), |tenant| format!("{TENANT_LABEL}={tenant}"));
+        let label_selector = format!("{label},{FORMAT_LABEL}={FORMAT},{owner}");
+        let options = ListOptions { label_selector, ..Default::default() };
         let mut saved = BTreeMap::new();
         let visit = |object: Object| {
             let config_map: ConfigMap = decode(&object.json).unwrap_or_default();
-            let chore = config_map.metadata.labels.and_then(|labels| labels.get(LABEL)?.parse().ok());
+            let chore = object.name.strip_prefix(NAME_PREFIX).and_then(|name| name.parse::<ChoreName>().ok());
             if let (Some(chore), Some(files)) = (chore, config_map.data)
-                && *object.name == object_name(&chore)
+                && object.labels()[LABEL] == *chore.short()
             {
                 saved.insert(chore, files);
             }
@@ -117,7 +121,8 @@ impl Store {
     }
 
     async fn put(&mut self, chore: &ChoreName, files: &Files) -> Result<(), Fault> {
-        let mut metadata = json!({"name": object_name(chore), "labels": {LABEL: chore, FORMAT_LABEL: FORMAT}});
+        let mut metadata = json!({"name": object_name(chore), "labels": labels_for(LABEL, chore.as_str())});
+        metadata["labels"][FORMAT_LABEL] = FORMAT.into();
         if self.from_folders {
             metadata["labels"][FOLDER_LABEL] = "true".into();
         }
@@ -139,13 +144,13 @@ impl Store {
 }
 
 fn object_name(chore: &ChoreName) -> String {
-    format!("kubechore-last-good-{chore}")
+    format!("{NAME_PREFIX}{chore}")
 }
 
 /// The stored chores that today's settings still allow.
 pub fn restore(saved: &BTreeMap<ChoreName, Files>, settings: &Settings) -> Snapshot {
     let entries = saved.iter().filter_map(|(name, files)| {
-        let chore = load(&Sources::from_iter(files.clone()), name.as_str(), &Map::new(), settings).ok()?;
+        let chore = load(&Sources::from_iter(files.clone()), name.local(), &Map::new(), settings).ok()?;
         Some((name.clone(), Entry::loaded(Arc::new(chore))))
     });
     Snapshot { entries: entries.collect(), ..Snapshot::default() }

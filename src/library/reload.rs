@@ -19,20 +19,22 @@ use super::{
 };
 use crate::chore::ChoreName;
 use crate::chore::settings::Settings;
-use crate::cluster::Clusters;
+use crate::cluster::{Clusters, views};
 use crate::diagnostic::Diagnostic;
 
 /// How soon a warning about a missing right goes once the right is granted.
 const RECHECK_RIGHTS: Duration = Duration::from_secs(15);
 /// Helm applies a ConfigMap before the Roles that its new chores need.
 const ROLES_FOLLOW_WITHIN: Duration = Duration::from_secs(2);
+const MAX_TENANT_SOURCES: u64 = 2 << 20;
 const CHECKS_AT_ONCE: usize = 4;
 /// The parsers recurse, and their depth limits assume more stack than a runtime's threads have.
 const LOADER_STACK: usize = 64 << 20;
 
+#[derive(Clone)]
 pub struct Options {
     pub folders: Option<Folders>,
-    /// A label selector for ConfigMaps in `namespace`. Their files win over those in the folders.
+    /// A label selector for ConfigMaps in `namespace`, or in a tenant's. Their files win over those in the folders.
     pub config_maps: Option<String>,
     pub namespace: String,
     /// Publish no Event, store no last good version, and rehearse nothing.
@@ -43,20 +45,30 @@ pub struct Options {
 
 /// For whoever must not act on a snapshot from before the latest save.
 #[derive(Clone)]
-pub struct Refresher(mpsc::Sender<oneshot::Sender<()>>);
+pub struct Refresher(mpsc::Sender<Refresh>);
+
+pub(super) struct Refresh {
+    pub tenant: Option<String>,
+    pub done: oneshot::Sender<()>,
+}
 
 impl Refresher {
-    /// Returns once the snapshot is of the sources as they are now.
-    pub async fn refresh(&self) {
+    pub(super) fn new() -> (Self, mpsc::Receiver<Refresh>) {
+        let (sender, requests) = mpsc::channel(1);
+        (Self(sender), requests)
+    }
+
+    /// Returns once the snapshot is of the sources as they are now: the tenant's, or else the installation's own.
+    pub async fn refresh(&self, tenant: Option<&str>) {
         let (done, refreshed) = oneshot::channel();
-        if self.0.send(done).await.is_ok() {
+        if self.0.send(Refresh { tenant: tenant.map(Into::into), done }).await.is_ok() {
             let _ = refreshed.await;
         }
     }
 }
 
 /// Returns after the first load, and follows the sources until `stop`.
-pub async fn start(
+pub(super) async fn start(
     options: Options,
     settings: Arc<Settings>,
     clusters: Clusters,
@@ -65,10 +77,11 @@ pub async fn start(
     let mut reloader = Reloader {
         folders: options.folders.map(Changes::new),
         config_maps: None,
-        settings,
+        settings: settings.clone(),
         clusters,
         sources: None,
         origins: Origins::default(),
+        staleness: None,
         built: Arc::default(),
         rights: BTreeMap::new(),
         checks: FuturesUnordered::new(),
@@ -78,7 +91,8 @@ pub async fn start(
         edits: (!options.dry_run).then(|| Edits::new(options.rehearser, options.verdicts)),
     };
     let (cluster, from_folders) = (reloader.clusters.local().clone(), options.config_maps.is_none());
-    let opened = last_good::Store::open(cluster.clone(), &options.namespace, from_folders).await;
+    let opened =
+        last_good::Store::open(cluster.clone(), &options.namespace, from_folders, settings.tenant_namespace()).await;
     let opened = opened.with_context(|| format!("can't list ConfigMaps in `{}`", options.namespace));
     let (store, unopened) = match opened {
         Ok((store, saved)) => {
@@ -90,7 +104,13 @@ pub async fn start(
         Err(error) => return Err(error),
     };
     if let Some(selector) = &options.config_maps {
-        reloader.config_maps = Some(ConfigMaps::follow(&cluster, &options.namespace, selector).await?);
+        reloader.config_maps = Some(match settings.tenant_namespace() {
+            None => ConfigMaps::follow(&cluster, &options.namespace, selector, false).await?,
+            Some(tenant) => {
+                let bounded = cluster.view(views::Terms { account: None, max_cache: Some(MAX_TENANT_SOURCES) });
+                ConfigMaps::follow(&bounded, tenant, selector, true).await?
+            }
+        });
         if !options.dry_run {
             let (sender, receiver) = mpsc::channel(1024);
             reloader.events = Some(sender);
@@ -108,14 +128,14 @@ pub async fn start(
     if let (Some(store), false) = (store, options.dry_run) {
         tokio::spawn(stop.clone().run_until_cancelled_owned(store.keep(library.clone())));
     }
-    let (refresher, requests) = mpsc::channel(1);
+    let (refresher, requests) = Refresher::new();
     tokio::spawn(async move {
         stop.run_until_cancelled(reloader.follow(requests)).await;
         // Readers take a closed channel for an error, so it stays open for as long as one is left.
         let Reloader { published, .. } = { reloader };
         published.closed().await;
     });
-    Ok((library, Refresher(refresher)))
+    Ok((library, refresher))
 }
 
 type RightsCheck = BoxFuture<'static, (Arc<Chore>, Vec<Diagnostic>)>;
@@ -128,6 +148,8 @@ struct Reloader {
     /// What `built` was made from.
     sources: Option<Arc<Sources>>,
     origins: Origins,
+    /// Why a tenant's edits are not seen.
+    staleness: Option<String>,
     built: Arc<Snapshot>,
     /// The rights that each chore's present version lacks.
     rights: BTreeMap<ChoreName, Vec<Diagnostic>>,
@@ -140,14 +162,14 @@ struct Reloader {
 }
 
 impl Reloader {
-    async fn follow(&mut self, mut refreshes: mpsc::Receiver<oneshot::Sender<()>>) {
+    async fn follow(&mut self, mut refreshes: mpsc::Receiver<Refresh>) {
         let mut recheck = tokio::time::interval(RECHECK_RIGHTS);
         recheck.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
                 Some(()) = OptionFuture::from(self.folders.as_mut().map(Changes::wait)) => self.reload_or_log().await,
                 Some(()) = OptionFuture::from(self.config_maps.as_mut().map(ConfigMaps::wait)) => self.reload_or_log().await,
-                Some(done) = refreshes.recv() => {
+                Some(Refresh { done, .. }) = refreshes.recv() => {
                     self.folders.iter_mut().for_each(Changes::distrust);
                     self.reload_or_log().await;
                     let _ = done.send(());
@@ -158,11 +180,20 @@ impl Reloader {
                     built.entries.insert(name, entry);
                     self.adopt(built, false);
                 }
-                _ = recheck.tick() => if self.checks.is_empty() {
-                    let lacking = self.rights.keys().filter_map(|name| self.built.entries.get(name)?.chore.clone());
-                    lacking.for_each(|chore| self.checks.push(self.check_rights(chore)));
-                },
+                _ = recheck.tick() => self.recheck(),
             }
+        }
+    }
+
+    fn recheck(&mut self) {
+        if self.checks.is_empty() {
+            let lacking = self.rights.keys().filter_map(|name| self.built.entries.get(name)?.chore.clone());
+            lacking.for_each(|chore| self.checks.push(self.check_rights(chore)));
+        }
+        let staleness =
+            self.config_maps.as_ref().and_then(ConfigMaps::staleness).filter(|_| self.settings.tenant.is_some());
+        if std::mem::replace(&mut self.staleness, staleness) != self.staleness {
+            self.publish();
         }
     }
 
@@ -243,6 +274,8 @@ impl Reloader {
         for (name, entry) in &mut snapshot.entries {
             entry.warnings.extend(self.rights.get(name).into_iter().flatten().cloned());
         }
+        let unseen = |why| Diagnostic::error("ConfigMaps", format!("the chores stay as they were: {why}"));
+        snapshot.problems.extend(self.staleness.as_ref().map(unseen));
         let snapshot = Arc::new(snapshot);
         let before = self.published.send_replace(snapshot.clone());
         for item in news::between(&before, &snapshot) {

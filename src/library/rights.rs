@@ -1,4 +1,4 @@
-//! The RBAC rules that a chore's permissions come to, and which of them the daemon's account lacks.
+//! The RBAC rules that a chore's permissions come to, and which of them its account lacks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::chore::ChoreSpec;
 use crate::chore::permission::{ResourceGrant, Verb};
+use crate::chore::{Account, ChoreSpec};
 use crate::cluster::{Cluster, Clusters, Request};
 use crate::diagnostic::Diagnostic;
 use crate::fault::Fault;
 use crate::kubernetes::decode;
 
 const PATIENCE: Duration = Duration::from_secs(20);
+const MOST_OF_A_TENANT: usize = 100;
 
 /// One verb on one resource, as RBAC sees it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,6 +62,10 @@ impl Right {
         rights
     }
 
+    fn count_of(grant: &ResourceGrant) -> usize {
+        [&grant.namespaces, &grant.names].into_iter().flatten().map(Vec::len).product::<usize>() * grant.verbs.len()
+    }
+
     async fn is_allowed(&self, cluster: &Cluster, deadline: Instant) -> Result<bool, Fault> {
         let (resource, subresource) = self.resource.split_once('/').unwrap_or((&self.resource, ""));
         let attributes = json!({
@@ -95,11 +100,28 @@ pub fn rules(rights: BTreeSet<Right>) -> BTreeMap<Option<String>, Vec<Rule>> {
     by_namespace
 }
 
-/// A warning for each rule that the chore needs and the account lacks. A cluster that doesn't answer gives none.
+/// A warning for each rule that the chore needs and an account lacks. A cluster that doesn't answer gives none.
 pub async fn missing_rights(spec: &ChoreSpec, clusters: &Clusters) -> Vec<Diagnostic> {
+    let mut warnings = lacking(spec, None, spec.daemon_grants(), clusters).await;
+    if let Some(account) = &spec.account {
+        warnings.extend(lacking(spec, Some(account), spec.acting_grants(), &clusters.of_chore(spec)).await);
+    }
+    warnings
+}
+
+async fn lacking(
+    spec: &ChoreSpec,
+    account: Option<&Account>,
+    grants: Vec<ResourceGrant>,
+    clusters: &Clusters,
+) -> Vec<Diagnostic> {
     let mut by_cluster = BTreeMap::<String, BTreeSet<Right>>::new();
-    for grant in spec.account_permissions().resources {
-        by_cluster.entry(grant.cluster.clone()).or_default().extend(Right::all_of(&grant));
+    // A thousand namespaces times a thousand names are too many to hold, and each is a call.
+    let most = if spec.name.tenant().is_some() { MOST_OF_A_TENANT } else { usize::MAX };
+    for grant in grants.iter().filter(|grant| Right::count_of(grant) <= most) {
+        let rights = by_cluster.entry(grant.cluster.clone()).or_default();
+        let room = most - rights.len();
+        rights.extend(Right::all_of(grant).into_iter().take(room));
     }
     let mut warnings = Vec::new();
     for (name, rights) in by_cluster {
@@ -114,27 +136,33 @@ pub async fn missing_rights(spec: &ChoreSpec, clusters: &Clusters) -> Vec<Diagno
             }
         }
         for (namespace, rules) in rules(missing) {
-            warnings.extend(rules.iter().map(|rule| warning(spec.name.as_str(), &name, namespace.as_deref(), rule)));
+            warnings.extend(rules.iter().map(|rule| warning(spec, account, &name, namespace.as_deref(), rule)));
         }
     }
     warnings
 }
 
-fn warning(chore: &str, cluster: &str, namespace: Option<&str>, rule: &Rule) -> Diagnostic {
+fn warning(
+    spec: &ChoreSpec,
+    account: Option<&Account>,
+    cluster: &str,
+    namespace: Option<&str>,
+    rule: &Rule,
+) -> Diagnostic {
     let Rule { api_groups: [group], resources: [resource], resource_names, verbs } = rule;
     let verbs = verbs.iter().map(|verb| verb.as_str()).collect::<Vec<_>>().join(", ");
     let (place, role) = match namespace {
         Some(namespace) => (format!("in namespace `{namespace}`"), format!("a Role in `{namespace}`")),
         None => ("across the cluster".into(), "a ClusterRole".into()),
     };
-    let account = if cluster.is_empty() {
-        "the daemon's ServiceAccount".into()
-    } else {
-        format!("the account on cluster `{cluster}`")
+    let account = match (account, cluster) {
+        (None, "") => "the daemon's ServiceAccount".into(),
+        (None, _) => format!("the account on cluster `{cluster}`"),
+        (Some(account), "") => format!("the ServiceAccount {account}"),
+        (Some(account), _) => format!("the ServiceAccount {account} on cluster `{cluster}`"),
     };
     let names = resource_names.first().map(|name| format!(", resourceNames: [{name:?}]")).unwrap_or_default();
-    Diagnostic::warning(format!("{chore}.yaml"), format!("{account} lacks the right to {verbs} {resource} {place}"))
-        .with_hint(format!(
-            "add to {role}: {{apiGroups: [\"{group}\"], resources: [{resource}]{names}, verbs: [{verbs}]}}"
-        ))
+    Diagnostic::warning(spec.name.file(), format!("{account} lacks the right to {verbs} {resource} {place}")).with_hint(
+        format!("add to {role}: {{apiGroups: [\"{group}\"], resources: [{resource}]{names}, verbs: [{verbs}]}}"),
+    )
 }

@@ -21,6 +21,24 @@ pub struct Snapshot {
     pub problems: Vec<Diagnostic>,
     /// A source could not be read, so a chore that is missing may not have been removed.
     pub incomplete: bool,
+    /// By namespace. `None` until they are known.
+    pub tenants: Option<BTreeMap<String, Tenant>>,
+}
+
+#[derive(Clone)]
+pub struct Tenant {
+    /// Problems of no one of its chores.
+    pub problems: Vec<Diagnostic>,
+    /// Its ConfigMaps have not all been read yet.
+    pub is_loading: bool,
+}
+
+impl Snapshot {
+    /// Whether the chore may be missing only because its tenant has yet to be loaded.
+    pub fn is_awaiting(&self, chore: &ChoreName) -> bool {
+        let is_loading = |name| self.tenants.as_ref().is_none_or(|all| all.get(name).is_some_and(|it| it.is_loading));
+        chore.tenant().is_some_and(is_loading) && !self.entries.contains_key(chore)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -67,8 +85,9 @@ pub fn build(sources: &Sources, settings: &Settings, previous: Option<&Snapshot>
     problems.extend(sources.unreadable.values().filter(|problem| chore_name(&problem.file).is_none()).cloned());
     let mut names = BTreeSet::new();
     for (file, name) in sources.names().filter_map(|file| Some((file, chore_name(file)?))) {
-        match chore_file::check_name(name, file) {
+        match chore_file::check_name(name, file, settings) {
             Ok(name) if names.contains(&name) => {
+                let name = name.local();
                 let message = format!("the chore `{name}` is defined twice, and {name}.yaml wins");
                 problems.push(Diagnostic::warning(format!("{name}.yml"), message).with_hint("remove one of the files"));
             }
@@ -76,11 +95,28 @@ pub fn build(sources: &Sources, settings: &Settings, previous: Option<&Snapshot>
             Err(problem) => problems.push(problem),
         }
     }
+    if let Some(tenant) = &settings.tenant {
+        problems.extend(keep_at_most(&mut names, tenant.max_chores, previous));
+    }
     let entry = |name: &ChoreName| {
         let previous = previous.and_then(|snapshot| snapshot.entries.get(name));
-        (name.clone(), build_entry(name.as_str(), sources, &scripts, settings, previous))
+        (name.clone(), build_entry(name.local(), sources, &scripts, settings, previous))
     };
-    Snapshot { entries: names.iter().map(entry).collect(), scripts, problems, incomplete: sources.incomplete }
+    let (entries, incomplete) = (names.iter().map(entry).collect(), sources.incomplete);
+    Snapshot { entries, scripts, problems, incomplete, tenants: Some(BTreeMap::new()) }
+}
+
+/// Those that run already come first, so that a new file stops none of them.
+fn keep_at_most(names: &mut BTreeSet<ChoreName>, most: usize, previous: Option<&Snapshot>) -> Option<Diagnostic> {
+    let mut ordered = Vec::from_iter(std::mem::take(names));
+    ordered.sort_by_key(|name| !previous.is_some_and(|snapshot| snapshot.entries.contains_key(name)));
+    let surplus = ordered.split_off(most.min(ordered.len()));
+    names.extend(ordered);
+    let message = format!("a tenant can have {most} chores, so {} more are not loaded, this among them", surplus.len());
+    Some(
+        Diagnostic::error(surplus.first()?.file(), message)
+            .with_hint("remove some, or ask for a larger `tenants.maxChores`"),
+    )
 }
 
 fn build_entry(

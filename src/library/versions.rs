@@ -7,7 +7,7 @@ use crate::kubernetes::resource::{ResourceName, builtin};
 
 /// A field that the new version lacks reads as `()`, and the script then scales or prunes by its defaults.
 pub async fn unpinned_versions(spec: &ChoreSpec, clusters: &Clusters) -> Vec<Diagnostic> {
-    let mut warnings = Vec::new();
+    let (mut warnings, clusters) = (Vec::new(), clusters.of_chore(spec));
     for scope in spec.watches().filter(|watch| !watch.owns.is_empty()).map(|watch| &watch.scope) {
         let resource = &scope.resource;
         if resource.version.is_none()
@@ -21,7 +21,7 @@ pub async fn unpinned_versions(spec: &ChoreSpec, clusters: &Clusters) -> Vec<Dia
             );
             let pinned = ResourceName { version: Some(oldest.clone()), ..resource.clone() };
             let hint = format!("name the version that the script is written for, as in `{pinned}`");
-            warnings.push(Diagnostic::warning(format!("{}.yaml", spec.name), message).with_hint(hint));
+            warnings.push(Diagnostic::warning(spec.name.file(), message).with_hint(hint));
         }
     }
     warnings.dedup();

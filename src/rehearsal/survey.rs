@@ -132,7 +132,8 @@ impl Surveyor {
     }
 
     async fn watch_events(&self, spec: &ChoreSpec, trigger: &str, watch: &WatchTrigger) -> Result<Vec<Event>, Fault> {
-        let (scope, cluster) = (&watch.scope, self.clusters.get(&watch.scope.cluster)?);
+        let (scope, clusters) = (&watch.scope, self.clusters.of_chore(spec));
+        let cluster = clusters.get(&scope.cluster)?;
         let mut objects = Vec::new();
         match cluster.list_watched(scope, None, None, |object| objects.push(Arc::new(object))).await {
             Err(fault) if fault.is_missing_resource() => return Ok(Vec::new()),

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::chore::{EventType, WatchScope};
 use crate::kubernetes::Object;
 use crate::kubernetes::resource::ResourceName;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Event {
     pub kind: EventType,
     /// The trigger's name.
@@ -80,7 +81,7 @@ impl Event {
 }
 
 /// The object that an event is about. Objects are JSON text until a worker needs them.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Subject {
     /// Empty for the local cluster.
     pub cluster: String,
@@ -115,7 +116,7 @@ impl Subject {
 }
 
 /// When and how a watch learned of a change.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Observed {
     pub at: Timestamp,
     /// It was found by a list, so it may have happened long before.
@@ -128,7 +129,7 @@ impl Observed {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Review {
     pub operation: String,
     /// The request's `userInfo`.
@@ -136,7 +137,7 @@ pub struct Review {
 }
 
 /// Both are versions without their group, such as `v1`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Conversion {
     pub from: String,
     pub to: String,

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use rhai::{AST, ASTNode, Expr, Module, Position, ScriptFuncDef, Stmt};
 
-use super::Unit;
 use super::compile::{imports, located};
-use crate::chore::permission::Permissions;
-use crate::chore::{ChoreSpec, EventType};
+use super::{Outline, Unit};
+use crate::chore::EventType;
 use crate::diagnostic::Diagnostic;
 
 mod calls;
@@ -32,7 +31,7 @@ pub struct Findings {
     pub reads_old: bool,
 }
 
-pub fn program(spec: &ChoreSpec, units: &BTreeMap<String, Unit>) -> Findings {
+pub fn program(spec: &Outline, units: &BTreeMap<String, Unit>) -> Findings {
     let program = Survey::new(spec, units);
     let mut findings = Findings { problems: Vec::new(), reads_old: false };
     for unit in units.values() {
@@ -57,8 +56,7 @@ pub fn program(spec: &ChoreSpec, units: &BTreeMap<String, Unit>) -> Findings {
 
 /// What the checks of one file need to know about the whole program.
 struct Survey<'a> {
-    spec: &'a ChoreSpec,
-    permissions: Permissions,
+    spec: &'a Outline,
     units: &'a BTreeMap<String, Unit>,
     /// The keys that the program gives to maps. `x.name()` may call a closure that is stored under one.
     keys: BTreeSet<String>,
@@ -72,10 +70,9 @@ struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    fn new(spec: &'a ChoreSpec, units: &'a BTreeMap<String, Unit>) -> Self {
+    fn new(spec: &'a Outline, units: &'a BTreeMap<String, Unit>) -> Self {
         let (keys, mentioned, plain_calls, has_this, dynamic_scope) = Default::default();
-        let permissions = spec.script_permissions();
-        let mut survey = Self { spec, permissions, units, keys, mentioned, plain_calls, has_this, dynamic_scope };
+        let mut survey = Self { spec, units, keys, mentioned, plain_calls, has_this, dynamic_scope };
         for unit in units.values() {
             unit.ast.walk(&mut |path: &[ASTNode]| {
                 path.last().into_iter().for_each(|node| survey.note(&unit.name, node));

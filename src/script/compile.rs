@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rhai::{ASTNode, Engine, Expr, LexError, OptimizationLevel, ParseError, ParseErrorType, Position, Stmt, Token};
 
-use super::{Compiled, Program, Unit, check, library_file};
+use super::{Compiled, Outline, Program, Unit, check, library_file};
 use crate::chore::ChoreSpec;
 use crate::diagnostic::{Diagnostic, closest};
 
@@ -24,14 +24,15 @@ pub fn compile(spec: &ChoreSpec, scripts: &BTreeMap<String, String>) -> Result<P
     let failed = |cause: String| Err(vec![Diagnostic::error(&spec.script, format!("can't compile this: {cause}"))]);
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().name("compile".into()).stack_size(PARSER_STACK);
-        match thread.spawn_scoped(scope, || compile_here(spec, scripts)) {
+        match thread.spawn_scoped(scope, || compile_here(&Outline::of(spec), scripts)) {
             Ok(thread) => thread.join().unwrap_or_else(|_| failed("the parser failed on it".into())),
             Err(error) => failed(error.to_string()),
         }
     })
 }
 
-fn compile_here(spec: &ChoreSpec, scripts: &BTreeMap<String, String>) -> Result<Program, Vec<Diagnostic>> {
+/// The same on this thread, which must be one from [`super::thread`].
+pub fn compile_here(spec: &Outline, scripts: &BTreeMap<String, String>) -> Result<Program, Vec<Diagnostic>> {
     if !scripts.contains_key(&spec.script) {
         let message = format!("the chore `{}` has no script `{}`", spec.name, spec.script);
         return Err(vec![Diagnostic::error(&spec.script, message).with_hint(missing_hint(&spec.script, scripts))]);
@@ -41,9 +42,9 @@ fn compile_here(spec: &ChoreSpec, scripts: &BTreeMap<String, String>) -> Result<
     let Loader { units, mut problems, .. } = loader;
     let findings = check::program(spec, &units);
     problems.extend(findings.problems);
-    let only_watches = !spec.triggers.is_empty() && spec.watches().count() == spec.triggers.len();
-    if spec.approval.is_some() && only_watches {
-        let problem = Diagnostic::warning(format!("{}.yaml", spec.name), "`approval` holds back no run of a watch");
+    let only_watches = spec.triggers > 0 && spec.watches.len() == spec.triggers;
+    if spec.has_approval && only_watches {
+        let problem = Diagnostic::warning(spec.name.file(), "`approval` holds back no run of a watch");
         problems.push(problem.with_hint("give the chore a `budget`"));
     }
     problems.sort_by(|a, b| (&a.file, a.line, a.column).cmp(&(&b.file, b.line, b.column)));

@@ -32,6 +32,11 @@ const LARGE_RUN: usize = 8 << 20;
 pub trait SharedMemory {
     /// Blocks until the run may hold `bytes`. An error ends the run.
     fn resize(&self, bytes: usize) -> Result<(), Fault>;
+
+    /// The same, if that takes no waiting.
+    fn try_resize(&self, _bytes: usize) -> bool {
+        false
+    }
 }
 
 /// Why a run ended early.
@@ -56,8 +61,12 @@ thread_local! {
 
 /// A thread that can run scripts whose memory limit is at most `max_memory`. Its stack costs nothing until used.
 pub fn thread(name: &str, max_memory: u64) -> std::thread::Builder {
+    std::thread::Builder::new().name(name.into()).stack_size(stack_size(max_memory))
+}
+
+pub fn stack_size(max_memory: u64) -> usize {
     let for_data = usize::try_from(max_memory).unwrap_or(usize::MAX).saturating_mul(STACK_PER_HEAP_BYTE);
-    std::thread::Builder::new().name(name.into()).stack_size(for_data.saturating_add(2 * INTERPRETER_STACK))
+    for_data.saturating_add(2 * INTERPRETER_STACK)
 }
 
 /// Does `work` within `max_memory`, and says whether anything stopped it.
@@ -83,7 +92,12 @@ pub fn memory() -> usize {
 }
 
 pub fn out_of_memory() -> Fault {
-    let amount = format_bytes(memory() as u64);
+    out_of(memory() as u64)
+}
+
+/// For a run that has passed this `limits.memory`.
+pub fn out_of(limit: u64) -> Fault {
+    let amount = format_bytes(limit);
     let advice = "go through large lists with `scan`, or raise `limits.memory`";
     Fault::new(ErrorKind::MemoryLimit, format!("the script needs more than its {amount} of memory: {advice}"))
 }

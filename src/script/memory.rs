@@ -109,6 +109,12 @@ pub fn release_large_blocks_at_once() {
     }
 }
 
+/// For a thread that runs no script itself. `work` can ask how much it has allocated so far.
+pub fn metered<T>(work: impl FnOnce(fn() -> usize) -> T) -> T {
+    reset();
+    counted(|| work(held))
+}
+
 pub fn counted<T>(work: impl FnOnce() -> T) -> T {
     counting(true, work)
 }

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use rhai::{Dynamic, EvalAltResult, FnPtr, Module, NativeCallContext, Scope};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::error::{self, DATA_RACE_HINT, Thrown, Throws, throw};
@@ -21,7 +22,7 @@ use crate::json::JsonText;
 use crate::run::event::Event;
 use crate::run::{Deadline, RunError};
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Outcome {
     /// The script's last value. Secrets in it are not masked yet.
     pub result: JsonText,

@@ -198,7 +198,7 @@ impl World {
             spec: self.spec.clone(),
             version: String::new(),
             behaviour: String::new(),
-            program,
+            code: crate::isolation::Code::InProcess(program.clone()),
             files: BTreeMap::new(),
         };
         let job = Job::new(Arc::new(chore), self.event.clone());
@@ -215,8 +215,7 @@ impl World {
                     dry_run,
                     ownership: Ownership::new(&self.spec, &self.event),
                 };
-                let outcome =
-                    run(&job.chore.program, &self.event, &self.spec.params, terms, (self.line)(guard.clone()));
+                let outcome = run(&program, &self.event, &self.spec.params, terms, (self.line)(guard.clone()));
                 look(outcome, guard.borrow_mut().take_report())
             });
             thread.unwrap().join().unwrap()

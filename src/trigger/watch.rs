@@ -12,6 +12,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -51,6 +52,8 @@ pub use decide::Outcome;
 pub use driver::{Driver, Prepared, Run};
 pub use pending::{Entry, Pending, Reason, Rules};
 pub(super) use strays::release_abandoned;
+
+const LOOK_AGAIN: Duration = Duration::from_secs(5);
 
 /// Starts watch triggers.
 #[derive(Clone)]
@@ -103,7 +106,7 @@ impl Watches {
         watch: WatchTrigger,
         allowance: Arc<Allowance>,
     ) -> Option<Arc<Source>> {
-        let cluster = self.clusters.get(&watch.scope.cluster).ok()?.clone();
+        let cluster = self.clusters.of_chore(&trigger.chore.read().spec).get(&watch.scope.cluster).ok()?.clone();
         let mut subscription = cluster.subscribe(watch.scope.clone());
         let (children, following) = Children::subscribe(&cluster, &watch);
         let driver = Driver {
@@ -154,6 +157,7 @@ impl Source {
         self.set_resync();
         loop {
             match self.timers.next().await {
+                timer if self.may_have_lost_its_right() => self.timers.set(timer, LOOK_AGAIN),
                 Timer::Requeue(name) => self.resync(&name),
                 Timer::Enqueue(name) => self.queue_enqueued(&name),
                 Timer::Resync => {
@@ -165,6 +169,11 @@ impl Source {
                 }
             }
         }
+    }
+
+    /// A chore with an account of its own is given nothing more from a cache that it can no longer fill.
+    fn may_have_lost_its_right(&self) -> bool {
+        self.trigger.chore.read().spec.account.is_some() && self.cache.has_problem()
     }
 
     fn set_resync(&self) {

@@ -1,5 +1,6 @@
 //! Who is calling, and what they may do.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use http::request::Parts;
@@ -8,12 +9,16 @@ use k8s_openapi::api::authentication::v1::UserInfo;
 
 use super::error::ApiError;
 use super::{Context, Options};
+use crate::chore::tenant_of;
+use crate::library::Library;
 use crate::listener::PeerCertificates;
 
 mod certificate;
 mod kubernetes;
+mod scope;
 mod token;
 
+pub use scope::Scope;
 pub use token::{StaticToken, read as read_token};
 
 /// The caller's name in run records when the static token was used.
@@ -22,6 +27,7 @@ const STATIC_CALLER: &str = "static-token";
 pub struct Auth {
     token: Option<token::StaticToken>,
     kubernetes: Option<kubernetes::Reviewer>,
+    library: Library,
 }
 
 #[derive(Clone)]
@@ -66,6 +72,19 @@ pub enum Right<'a> {
     Approve(&'a str),
 }
 
+impl<'a> Right<'a> {
+    /// For a right on a tenant's chore: its namespace, and the right as RBAC has it there.
+    fn at_home(self) -> Option<(&'a str, Self)> {
+        let split = |chore: &'a str| chore.split_once('.');
+        match self {
+            Self::Run(chore) => split(chore).map(|(tenant, local)| (tenant, Self::Run(local))),
+            Self::Pause(chore) => split(chore?).map(|(tenant, local)| (tenant, Self::Pause(Some(local)))),
+            Self::Approve(chore) => split(chore).map(|(tenant, local)| (tenant, Self::Approve(local))),
+            Self::View | Self::Eval => None,
+        }
+    }
+}
+
 impl Auth {
     /// Also returns the token that it made, if it made one.
     pub fn new(options: &Options, on_loopback: bool, daemon: &Context) -> anyhow::Result<(Self, Option<String>)> {
@@ -84,7 +103,7 @@ impl Auth {
                 (None, None)
             }
         };
-        Ok((Self { token, kubernetes }, made))
+        Ok((Self { token, kubernetes, library: daemon.library.clone() }, made))
     }
 
     pub async fn authenticate(&self, proof: &Proof) -> Result<Caller, ApiError> {
@@ -119,17 +138,54 @@ impl Auth {
     }
 
     pub async fn allows(&self, caller: &Caller, right: Right<'_>) -> Result<bool, ApiError> {
+        if self.allows_in(None, caller, right).await? {
+            return Ok(true);
+        }
+        match right.at_home().filter(|(tenant, _)| self.tenants().iter().any(|known| known == tenant)) {
+            Some((tenant, right)) => self.allows_in(Some(tenant), caller, right).await,
+            None => Ok(false),
+        }
+    }
+
+    /// By RBAC in a tenant's namespace, or else in the daemon's.
+    async fn allows_in(&self, tenant: Option<&str>, caller: &Caller, right: Right<'_>) -> Result<bool, ApiError> {
         match (caller, &self.kubernetes) {
             (Caller::StaticToken, _) => Ok(true),
-            (Caller::Token(user) | Caller::Certificate(user), Some(reviewer)) => reviewer.allows(user, right).await,
+            (Caller::Token(user) | Caller::Certificate(user), Some(reviewer)) => {
+                reviewer.allows(tenant, user, right).await
+            }
             (_, None) => Ok(false),
         }
     }
 
-    pub async fn require(&self, caller: &Caller, right: Right<'_>) -> Result<(), ApiError> {
-        if self.allows(caller, right).await? {
-            return Ok(());
+    fn tenants(&self) -> Vec<String> {
+        self.library.borrow().tenants.iter().flatten().map(|(name, _)| name.clone()).collect()
+    }
+
+    pub async fn may_view(&self, caller: &Caller, chore: &str) -> Result<bool, ApiError> {
+        Ok(self.allows(caller, Right::View).await? || self.allows_in(tenant_of(chore), caller, Right::View).await?)
+    }
+
+    /// Fails if the caller may view nothing.
+    pub async fn scope(&self, caller: &Caller) -> Result<Scope, ApiError> {
+        if self.allows(caller, Right::View).await? {
+            return Ok(Scope::All);
         }
+        let mut own = BTreeSet::new();
+        for tenant in self.tenants() {
+            if self.allows_in(Some(&tenant), caller, Right::View).await? {
+                own.insert(tenant);
+            }
+        }
+        if own.is_empty() { Err(self.refusal(caller, Right::View)) } else { Ok(Scope::Tenants(own)) }
+    }
+
+    pub async fn require(&self, caller: &Caller, right: Right<'_>) -> Result<(), ApiError> {
+        if self.allows(caller, right).await? { Ok(()) } else { Err(self.refusal(caller, right)) }
+    }
+
+    /// It reads the same whether or not there is such a chore or tenant.
+    fn refusal(&self, caller: &Caller, right: Right<'_>) -> ApiError {
         let action = match right {
             Right::View => "view chores and runs".to_owned(),
             Right::Run(chore) => format!("run the chore `{chore}`"),
@@ -138,8 +194,9 @@ impl Auth {
             Right::Pause(None) => "pause or resume all chores".to_owned(),
             Right::Approve(chore) => format!("approve or reject for the chore `{chore}`"),
         };
-        let rule = self.kubernetes.as_ref().map(|reviewer| reviewer.rule_for(right)).unwrap_or_default();
-        Err(ApiError::new(StatusCode::FORBIDDEN, format!("{} may not {action}: that takes {rule}", caller.name())))
+        let (tenant, right) = right.at_home().map_or((None, right), |(tenant, right)| (Some(tenant), right));
+        let rule = self.kubernetes.as_ref().map(|reviewer| reviewer.rule_for(tenant, right)).unwrap_or_default();
+        ApiError::new(StatusCode::FORBIDDEN, format!("{} may not {action}: that takes {rule}", caller.name()))
     }
 }
 

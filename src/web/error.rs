@@ -4,7 +4,7 @@ use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
 
 use super::wire::{ErrorBody, ErrorDetail};
-use crate::chore::ChoreName;
+use crate::chore::{ChoreName, tenant_of};
 use crate::diagnostic::{Diagnostic, closest};
 use crate::fault::Fault;
 use crate::json::reply::Json;
@@ -47,7 +47,9 @@ impl ApiError {
     }
 
     pub fn no_such_chore<'a>(name: &str, known: impl IntoIterator<Item = &'a ChoreName>) -> Self {
-        let guess = closest(name, known.into_iter().map(ChoreName::as_str));
+        // Whoever may ask about one tenant's chores may know of no others.
+        let is_near = |other: &&ChoreName| tenant_of(name).is_none_or(|tenant| other.tenant() == Some(tenant));
+        let guess = closest(name, known.into_iter().filter(is_near).map(ChoreName::as_str));
         let hint = guess.map(|guess| format!("; did you mean `{guess}`?")).unwrap_or_default();
         Self::not_found(format!("there is no chore `{name}`{hint}"))
     }

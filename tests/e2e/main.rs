@@ -20,3 +20,5 @@ mod offline;
 mod released;
 mod reload;
 mod support;
+#[cfg(target_os = "linux")]
+mod teams;

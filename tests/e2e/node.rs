@@ -3,6 +3,7 @@
 mod admission;
 mod clients;
 mod life;
+mod tenants;
 mod upgrade;
 
 use std::sync::Arc;

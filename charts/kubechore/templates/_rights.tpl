@@ -2,7 +2,8 @@
 
 {{/*
 The grants of all enabled chores and of `adhoc` as a JSON list, with what their triggers imply.
-Each has one `resource`, its `cluster`, `verbs`, `namespaces` and `names` ("" for all), and `finalizer`.
+Each has one `resource`, its `cluster`, `verbs`, `namespaces` and `names` ("" for all), `finalizer`, and the `account` that
+needs it ("" for the daemon's).
 */}}
 {{- define "kubechore.grants" -}}
 {{- $chores := include "kubechore.chores" . | fromJson }}
@@ -36,12 +37,13 @@ Each has one `resource`, its `cluster`, `verbs`, `namespaces` and `names` ("" fo
     {{- end }}
     {{- if hasKey . "convert" }}
       {{- $definitions := "customresourcedefinitions.apiextensions.k8s.io" }}
-      {{- $declared = append $declared (dict "resource" $definitions "verbs" (list "get" "patch") "names" .convert) }}
+      {{- $declared = append $declared (dict "resource" $definitions "verbs" (list "get" "patch") "names" .convert "isDaemons" true) }}
     {{- end }}
   {{- end }}
   {{- range $grant := $declared }}
     {{- $cluster := include "kubechore.expand" (list .cluster $chore.params) | fromJsonArray | join "" }}
     {{- $filled := dict "cluster" $cluster "finalizer" .finalizer "namespaces" (list "") "names" (list "") }}
+    {{- $_ := set $filled "account" (.isDaemons | empty | ternary $chore.serviceAccount "" | default "") }}
     {{- range $key := list "resource" "verbs" "namespaces" "names" }}
       {{- if or (hasKey $grant $key) (not (hasKey $filled $key)) }}
         {{- $texts := include "kubechore.expand" (list (index $grant $key) $chore.params) | fromJsonArray }}
@@ -81,6 +83,21 @@ Each has one `resource`, its `cluster`, `verbs`, `namespaces` and `names` ("" fo
   {{- /* The client CAs, in kube-system. Granted by name, since not every installer may make a binding there. */}}
   {{- $rows = append $rows (list "configmaps" (list "get") $all (list "extension-apiserver-authentication")) }}
 {{- end }}
+{{- if kindIs "map" .Values.config.tenants }}
+  {{- $rows = append $rows (list "namespaces" (list "list" "watch") $all $all) }}
+{{- end }}
+{{- $accounts := .Values.config.serviceAccounts | default list }}
+{{- range $name, $chore := include "kubechore.chores" . | fromJson }}
+  {{- with $chore.serviceAccount }}
+    {{- if and (hasKey $.Values.config "serviceAccounts") (not (has . $accounts)) }}
+      {{- fail (printf "%s: %s is not among config.serviceAccounts" $name .) }}
+    {{- end }}
+    {{- $accounts = append $accounts . }}
+  {{- end }}
+{{- end }}
+{{- range $accounts }}
+  {{- $rows = append $rows (list "serviceaccounts" (list "impersonate") (list (dir .)) (list (base .))) }}
+{{- end }}
 {{- if dig "journal" "secrets" false .Values.config }}
   {{- $rows = append $rows (list "secrets" (list "list" "create" "delete") $home $all) }}
 {{- end }}
@@ -95,9 +112,22 @@ Each has one `resource`, its `cluster`, `verbs`, `namespaces` and `names` ("" fo
 {{- end }}
 {{- $grants := list }}
 {{- range $rows }}
-  {{- $grants = append $grants (dict "resource" (index . 0) "verbs" (index . 1) "namespaces" (index . 2) "names" (index . 3)) }}
+  {{- $grants = append $grants (dict "resource" (index . 0) "verbs" (index . 1) "namespaces" (index . 2) "names" (index . 3) "isDaemons" true) }}
 {{- end }}
 {{- toJson $grants }}
+{{- end }}
+
+{{/* What the daemon needs in the namespaces of tenants. */}}
+{{- define "kubechore.tenantGrants" -}}
+{{- $homes := .Values.tenantNamespaces }}
+{{- if not (kindIs "map" .Values.config.tenants) }}{{ fail "tenantNamespaces needs config.tenants" }}{{ end }}
+{{- if has .Release.Namespace $homes }}{{ fail "the release's own namespace can't be among tenantNamespaces" }}{{ end }}
+{{- $account := .Values.config.tenants.serviceAccount | default "kubechore" }}
+{{- list
+  (dict "resource" "configmaps" "verbs" (list "list" "watch") "namespaces" $homes "names" (list ""))
+  (dict "resource" "events" "verbs" (list "create") "namespaces" $homes "names" (list ""))
+  (dict "resource" "serviceaccounts" "verbs" (list "impersonate") "namespaces" $homes "names" (list $account) "isDaemons" true)
+  | toJson }}
 {{- end }}
 
 {{/* The rules for a list of grants on this cluster, as JSON: by namespace ("" for all), then by a key that sorts them. */}}
@@ -113,7 +143,7 @@ Each has one `resource`, its `cluster`, `verbs`, `namespaces` and `names` ("" fo
   {{- $resource := print (first $parts) $subresource }}
   {{- range $verb := and .names (not .cluster) | empty | ternary list .verbs }}
     {{- $verb = lower $verb }}
-    {{- if not (has $verb (list "get" "list" "watch" "create" "update" "patch" "delete")) }}
+    {{- if not (or $grant.isDaemons (has $verb (list "get" "list" "watch" "create" "update" "patch" "delete"))) }}
       {{- fail (printf "%q is not a verb: use get, list, watch, create, update, patch or delete" $verb) }}
     {{- end }}
     {{- /* RBAC knows no globs, and these requests carry no name. The daemon alone holds them to `names`. */}}

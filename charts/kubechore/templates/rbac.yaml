@@ -7,6 +7,10 @@ metadata:
     {{- toYaml . | nindent 4 }}
   {{- end }}
 {{- if .Values.rbac.create }}
-{{- $grants := concat (include "kubechore.daemonGrants" . | fromJsonArray) (include "kubechore.grants" . | fromJsonArray) }}
+{{- $grants := include "kubechore.daemonGrants" . | fromJsonArray }}
+{{- range include "kubechore.grants" . | fromJsonArray }}
+  {{- if not .account }}{{ $grants = append $grants . }}{{ end }}
+{{- end }}
+{{- if .Values.tenantNamespaces }}{{ $grants = concat $grants (include "kubechore.tenantGrants" . | fromJsonArray) }}{{ end }}
 {{- include "kubechore.roles" (dict "root" . "name" (print "kubechore:" .Release.Namespace) "account" "kubechore" "grants" $grants) }}
 {{- end }}

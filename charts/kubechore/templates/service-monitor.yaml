@@ -16,6 +16,10 @@ spec:
       honorLabels: true
       interval: {{ .Values.serviceMonitor.interval }}
       scheme: {{ empty .Values.tls.secret | ternary "http" "https" }}
+      {{- if kindIs "map" .Values.config.tenants }}
+      # With tenants, the metrics are only for those who may view every chore.
+      bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+      {{- end }}
       {{- with .Values.serviceMonitor.tlsConfig }}
       tlsConfig: {{ toJson . }}
       {{- end }}

@@ -151,7 +151,7 @@ async fn doubt_about_aim(stored: Packed, name: Option<&ChoreName>) -> Option<Str
         ));
     }
     let known: Vec<&str> = objects.iter().filter_map(|object| stored_chore(&object.labels)).collect();
-    let name = name.filter(|name| !known.is_empty() && !known.contains(&name.as_str()))?;
+    let name = name.filter(|name| !known.is_empty() && !known.contains(&name.short().as_ref()))?;
     Some(format!("`{name}` is not among the chores in the namespace `{namespace}`: {}", known.join(", ")))
 }
 

@@ -29,7 +29,7 @@ impl Delivery {
         own: &OwnObjects,
         dry_run: bool,
     ) -> anyhow::Result<Self> {
-        for (driver, object) in find(spec, object, clusters, own, dry_run).await? {
+        for (driver, object) in find(spec, object, &clusters.of_chore(spec), own, dry_run).await? {
             let Some(mut entry) = Entry::first(&driver.rules, &object) else { continue };
             let prepared = driver.prepare(&mut entry, Some(object.clone())).await?;
             let Prepared::Run(run) = prepared else {

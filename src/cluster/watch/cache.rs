@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::index::Indexes;
 use super::progress::Progress;
+use super::room::size;
 use super::{Listener, WatchEvent};
 use crate::chore::WatchScope;
 use crate::chore::status::TriggerHealth;
@@ -38,6 +39,7 @@ pub struct Cache {
 struct Contents {
     /// Also those of the namespaces that are not selected, so that none has to be listed when it comes to be.
     objects: Objects,
+    bytes: usize,
     /// `None`: all namespaces.
     selected: Option<HashSet<Box<str>>>,
     indexes: Indexes,
@@ -79,6 +81,10 @@ impl Cache {
         found.flat_map(|objects| contents.shown(objects, namespace)).cloned().collect()
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.contents.lock().bytes
+    }
+
     /// Waits for the first list.
     pub async fn synced(&self) {
         self.synced.cancelled().await;
@@ -93,6 +99,11 @@ impl Cache {
         let knows_namespaces = self.namespaces.as_ref().is_none_or(|namespaces| namespaces.is_current());
         let contents = self.contents.lock();
         knows_namespaces && self.is_synced() && contents.problem.is_none() && contents.unreadable.is_empty()
+    }
+
+    /// Whether its watch is failing.
+    pub fn has_problem(&self) -> bool {
+        self.contents.lock().problem.is_some()
     }
 
     /// Why a cache that has been filled no longer shows what the server has.
@@ -165,6 +176,7 @@ impl Cache {
         contents.unreadable.remove(&key);
         let old = contents.objects.insert(key.clone(), object.clone());
         contents.indexes.update(&key, old.as_ref(), Some(&object));
+        contents.bytes = contents.bytes + size(&object) - old.as_deref().map_or(0, size);
         let mut events = Vec::new();
         compare(old, object, false, &mut events);
         contents.announce(events, Observed::now(false));
@@ -199,6 +211,7 @@ impl Cache {
         for key in contents.unreadable.keys() {
             listed.extend(contents.objects.get(key).map(|last| (key.clone(), last.clone())));
         }
+        contents.bytes = listed.values().map(|object| size(object)).sum();
         let mut known = std::mem::replace(&mut contents.objects, listed);
         let mut events = Vec::new();
         let Contents { objects, indexes, .. } = &mut *contents;
@@ -239,6 +252,7 @@ impl Contents {
     fn take(&mut self, key: &str) -> Option<Arc<Object>> {
         let object = self.objects.remove(key);
         self.indexes.update(key, object.as_ref(), None);
+        self.bytes -= object.as_deref().map_or(0, size);
         object
     }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use http_body_util::BodyExt;
 
 use super::cache::{Cache, Objects, key};
+use super::room::size;
 use crate::cluster::client::{silence, status_fault, transport_failure};
 use crate::cluster::{Cluster, list};
 use crate::duration::backoff;
@@ -130,6 +131,9 @@ impl Follower {
 
     async fn relist(&mut self, api: &Api) -> Result<String, Fault> {
         let (mut listed, mut unreadable) = (Objects::new(), Vec::new());
+        let cluster = self.cluster.clone();
+        let _turn = cluster.turn_to_list().await;
+        let mut room = cluster.room().saturating_add(self.cache.bytes());
         let keep = |item: Result<Object, Unreadable>| match item {
             Ok(object) => {
                 // Sharing the unchanged objects keeps a relist from doubling the memory.
@@ -137,9 +141,15 @@ impl Follower {
                 let same =
                     known.filter(|known| known.resource_version == object.resource_version && known.uid == object.uid);
                 let key = key(object.namespace.as_deref(), &object.name);
-                listed.insert(key, same.unwrap_or_else(|| Arc::new(self.cache.scope.kept(object))));
+                let kept = same.unwrap_or_else(|| Arc::new(self.cache.scope.kept(object)));
+                room = room.checked_sub(size(&kept)).ok_or_else(|| cluster.out_of_room())?;
+                listed.insert(key, kept);
+                Ok(())
             }
-            Err(item) => unreadable.push(item),
+            Err(item) => {
+                unreadable.push(item);
+                Ok(())
+            }
         };
         let version = self.cluster.list_items(api, self.cache.scope.namespace.as_deref(), &self.options, keep).await?;
         self.cache.replace(listed, unreadable);
@@ -175,6 +185,17 @@ impl Follower {
         Ok(())
     }
 
+    fn put(&mut self, object: Object) -> Result<(), Fault> {
+        let (room, needed) = (self.cluster.room(), size(&object));
+        let replaced = || self.cache.get(object.namespace.as_deref(), &object.name).as_deref().map_or(0, size);
+        if needed > room && needed > room + replaced() {
+            self.resume_from = None;
+            return Err(self.cluster.out_of_room());
+        }
+        self.cache.put(object);
+        Ok(())
+    }
+
     fn handle(&mut self, api: &Api, line: &[u8]) -> Result<(), Fault> {
         if line.trim_ascii().is_empty() {
             return Ok(());
@@ -200,7 +221,7 @@ impl Follower {
         };
         let version = object.resource_version.to_string();
         match kind {
-            "ADDED" | "MODIFIED" => self.cache.put(self.cache.scope.kept(object)),
+            "ADDED" | "MODIFIED" => self.put(self.cache.scope.kept(object))?,
             "DELETED" => self.cache.remove(self.cache.scope.kept(object)),
             _ => {}
         }

@@ -70,6 +70,10 @@ fn kinds(section: Section<'_>, settings: &Settings) -> Option<Vec<(String, Trigg
         "watch" => return watch::read(section, main, settings),
         "cron" => TriggerKind::Cron(cron(section, main)?),
         "startup" => Some(TriggerKind::Startup { retries: retries(section) }).filter(|_| main.flag() == Some(true))?,
+        other if settings.tenant.is_some() => {
+            let hint = "use `cron`, `startup` or `watch`";
+            return main.refuse_with_hint(format!("a tenant's chore can't have a `{other}` trigger"), hint);
+        }
         "convert" => TriggerKind::Convert(main.parsed(convertible)?),
         "hook" if main.node.as_text().is_some() => {
             return main.refuse_with_hint("`hook` must be a map", "write it as {signature: github, credential: NAME}");

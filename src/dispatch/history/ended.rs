@@ -71,10 +71,18 @@ impl Ended {
         runs.insert(record, recording);
         self.bytes += runs.bytes;
         while self.bytes > MAX_TOTAL_BYTES {
-            let Some(largest) = self.chores.values_mut().max_by_key(|runs| runs.bytes) else { break };
+            let Some(largest) = self.largest() else { break };
             let longest = (0..CATEGORIES).max_by_key(|category| largest.kept[*category].len()).unwrap_or(0);
             self.bytes -= largest.drop_oldest(longest);
         }
+    }
+
+    /// All the chores of a tenant count as one, so that many of them push out no more than one would.
+    fn largest(&mut self) -> Option<&mut ChoreRuns> {
+        let mut parties = HashMap::<&str, usize>::new();
+        self.chores.iter().for_each(|(chore, runs)| *parties.entry(chore.party()).or_default() += runs.bytes);
+        let chore = self.chores.iter().max_by_key(|(chore, runs)| (parties[chore.party()], runs.bytes))?.0.clone();
+        self.chores.get_mut(&chore)
     }
 }
 

@@ -74,7 +74,7 @@ impl<T: Clone> Ledger<T> {
     pub fn ask(&mut self, id: &str, bytes: usize, now: Instant) -> Answer<T> {
         let Some(index) = self.runs.iter().position(|run| run.id == id) else { return Answer::Granted };
         let grows = bytes > self.runs[index].bytes;
-        let (has_turn, fits) = (self.has_turn(index, bytes, now), self.fits(index, bytes));
+        let (has_turn, fits) = (self.has_turn(index, bytes, now), self.needed(index, bytes) <= self.total);
         let run = &mut self.runs[index];
         run.is_waiting = grows && !(has_turn && fits);
         if !run.is_waiting {
@@ -95,16 +95,26 @@ impl<T: Clone> Ledger<T> {
     /// memory they grow one at a time, the largest first.
     fn has_turn(&self, index: usize, bytes: usize, now: Instant) -> bool {
         let own = &self.runs[index];
-        let siblings = || self.runs.iter().enumerate().filter(|(other, run)| *other != index && run.chore == own.chore);
+        let siblings = || {
+            self.runs
+                .iter()
+                .enumerate()
+                .filter(|(other, run)| *other != index && run.chore.party() == own.chore.party())
+        };
         let mut ahead = siblings().filter(|(other, run)| (run.bytes, index) > (own.bytes, *other));
         let sizes = || siblings().map(|(_, run)| run.bytes);
         let besides_largest = bytes + sizes().sum::<usize>() - sizes().max().unwrap_or(0).max(bytes);
         besides_largest <= self.total / 4 || ahead.all(|(_, run)| !run.is_waiting && now >= run.grew_at + PATIENCE)
     }
 
-    fn fits(&self, index: usize, bytes: usize) -> bool {
+    /// Whether the run could have `bytes` while `idle` more are in use.
+    pub fn has_room_beside(&self, idle: usize, id: &str, bytes: usize) -> bool {
+        self.runs.iter().position(|run| run.id == id).is_none_or(|index| self.needed(index, bytes) + idle <= self.total)
+    }
+
+    fn needed(&self, index: usize, bytes: usize) -> usize {
         let classes = [Class::Scheduled, Class::Admission, Class::Other];
-        classes.map(|class| self.held(class, index, bytes).max(self.total / 8)).iter().sum::<usize>() <= self.total
+        classes.map(|class| self.held(class, index, bytes).max(self.total / 8)).iter().sum()
     }
 
     /// What a class would hold if the run at `index` had `bytes`.
@@ -114,12 +124,17 @@ impl<T: Clone> Ledger<T> {
     }
 
     /// The largest run of a class that is past its share. One chore's runs wait for each other and don't end each other.
+    /// All the runs of a tenant count as one.
     fn to_end_for(&self, index: usize, bytes: usize) -> Option<usize> {
         let size = |other: usize| if other == index { bytes } else { self.runs[other].bytes };
+        let blame = |run: usize| match self.runs[run].chore.tenant() {
+            None => size(run),
+            tenant => (0..self.runs.len()).filter(|other| self.runs[*other].chore.tenant() == tenant).map(size).sum(),
+        };
         let past_share = |other: &usize| self.held(self.runs[*other].class, index, bytes) > self.total / 8;
-        let largest = (0..self.runs.len()).filter(past_share).max_by_key(|other| size(*other))?;
+        let largest = (0..self.runs.len()).filter(past_share).max_by_key(|other| (blame(*other), size(*other)))?;
         let run = &self.runs[largest];
-        let is_sibling_at_work = run.chore == self.runs[index].chore && !run.is_waiting;
+        let is_sibling_at_work = run.chore.party() == self.runs[index].chore.party() && !run.is_waiting;
         (!run.is_ending && !is_sibling_at_work).then_some(largest)
     }
 }
@@ -141,6 +156,7 @@ mod tests {
                 "v" => Class::Admission,
                 _ => Class::Other,
             };
+            let chore = if run.contains('.') { run } else { chore };
             ledger.enter(run, &chore.parse().unwrap(), class, || *run, now);
             if *bytes == 0 {
                 ledger.leave(run);
@@ -161,6 +177,19 @@ mod tests {
             (2, "d", 20, Granted),
             (3, "b", 180, Wait),
             (4, "b", 180, End("b")),
+        ]);
+    }
+
+    #[test]
+    fn a_tenant_with_many_small_runs_gives_way_to_one_larger_run_of_another() {
+        play(&[
+            (0, "a.one", 40, Granted),
+            (0, "a.two", 41, Granted),
+            (0, "a.three", 40, Wait),
+            (2, "a.three", 40, Granted),
+            (4, "a.four", 40, Granted),
+            (4, "b.one", 60, Wait),
+            (5, "b.one", 60, End("a.two")),
         ]);
     }
 

@@ -166,3 +166,13 @@ fn the_retries_of_a_chore_that_fails_everywhere_slow_down_until_they_succeed() {
     let recovery = [(); 9].map(|()| round(&mut queue, start + 4 * second, false));
     assert_eq!(recovery, [5, 10, 20, 40, 80, 101, 101, 101, 101]);
 }
+
+#[test]
+fn a_tenant_has_one_turn_and_one_share_however_many_chores_it_has() {
+    let (mut queue, now) = (Queue::new(10, 4), Instant::now());
+    for chore in ["a.1", "a.2", "a.3", "a.4", "a.5", "a.6", "b.1"] {
+        (0..2).for_each(|key| queue.push(chore, key.to_string().into(), item(1)));
+    }
+    let taken = Vec::from_iter(std::iter::from_fn(|| queue.take(now)).map(|taken| taken.place.0.to_string()));
+    assert_eq!(taken, ["a.1", "b.1", "a.2", "b.1", "a.3", "a.4"]);
+}

@@ -3,7 +3,6 @@
 use rhai::Position;
 
 use super::Checker;
-use crate::chore::TriggerKind;
 
 impl Checker<'_> {
     pub(super) fn denial(&mut self, position: Position) {
@@ -24,9 +23,8 @@ impl Checker<'_> {
     /// A script that an admission chore may share gets the benefit of the doubt.
     fn is_never_in_a_review(&self) -> bool {
         let spec = self.program.spec;
-        let reviews = spec.triggers.iter().any(|trigger| matches!(trigger.kind, TriggerKind::Admission(_)));
         let names_a_review = ["validate", "mutate"].iter().any(|event| self.program.mentioned.contains(*event));
-        let is_own_script = self.unit.name == format!("{}.rhai", spec.name);
-        is_own_script && !spec.triggers.is_empty() && !reviews && !names_a_review
+        let is_own_script = self.unit.name == format!("{}.rhai", spec.name.local());
+        is_own_script && spec.triggers > 0 && !spec.has_admission && !names_a_review
     }
 }

@@ -11,7 +11,7 @@ use crate::kubernetes::resource::ResourceName;
 
 impl Checker<'_> {
     pub(super) fn children(&mut self, position: Position) {
-        let scopes: Vec<WatchScope> = self.program.spec.watches().flat_map(|watch| watch.child_scopes()).collect();
+        let scopes: Vec<WatchScope> = self.program.spec.watches.iter().flat_map(|watch| watch.child_scopes()).collect();
         if scopes.is_empty() && self.reachable {
             let message = format!("no watch of the chore `{}` owns anything", self.program.spec.name);
             self.warn(position, message, "list the children's resources under its `owns`");
@@ -26,7 +26,7 @@ impl Checker<'_> {
     /// It isn't known which watch the call is for, so one with the right is enough.
     pub(super) fn status_rights(&mut self, position: Position) {
         let status = |scope: &WatchScope| handle(scope, scope.resource.with_subresource(Some("status")));
-        let handles: Vec<Handle> = self.program.spec.watches().map(|watch| status(&watch.scope)).collect();
+        let handles: Vec<Handle> = self.program.spec.watches.iter().map(|watch| status(&watch.scope)).collect();
         match handles.first() {
             _ if handles.iter().any(|handle| self.is_granted(handle, Verb::Patch)) => {}
             Some(first) => self.require(first, Verb::Patch, position),
@@ -42,7 +42,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn enqueue(&mut self, trigger: &Known, position: Position) {
-        let names: Vec<&str> = self.program.spec.watch_names().collect();
+        let names: Vec<&str> = self.program.spec.watch_names.iter().map(String::as_str).collect();
         if let Some(name) = trigger.text().filter(|name| self.reachable && !names.contains(name)) {
             self.warn(position, format!("the chore has no watch trigger `{name}`"), suggest(name, names));
         }
@@ -50,7 +50,7 @@ impl Checker<'_> {
 
     pub(super) fn index(&mut self, handle: &Handle, index: &Known, position: Position) {
         let watches =
-            || self.program.spec.watches().filter(|watch| watch.scope.resource.same_objects(&handle.resource));
+            || self.program.spec.watches.iter().filter(|watch| watch.scope.resource.same_objects(&handle.resource));
         if let Some(watch) =
             watches().next().filter(|_| self.reachable && watches().all(|it| it.scope.resource != handle.resource))
         {

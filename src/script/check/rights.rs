@@ -34,7 +34,7 @@ impl Checker<'_> {
 
     pub(super) fn is_granted(&self, handle: &Handle, verb: Verb) -> bool {
         let access = handle.access(verb);
-        self.program.permissions.resources.iter().any(|grant| {
+        self.program.spec.permissions.resources.iter().any(|grant| {
             let in_namespaces = |allowed: &Vec<String>| allowed.iter().any(|one| Some(&**one) == access.namespace);
             grant.resource.same_objects(access.resource)
                 && grant.resource.subresource == access.resource.subresource
@@ -53,7 +53,7 @@ impl Checker<'_> {
         };
         if let Some(method) = method.map(str::to_uppercase)
             && let Some(mut url) = url.text().and_then(|url| url::Url::parse(url).ok())
-            && self.program.permissions.url_grant(&method, &url).is_none()
+            && self.program.spec.permissions.url_grant(&method, &url).is_none()
         {
             url.set_query(None);
             self.denied(&format!("{method} {url}"), &format!("{{url: \"{url}\", methods: [{method}]}}"), position);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Host;
@@ -13,6 +14,7 @@ use crate::kubernetes::{Object, decode};
 use crate::run::event::Event;
 
 /// What a script's side has to know of its chore to tell what is its own.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Ownership {
     pub chore: ChoreName,
     /// What the event's object may own.

@@ -201,7 +201,11 @@ impl Delivery {
         let Some(origin) = source.driver.origin(&self.entry.pending) else { return Duration::ZERO };
         self.past.get_or_insert_default().origin = Some(origin.clone());
         source.trigger.dispatcher.count_loop(chore);
-        let names = |chores: BTreeSet<ChoreName>| Vec::from_iter(chores.iter().map(ChoreName::as_str)).join(", ");
+        let names = |chores: BTreeSet<ChoreName>| {
+            let is_known = |other: &ChoreName| chore.tenant().is_none() || other.tenant() == chore.tenant();
+            let names = chores.iter().map(|other| if is_known(other) { other.as_str() } else { "someone else's" });
+            Vec::from_iter(BTreeSet::from_iter(names)).join(", ")
+        };
         let Some(multipliers) = origin.multipliers_with(chore) else {
             source.notify(Topic::Loop, |_| {
                 format!(

@@ -85,7 +85,7 @@ impl Reviewer {
         Ok(certificate::identify(chain, &self.authorities.recall(CLIENT_CAS, ask).await?))
     }
 
-    pub async fn allows(&self, user: &UserInfo, right: Right<'_>) -> Result<bool, ApiError> {
+    pub async fn allows(&self, tenant: Option<&str>, user: &UserInfo, right: Right<'_>) -> Result<bool, ApiError> {
         let (verb, resource, subresource, name) = attributes(right);
         let spec = SubjectAccessReviewSpec {
             user: user.username.clone(),
@@ -95,7 +95,7 @@ impl Reviewer {
             non_resource_attributes: None,
             resource_attributes: Some(ResourceAttributes {
                 group: Some(DOMAIN.into()),
-                namespace: Some(self.namespace.clone()),
+                namespace: Some(tenant.unwrap_or(&self.namespace).into()),
                 verb: Some(verb.into()),
                 resource: Some(resource.into()),
                 subresource: subresource.map(Into::into),
@@ -112,13 +112,13 @@ impl Reviewer {
         self.verdicts.recall(&question, ask).await
     }
 
-    pub fn rule_for(&self, right: Right<'_>) -> String {
+    pub fn rule_for(&self, tenant: Option<&str>, right: Right<'_>) -> String {
         let (verb, resource, subresource, name) = attributes(right);
         let resource = ResourceName::new(resource, DOMAIN).with_subresource(subresource).rule_resource();
         let names = name.map(|name| format!(", resourceNames: [{name}]")).unwrap_or_default();
         format!(
             "the RBAC rule {{apiGroups: [{DOMAIN}], resources: [{resource}], verbs: [{verb}]{names}}} in namespace {}",
-            self.namespace
+            tenant.unwrap_or(&self.namespace)
         )
     }
 

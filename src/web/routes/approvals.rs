@@ -70,8 +70,7 @@ pub async fn reject(
 }
 
 async fn waiting(app: &App, caller: &Caller, id: &str) -> Result<WaitingPlan, ApiError> {
-    let run = find(app, id).await?;
-    app.auth.require(caller, Right::Approve(run.chore.as_str())).await?;
+    let run = find(app, caller, id, |chore| Right::Approve(chore.as_str())).await?;
     app.daemon.dispatcher.brakes().plans.get(id).await?.ok_or_else(|| {
         // Someone may have deleted the ConfigMap that held it.
         app.daemon.dispatcher.history().forget_pending(|pending| pending == id);

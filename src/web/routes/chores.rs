@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::Leaderless;
 use crate::json::reply::Json;
 use crate::script::{self, FunctionDoc};
-use crate::web::auth::{Caller, Right};
+use crate::web::auth::{Caller, Right, Scope};
 use crate::web::error::ApiError;
 use crate::web::input::Segment;
 use crate::web::wire::{ChoreDetail, ChoreStatus, DaemonStatus, ErrorBody, List};
@@ -25,9 +25,14 @@ pub async fn status(
     State(app): State<Arc<App>>,
     Extension(caller): Extension<Caller>,
 ) -> Result<Json<DaemonStatus>, ApiError> {
-    app.auth.require(&caller, Right::View).await?;
+    let scope = app.auth.scope(&caller).await?;
     let daemon = &app.daemon;
-    let adhoc = daemon.settings.adhoc.as_ref().map(|adhoc| views::sandbox(&adhoc.permissions, adhoc.limits));
+    let adhoc = daemon
+        .settings
+        .adhoc
+        .as_ref()
+        .filter(|_| scope == Scope::All)
+        .map(|adhoc| views::sandbox(&adhoc.permissions, adhoc.limits));
     let may_eval = adhoc.is_some() && app.auth.allows(&caller, Right::Eval).await?;
     Ok(Json(DaemonStatus {
         version: env!("CARGO_PKG_VERSION").into(),
@@ -38,7 +43,7 @@ pub async fn status(
         not_ready: daemon.ready.borrow().clone().err(),
         dry_run: daemon.dry_run,
         adhoc,
-        problems: daemon.library.borrow().problems.clone(),
+        problems: scope.problems(&daemon.library.borrow()),
         caller: caller.name().into(),
         may_eval,
         dropped_log_lines: crate::log_queue::dropped_lines(),
@@ -54,7 +59,7 @@ pub async fn reference(
     State(app): State<Arc<App>>,
     Extension(caller): Extension<Caller>,
 ) -> Result<Response, ApiError> {
-    app.auth.require(&caller, Right::View).await?;
+    app.auth.scope(&caller).await?;
     app.capacity.render_json(|| List::<&FunctionDoc> { items: script::reference().iter().collect() }).await
 }
 
@@ -68,13 +73,13 @@ pub async fn list(
     Extension(caller): Extension<Caller>,
     leaderless: Option<Extension<Leaderless>>,
 ) -> Result<Response, ApiError> {
-    app.auth.require(&caller, Right::View).await?;
+    let scope = app.auth.scope(&caller).await?;
     let shared = Arc::clone(&app);
     let list = move || {
         let snapshot = shared.daemon.library.borrow().clone();
         let leaderless = leaderless.as_ref().map(|Extension(Leaderless(reason))| reason.as_str());
         let status = |(name, entry)| views::chore_status(&shared.daemon, name, entry, leaderless);
-        List { items: snapshot.entries.iter().map(status).collect() }
+        List { items: snapshot.entries.iter().filter(|(name, _)| scope.has(name.as_str())).map(status).collect() }
     };
     app.capacity.render_json(list).await
 }
@@ -90,10 +95,11 @@ pub async fn one(
     leaderless: Option<Extension<Leaderless>>,
     Segment(name): Segment,
 ) -> Result<Response, ApiError> {
-    app.auth.require(&caller, Right::View).await?;
+    let scope = app.auth.scope(&caller).await?;
     let snapshot = app.daemon.library.borrow().clone();
-    let Some(name) = snapshot.entries.get_key_value(name.as_str()).map(|(name, _)| name.clone()) else {
-        return Err(ApiError::no_such_chore(&name, snapshot.entries.keys()));
+    let visible = || snapshot.entries.keys().filter(|name| scope.has(name.as_str()));
+    let Some(name) = visible().find(|known| known.as_str() == name).cloned() else {
+        return Err(ApiError::no_such_chore(&name, visible()));
     };
     let may_run = app.auth.allows(&caller, Right::Run(name.as_str())).await?;
     let shared = Arc::clone(&app);

@@ -148,11 +148,12 @@ async fn lift(
 
 /// People mend a chore and resume it at once. Until the mend is live, that would let the harmful version go on.
 async fn require_latest_edit(app: &App, chore: Option<&ChoreName>) -> Result<(), ApiError> {
-    app.daemon.refresher.refresh().await;
+    app.daemon.refresher.refresh(chore.and_then(ChoreName::tenant)).await;
     let pauses = &app.daemon.dispatcher.brakes().pauses;
     let would_go_on = |name: &ChoreName| match chore {
         Some(chore) => name == chore && pauses.is_own(name),
-        None => pauses.holds(&Subject::All) && !pauses.is_own(name),
+        // A tenant's broken edit must not keep everyone paused.
+        None => pauses.holds(&Subject::All) && !pauses.is_own(name) && name.tenant().is_none(),
     };
     let is_settled = |snapshot: &Arc<Snapshot>| {
         !snapshot.entries.iter().any(|(name, entry)| entry.is_being_rehearsed() && would_go_on(name))
@@ -191,8 +192,7 @@ pub async fn cancel(
     Segment(id): Segment,
     _: Query<NoKeys>,
 ) -> Result<Json<Arc<RunRecord>>, ApiError> {
-    let run = find(&app, &id).await?;
-    app.auth.require(&caller, Right::Pause(Some(run.chore.as_str()))).await?;
+    let run = find(&app, &caller, &id, |chore| Right::Pause(Some(chore.as_str()))).await?;
     match run.status {
         RunStatus::Running => {}
         RunStatus::Pending => return Err(ApiError::conflict(format!("{id} is a plan that waits: reject it instead"))),

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use http::header;
+use http::request::Parts;
 
+use crate::web::auth::{Proof, Right};
 use crate::web::error::ApiError;
 use crate::web::wire::ErrorBody;
 use crate::web::{App, capacity};
@@ -28,11 +30,14 @@ pub async fn ready(State(app): State<Arc<App>>) -> Result<&'static str, ApiError
     app.daemon.ready.borrow().clone().map(|()| "ok\n").map_err(ApiError::unavailable)
 }
 
-/// This replica's metrics.
+/// This replica's metrics. They name every chore, so a daemon with tenants wants the right to view all.
 #[utoipa::path(get, path = "/metrics", security(()), responses(
     (status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text"),
 ))]
-pub async fn metrics(State(app): State<Arc<App>>) -> Result<Response, ApiError> {
+pub async fn metrics(State(app): State<Arc<App>>, request: Parts) -> Result<Response, ApiError> {
+    if app.daemon.settings.tenants.is_some() {
+        app.auth.require(&app.auth.authenticate(&Proof::of(&request)).await?, Right::View).await?;
+    }
     let place = app.capacity.scrapes.enter()?;
     let dispatcher = app.daemon.dispatcher.clone();
     let text = app.capacity.render(move || dispatcher.metrics_text()).await?;

@@ -11,6 +11,7 @@ use http::header;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use crate::chore::ChoreName;
 use crate::config::test_file;
 use crate::dispatch::{RunFilter, merge_runs};
 use crate::run::{RunRecord, RunStatus};
@@ -51,14 +52,19 @@ pub async fn list(
     Extension(caller): Extension<Caller>,
     Query(query): Query<RunsQuery>,
 ) -> Result<Response, ApiError> {
-    app.auth.require(&caller, Right::View).await?;
+    let tenants = app.auth.scope(&caller).await?.tenants().cloned();
     let object = query
         .object
         .map(|object| object.parse())
         .transpose()
         .map_err(|problem| ApiError::invalid(format!("bad query: object: {problem}")))?;
-    let filter =
-        RunFilter { chore: query.chore, status: query.status, object, limit: query.limit.unwrap_or(DEFAULT_LIMIT) };
+    let filter = RunFilter {
+        chore: query.chore,
+        status: query.status,
+        object,
+        limit: query.limit.unwrap_or(DEFAULT_LIMIT),
+        tenants,
+    };
     let (dispatcher, wanted) = (app.daemon.dispatcher.clone(), filter.clone());
     let recent = app.capacity.render(move || dispatcher.recent_runs(&wanted)).await?;
     let stored = app.daemon.dispatcher.stored_runs(&filter, recent.len()).await?;
@@ -105,8 +111,9 @@ pub async fn one(
     Extension(caller): Extension<Caller>,
     Segment(id): Segment,
 ) -> Result<Response, ApiError> {
-    app.auth.require(&caller, Right::View).await?;
-    let run = find(&app, &id).await?;
+    let scope = app.auth.scope(&caller).await?;
+    let run = app.daemon.dispatcher.find_run(&id).await?.filter(|run| scope.has(run.chore.as_str()));
+    let run = run.ok_or_else(|| no_such_run(&id))?;
     app.capacity.render_json(|| run).await
 }
 
@@ -122,8 +129,8 @@ pub async fn recording(
     Extension(caller): Extension<Caller>,
     Segment(id): Segment,
 ) -> Result<Response, ApiError> {
-    let run = find(&app, &id).await?;
-    app.auth.require(&caller, if run.chore.is_adhoc() { Right::Eval } else { Right::Run(run.chore.as_str()) }).await?;
+    let run = find(&app, &caller, &id, |chore| if chore.is_adhoc() { Right::Eval } else { Right::Run(chore.as_str()) })
+        .await?;
     let recording = app.daemon.dispatcher.history().recording(&id).ok_or_else(|| {
         ApiError::not_found(format!("run {id} has no recording: only the first run with each error and the latest failures keep one, until a restart"))
     })?;
@@ -135,11 +142,22 @@ pub async fn recording(
     Ok((headers, file).into_response())
 }
 
-pub(super) async fn find(app: &App, id: &str) -> Result<Arc<RunRecord>, ApiError> {
-    let run = app.daemon.dispatcher.find_run(id).await?;
-    run.ok_or_else(|| {
-        ApiError::not_found(format!(
-            "there is no run `{id}`; the history keeps only the latest runs, and those that changed something"
-        ))
-    })
+/// The run, if the caller has the `right` on its chore.
+pub(super) async fn find(
+    app: &App,
+    caller: &Caller,
+    id: &str,
+    right: fn(&ChoreName) -> Right<'_>,
+) -> Result<Arc<RunRecord>, ApiError> {
+    let run = app.daemon.dispatcher.find_run(id).await?.ok_or_else(|| no_such_run(id))?;
+    let Err(refusal) = app.auth.require(caller, right(&run.chore)).await else { return Ok(run) };
+    // The refusal names the chore.
+    let may_know = app.daemon.settings.tenants.is_none() || app.auth.may_view(caller, run.chore.as_str()).await?;
+    Err(if may_know { refusal } else { no_such_run(id) })
+}
+
+fn no_such_run(id: &str) -> ApiError {
+    ApiError::not_found(format!(
+        "there is no run `{id}`; the history keeps only the latest runs, and those that changed something"
+    ))
 }

@@ -18,7 +18,7 @@ use utoipa::IntoParams;
 use crate::library::Library;
 use crate::run::{RunRecord, RunStatus};
 use crate::web::App;
-use crate::web::auth::{Caller, Proof, Right};
+use crate::web::auth::{Caller, Proof, Scope};
 use crate::web::error::ApiError;
 use crate::web::input::{self, Query};
 use crate::web::wire::{ErrorBody, STREAM_TYPE, Update};
@@ -42,7 +42,7 @@ pub struct StreamQuery {
 
 /// Runs and reloads as they happen.
 ///
-/// The stream ends when the leader changes or the caller loses the right to view. Connect again then.
+/// The stream ends when the leader changes or what the caller may view does. Connect again then.
 #[utoipa::path(get, path = "/v1/stream", params(StreamQuery), responses(
     (status = 200, description = "One update a line", body = Update, content_type = "application/x-ndjson"),
     (status = "default", description = "A refusal", body = ErrorBody),
@@ -53,13 +53,13 @@ pub async fn updates(
     Query(query): Query<StreamQuery>,
     Extension(proof): Extension<Proof>,
 ) -> Result<Response, ApiError> {
-    app.auth.require(&caller, Right::View).await?;
+    let scope = app.auth.scope(&caller).await?;
     let mut library = app.daemon.library.clone();
     library.mark_unchanged();
     let mut pings = tokio::time::interval(PING_INTERVAL);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let stopped = app.stop.clone().cancelled_owned();
-    let feed = Feed { runs: app.daemon.dispatcher.history().subscribe(), app, proof, query, library, pings };
+    let feed = Feed { runs: app.daemon.dispatcher.history().subscribe(), app, proof, scope, query, library, pings };
     let lines = futures::stream::unfold(feed, async |mut feed| {
         let line = serde_json::to_string(&feed.next().await?).map(|line| line + "\n");
         Some((line, feed))
@@ -71,6 +71,7 @@ pub async fn updates(
 struct Feed {
     app: Arc<App>,
     proof: Proof,
+    scope: Scope,
     query: StreamQuery,
     runs: broadcast::Receiver<Arc<RunRecord>>,
     library: Library,
@@ -98,13 +99,14 @@ impl Feed {
     }
 
     fn wants(&self, run: &RunRecord) -> bool {
-        self.query.chore.as_ref().is_none_or(|chore| chore == run.chore.as_str())
+        self.scope.has(run.chore.as_str())
+            && self.query.chore.as_ref().is_none_or(|chore| chore == run.chore.as_str())
             && self.query.status.is_none_or(|status| status == run.status)
     }
 
     async fn may_go_on(&self) -> bool {
         let auth = &self.app.auth;
         let Ok(caller) = auth.authenticate(&self.proof).await else { return false };
-        self.app.daemon.leadership.is_leader() && auth.require(&caller, Right::View).await.is_ok()
+        self.app.daemon.leadership.is_leader() && auth.scope(&caller).await.is_ok_and(|scope| scope == self.scope)
     }
 }

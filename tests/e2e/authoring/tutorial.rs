@@ -42,7 +42,7 @@ pub fn follow(kube: &Kube, page: &str) {
             }
         }
     }
-    assert!(commands > 10);
+    assert_eq!(commands, page.matches("\n$ ").count().max(1));
 }
 
 fn enter(project: &Project, line: &str) -> Output {

@@ -162,7 +162,9 @@ fn each_bundled_chore_brings_its_libraries_and_takes_the_brakes_of_its_page() {
 
 #[test]
 fn the_rbac_command_prints_the_rights_that_the_chart_grants() {
-    for values in [json!({}), every_chore(), corners(), operators()] {
+    let acting = json!({"source": "1", "serviceAccount": "a/one", "triggers": [{"watch": "pods"}, {"convert": "widgets.example.com"}]});
+    let teams = json!({"chores": {"acting": acting}, "config": {"serviceAccounts": ["a/one", "b/two"], "tenants": {}}});
+    for values in [json!({}), every_chore(), corners(), operators(), teams] {
         let Some(release) = offline(values) else { return };
         let objects = release.render();
         for name in [CHORES, "kubechore-config"] {
@@ -195,6 +197,15 @@ fn a_right_is_as_narrow_as_rbac_can_make_it() {
         "b apps deployments/scale - patch",
     ];
     assert_eq!(&all - &base, watched.chain(declared.map(String::from)).collect());
+}
+
+#[test]
+fn in_a_tenants_namespace_the_daemon_may_read_sources_write_events_and_act_as_one_account() {
+    let Some(mut release) = offline(json!({"config": {"tenants": {"serviceAccount": "chores"}}})) else { return };
+    let base = rights(&release.render());
+    let all = rights(&release.set(json!({"tenantNamespaces": ["shop"]})).render());
+    let added = ["configmaps - list", "configmaps - watch", "events - create", "serviceaccounts chores impersonate"];
+    assert_eq!(&all - &base, added.map(|right| format!("shop - {right}")).into());
 }
 
 #[test]

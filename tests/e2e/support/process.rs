@@ -37,7 +37,7 @@ impl Drop for Janitor {
 
 /// A running program with its output captured. It is killed on drop.
 pub struct Process {
-    id: u32,
+    pub id: u32,
     running: Mutex<(Child, Option<Janitor>)>,
     readers: Mutex<Vec<JoinHandle<()>>>,
     output: Arc<Mutex<String>>,

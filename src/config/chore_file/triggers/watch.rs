@@ -47,10 +47,13 @@ pub fn read(section: Section<'_>, main: Field<'_>, settings: &Settings) -> Optio
         if let Some(namespace) = namespace.as_ref().filter(|_| namespace_field.is_some_and(|field| field.is_list())) {
             suffix = format!("{suffix}-{namespace}");
         }
+        // A tenant seldom has the right to watch all namespaces.
+        let home =
+            settings.tenant_namespace().filter(|_| namespace_selector.is_empty() && !is_cluster_scoped(resource));
         let scope = WatchScope {
             cluster: cluster.clone(),
             resource: resource.clone(),
-            namespace: namespace.clone(),
+            namespace: namespace.clone().or(home.map(Into::into)),
             label_selector: label_selector.clone(),
             field_selector: field_selector.clone(),
             namespace_selector: namespace_selector.clone(),

@@ -73,7 +73,7 @@ impl Child {
         let mut object = WriteBody::Apply(object).predict(&json!({}))?;
         // A copy of a stored object brings along what only a server may set.
         let metadata = json!({
-            "namespace": target.namespace, "ownerReferences": owners, "labels": {LABEL: chore},
+            "namespace": target.namespace, "ownerReferences": owners, "labels": {LABEL: chore.short()},
             "annotations": {FIELDS: null, LAST_APPLIED: null},
             "uid": null, "resourceVersion": null, "generation": null, "creationTimestamp": null, "managedFields": null,
         });

@@ -106,7 +106,7 @@ impl<'a> Family<'a> {
         let mut list = List {
             target: Target { cached: true, ..owned.clone() },
             options: ListOptions {
-                label_selector: format!("{LABEL}={}", self.host.ownership.chore),
+                label_selector: format!("{LABEL}={}", self.host.ownership.chore.short()),
                 ..Default::default()
             },
             by: Some(IndexEntry { index: OWNER_INDEX.into(), value: self.owner.uid.clone() }),
@@ -175,7 +175,7 @@ impl<'a> Family<'a> {
         let has_applied =
             || decode(&object.json).is_ok_and(|stored| applied::has_applied(&stored, &chore.field_manager()));
         object.controller().is_some_and(|controller| controller.uid == self.owner.uid)
-            && object.labels()[LABEL].as_str().map_or_else(has_applied, |name| name == chore.as_str())
+            && object.labels()[LABEL].as_str().map_or_else(has_applied, |name| name == chore.short())
     }
 
     fn is_right(&self, child: &Child, stored: &Object) -> Result<bool, Fault> {
@@ -187,7 +187,9 @@ impl<'a> Family<'a> {
     fn refusal(&self, child: &Child, stored: &Object) -> Fault {
         let whose = match stored.controller() {
             None => "has no controller".into(),
-            Some(it) if it.uid == self.owner.uid => format!("lacks the label {LABEL}={}", self.host.ownership.chore),
+            Some(it) if it.uid == self.owner.uid => {
+                format!("lacks the label {LABEL}={}", self.host.ownership.chore.short())
+            }
             Some(it) if it.name == self.owner.name => format!("belongs to another {} `{}`", it.kind, it.name),
             Some(it) => format!("belongs to the {} `{}`", it.kind, it.name),
         };
