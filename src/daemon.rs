@@ -21,10 +21,10 @@ use crate::dispatch::{Dispatcher, MemoryPool, PoolSize, Runner};
 use crate::guard::Policy;
 use crate::library::{self, Folders, Library, Verdicts};
 use crate::notification::Notifier;
-use crate::rehearsal::{Rehearser, Surveyor};
+use crate::rehearsal::Rehearser;
 use crate::status::StatusRegistry;
 use crate::trigger::watch::Watches;
-use crate::trigger::{SlotStore, Triggers};
+use crate::trigger::{SlotStore, Surveyor, Triggers};
 use crate::{admission, web};
 
 mod gauges;
@@ -74,17 +74,16 @@ pub async fn start(
     runner.memory = options.run_memory.map(|bytes| MemoryPool::new(bytes, runner.processes.clone(), status.clone()));
 
     let (serving, verdicts) = (CancellationToken::new(), Verdicts(backend.state.clone()));
-    let surveyor = Surveyor { runner: runner.clone(), clusters: clusters.clone(), own: own.clone() };
+    let surveyor = Surveyor::new(runner.clone(), clusters.clone(), own.clone());
     let sources = library::Options {
         folders,
         config_maps: options.config_maps.as_ref().map(ToString::to_string),
         namespace: namespace.clone(),
         dry_run,
         rehearser: Arc::new(Rehearser {
-            surveyor,
+            surveyor: surveyor.clone(),
             verdicts: verdicts.clone(),
             leadership: leadership.clone(),
-            turns: Arc::default(),
         }),
         verdicts: verdicts.clone(),
     };
@@ -125,6 +124,7 @@ pub async fn start(
         leadership: leadership.clone(),
         clusters: clusters.clone(),
         verdicts,
+        surveyor,
         refresher,
         settings: settings.clone(),
         namespace: namespace.clone(),

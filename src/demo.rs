@@ -23,6 +23,7 @@ use crate::library::Folders;
 
 mod access;
 mod clusterset;
+mod examples;
 mod files;
 mod fleet;
 mod part;
@@ -44,7 +45,7 @@ pub struct Demo {
 }
 
 fn parts() -> Vec<Arc<dyn Part>> {
-    vec![playground::part(), fleet::part(), clusterset::part()]
+    vec![playground::part(), fleet::part(), clusterset::part(), examples::part()]
 }
 
 impl Demo {
@@ -59,8 +60,9 @@ impl Demo {
         let kubeconfig = access::serve_cluster(&cluster, secrets.path(), stop.clone()).await?;
         let (token, token_file) = access::make_token(secrets.path())?;
 
-        let settings = Arc::new(load_settings(&folder.join(files::CONFIG))?);
-        let clusters = Clusters::new(Cluster::new("", cluster.client()), Vec::new());
+        let mut settings = load_settings(&folder.join(files::CONFIG))?;
+        let clusters = Clusters::new(Cluster::new("", cluster.client()), vec![examples::garden(&mut settings)]);
+        let settings = Arc::new(settings);
         let mut backend = Backend::new(clusters, &settings, NAMESPACE);
         backend.transport = Arc::new(Neighbours { cluster: cluster.clone(), parts: parts.clone() });
         let folders = Folders { scripts: folder.join("scripts"), schedules: folder.join("schedules") };

@@ -17,10 +17,12 @@ use crate::chore::status::Load;
 use crate::chore::{ChoreName, ChoreSpec, EventType};
 use crate::cluster::lease::Leadership;
 use crate::cluster::watch::Cache;
+use crate::journal::Journal;
 use crate::library::{Chore, Library};
 use crate::run::{Change, Deleted, Enqueued, RunRecord};
 use crate::status::{Condition, StatusRegistry, Topic};
 
+mod activity;
 mod approvals;
 pub mod archive;
 mod history;
@@ -38,9 +40,10 @@ pub mod timers;
 mod turns;
 mod workers;
 
+pub use activity::Minute;
 pub use history::History;
 pub use job::Job;
-pub use lookup::{RunFilter, merge_runs};
+pub use lookup::{Horizon, RunFilter, merge_runs};
 pub use memory::MemoryPool;
 pub use pools::{Backlog, PoolSize};
 pub use queue::{Merge, Work};
@@ -183,6 +186,14 @@ impl Dispatcher {
         &self.0.history
     }
 
+    pub fn journal(&self) -> &Journal {
+        self.0.runner.journal()
+    }
+
+    pub fn activity(&self, chore: &ChoreName) -> Vec<Minute> {
+        self.0.stats.activity(chore)
+    }
+
     /// Runs an admission review, past every queue.
     pub async fn review(&self, job: Job) -> Result<Ended, Busy> {
         let namespace = job.event.subject.as_ref().and_then(|subject| subject.namespace.as_deref());
@@ -281,7 +292,7 @@ impl Dispatcher {
     }
 
     fn keep_changes(&self, record: &RunRecord) {
-        if !self.0.runner.journal().records.add(record) {
+        if !self.journal().records.add(record) {
             self.0.status.notify(&record.chore, Topic::LostRecords, |count| {
                 format!("the records of {count} runs were not stored, because too many waited for the cluster")
             });
@@ -302,7 +313,7 @@ impl Dispatcher {
         loop {
             tokio::time::sleep(PROGRESS_EVERY).await;
             for partial in self.0.history.take_progress(PROGRESS_EVERY) {
-                self.0.runner.journal().records.add(&partial);
+                self.journal().records.add(&partial);
             }
         }
     }

@@ -10,9 +10,11 @@ use crate::cluster::packed::Packed;
 
 mod batches;
 mod entries;
+mod reach;
 mod records;
 
-pub use entries::{Entries, Line};
+pub use entries::{Entries, Line, Reader};
+pub use reach::Reach;
 pub use records::Records;
 
 use batches::Batches;
@@ -33,10 +35,24 @@ pub struct Search {
     pub since: Option<jiff::Timestamp>,
 }
 
+/// Reads the start of a span: a time, or how long ago.
+pub fn parse_since(text: &str) -> Result<jiff::Timestamp, String> {
+    if text.contains(':') {
+        return text.parse().map_err(|_| format!("`{text}` is no time: write it as 2030-03-30T02:30:00Z"));
+    }
+    Ok(jiff::Timestamp::now().checked_sub(crate::duration::parse(text)?).unwrap_or(jiff::Timestamp::MIN))
+}
+
 /// What was found, and what could not be read.
 pub struct Found<T> {
     pub items: Vec<T>,
     pub problems: Vec<String>,
+}
+
+impl<T> Default for Found<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), problems: Vec::new() }
+    }
 }
 
 impl Journal {

@@ -27,7 +27,7 @@ pub use rights::{Right, missing_rights, rules};
 pub use snapshot::{Entry, Snapshot, build};
 pub use sources::Sources;
 pub use tenants::start;
-pub use verdicts::{Verdict, Verdicts};
+pub use verdicts::{Findings, TestResult, Verdict, Verdicts};
 pub use versions::unpinned_versions;
 
 /// The current snapshot. Whoever holds a chore from an older one keeps that version.

@@ -116,9 +116,14 @@ impl Notifier {
                 Ok(code) => (format!("it answers {code}"), matches!(code, 400 | 413 | 422)),
                 Err(fault) => (fault.message, false),
             };
-            status.notify(chore, Topic::Notification, |_| {
-                format!("a notification about it has not reached {host}: {problem}")
-            });
+            if chore.tenant().is_none() {
+                status.notify(chore, Topic::Notification, |_| {
+                    format!("a notification about it has not reached {host}: {problem}")
+                });
+            } else if failures == 0 {
+                // The webhook is the platform's, and a tenant sees its chore's notices.
+                tracing::warn!(chore = chore.as_str(), "a notification about it has not reached {host}: {problem}");
+            }
             if is_final {
                 return;
             }

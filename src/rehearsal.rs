@@ -1,36 +1,33 @@
 //! Decides whether an edit may go live: its tests must pass, and so must a dry run on the live objects.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
-use parking_lot::Mutex;
 
 use crate::authoring::testing::Suite;
-use crate::chore::ChoreName;
 use crate::cluster::lease::Leadership;
 use crate::diagnostic::Diagnostic;
 use crate::duration::backoff;
 use crate::fault::{ErrorKind, Fault};
-use crate::library::{self, Edit, Verdict, Verdicts};
+use crate::library::{self, Edit, Findings, TestResult, Verdict, Verdicts};
 use crate::run::Change;
-
-mod survey;
-
-pub use survey::{Survey, Surveyor};
+use crate::trigger::Surveyor;
 
 /// How often a replica looks for the leader's verdict, or for a person's word on an edit that is held.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const SHOWN_CHANGES: usize = 5;
+/// The findings have to fit in one ConfigMap, beside the verdict.
+const KEPT_PLAN_BYTES: usize = 128 << 10;
+const KEPT_TESTS: usize = 50;
+const KEPT_FAILURE_BYTES: usize = 2000;
 
 #[derive(Clone)]
 pub struct Rehearser {
     pub surveyor: Surveyor,
     pub verdicts: Verdicts,
     pub leadership: Leadership,
-    pub turns: Arc<Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>>,
 }
 
 impl library::Rehearser for Rehearser {
@@ -71,15 +68,21 @@ impl Rehearser {
         }
     }
 
-    /// A survey's runs are in no pool, so a tenant gets one survey at a time.
-    fn turn_of(&self, chore: &ChoreName) -> Arc<tokio::sync::Mutex<()>> {
-        let mut turns = self.turns.lock();
-        turns.retain(|_, turn| Arc::strong_count(turn) > 1);
-        turns.entry(chore.party().into()).or_default().clone()
-    }
-
     /// An error says nothing of the edit, and is worth another try.
     async fn rehearse(&self, edit: &Arc<Edit>) -> Result<Verdict, Fault> {
+        let mut findings = Findings::default();
+        let verdict = self.judge(edit, &mut findings).await?;
+        findings.tests.sort_by_key(|test| test.failure.is_none());
+        findings.tests.truncate(KEPT_TESTS);
+        if verdict != Verdict::Passed
+            && let Err(fault) = self.verdicts.keep_findings(edit, &findings).await
+        {
+            tracing::warn!(chore = edit.chore.spec.name.as_str(), "can't store what its rehearsal found: {fault}");
+        }
+        Ok(verdict)
+    }
+
+    async fn judge(&self, edit: &Arc<Edit>, findings: &mut Findings) -> Result<Verdict, Fault> {
         let spec = &edit.chore.spec;
         let held = |problem: Diagnostic| {
             let hint = format!("change it, or overrule this with `kubechore accept {}`", spec.name);
@@ -89,14 +92,15 @@ impl Rehearser {
             ))
         };
         // A test's cluster is held in the daemon's own memory, where no limit binds a tenant.
-        if spec.name.tenant().is_none()
-            && let Some(problem) = failed_test(edit.clone()).await?
-        {
-            return held(problem);
+        if spec.name.tenant().is_none() {
+            findings.tests = run_tests(edit.clone()).await?;
         }
-        let turn = self.turn_of(&spec.name);
-        let _turn = turn.lock().await;
+        if let Some((test, why)) = findings.tests.iter().find_map(|test| Some((test, test.failure.as_ref()?))) {
+            let problem = Diagnostic::error(&test.file, format!("the test `{}` fails: {why}", test.name));
+            return held(Diagnostic { line: test.line, ..problem });
+        }
         let survey = self.surveyor.survey(&edit.chore, edit.running.as_ref()).await?;
+        findings.plan = Some(survey.record.cut_to(KEPT_PLAN_BYTES));
         let Some(objection) = survey.objection(spec) else { return Ok(Verdict::Passed) };
         let error = survey.failures.first().map(|(_, error)| error);
         // The Roles that an edit needs often come a moment after it.
@@ -116,20 +120,18 @@ fn undecided(edit: &Edit, fault: &Fault) -> Verdict {
 }
 
 /// Tests compile scripts and parse large files, which takes a deep stack and must not hold up the triggers.
-async fn failed_test(edit: Arc<Edit>) -> Result<Option<Diagnostic>, Fault> {
+async fn run_tests(edit: Arc<Edit>) -> Result<Vec<TestResult>, Fault> {
     let (sender, outcome) = tokio::sync::oneshot::channel();
-    let run = move || -> std::io::Result<Option<Diagnostic>> {
-        let (runtime, mut first) = (tokio::runtime::Builder::new_current_thread().enable_all().build()?, None);
+    let run = move || -> std::io::Result<Vec<TestResult>> {
+        let (runtime, mut results) = (tokio::runtime::Builder::new_current_thread().enable_all().build()?, Vec::new());
         for (file, text) in edit.sources.tests_of(edit.chore.spec.name.as_str()) {
             runtime.block_on(Suite::among(&edit.sources, file, text.clone()).run("", |outcome| {
-                if let (None, Some(failure)) = (&first, outcome.failure) {
-                    let problem =
-                        Diagnostic::error(file, format!("the test `{}` fails: {}", outcome.name, failure.message));
-                    first = Some(Diagnostic { line: failure.line, ..problem });
-                }
+                let (line, failure) = outcome.failure.map_or((None, None), |it| (it.line, Some(it.message)));
+                let failure = failure.map(|text| text[..text.floor_char_boundary(KEPT_FAILURE_BYTES)].into());
+                results.push(TestResult { file: outcome.file, name: outcome.name, failure, line });
             }));
         }
-        Ok(first)
+        Ok(results)
     };
     let failed = |why: &dyn std::fmt::Display| Fault::unavailable(format!("its tests can't be run: {why}"));
     let thread = std::thread::Builder::new().name("rehearsal".into()).stack_size(64 << 20);

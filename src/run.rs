@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+mod change;
 mod deadline;
 pub mod diff;
 mod error;
@@ -14,13 +15,11 @@ pub mod plan;
 mod record;
 pub mod recording;
 
+pub use change::{Change, FieldChange, HttpChange, ObjectChange, STATE_RESOURCE};
 pub use deadline::Deadline;
 pub use error::{Frame, RunError};
-pub use object_ref::{Enqueued, ObjectName, ObjectRef};
-pub use record::{
-    Approved, CHANGE_BYTES, Change, FieldChange, HttpChange, LogLevel, LogLine, ObjectChange, RunRecord, RunStatus,
-    STATE_RESOURCE, Verdict,
-};
+pub use object_ref::{Enqueued, ObjectName, ObjectRef, ObjectSearch};
+pub use record::{Approved, CHANGE_BYTES, LogLevel, LogLine, Replaces, Retry, RunRecord, RunStatus, Verdict};
 
 /// The changes of a run under way that have not been stored yet, masked and with no diffs.
 pub type Progress = Arc<Mutex<Vec<Change>>>;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -20,7 +21,7 @@ mod failures;
 mod notices;
 
 pub use failures::Failure;
-pub use notices::{Impairment, Topic};
+pub use notices::{Impairment, Notice, Topic};
 
 const LISTED_FAILURES: usize = 20;
 
@@ -34,7 +35,7 @@ struct Status {
     watches: HashMap<String, Vec<Arc<Cache>>>,
     /// By trigger name.
     webhooks: HashMap<String, TriggerHealth>,
-    notices: BTreeMap<Topic, Notice>,
+    notices: BTreeMap<Topic, Given>,
     failures: Failures,
 }
 
@@ -44,7 +45,7 @@ pub struct Condition {
     /// The first few, with those that are stopped ahead of the oldest others.
     pub failing: Vec<Failure>,
     pub failing_count: usize,
-    pub notices: Vec<(Option<Impairment>, String)>,
+    pub notices: Vec<Notice>,
     pub pause: Option<Pause>,
 }
 
@@ -62,8 +63,10 @@ impl Condition {
     }
 }
 
-struct Notice {
+/// A notice on one topic.
+struct Given {
     text: String,
+    since: Timestamp,
     /// How often it was given since it last lapsed.
     count: u64,
     renewed: Instant,
@@ -79,7 +82,12 @@ impl StatusRegistry {
         // A cache's listeners give notices while it is locked, so the two locks must never be taken in this order.
         drop(all);
         let each = caches.iter().map(|cache| cache.health());
-        each.reduce(|own, child| TriggerHealth { waiting: own.waiting.or(child.waiting), ..own }).unwrap_or_default()
+        each.reduce(|own, child| TriggerHealth {
+            waiting: own.waiting.or(child.waiting),
+            waiting_since: own.waiting_since.or(child.waiting_since),
+            ..own
+        })
+        .unwrap_or_default()
     }
 
     pub fn set_webhook(&self, chore: &ChoreName, trigger: &str, health: TriggerHealth) {
@@ -94,12 +102,12 @@ impl StatusRegistry {
     pub fn notify(&self, chore: &ChoreName, topic: Topic, text: impl FnOnce(u64) -> String) {
         let mut all = self.0.lock();
         let notices = &mut all.entry(chore.clone()).or_default().notices;
-        let count = match notices.get(&topic) {
-            Some(notice) if notice.renewed.elapsed() < topic.lifetime() => notice.count + 1,
-            _ => 1,
+        let (count, since) = match notices.get(&topic) {
+            Some(notice) if notice.renewed.elapsed() < topic.lifetime() => (notice.count + 1, notice.since),
+            _ => (1, Timestamp::now()),
         };
         let text = text(count);
-        notices.insert(topic, Notice { text: text.clone(), count, renewed: Instant::now() });
+        notices.insert(topic, Given { text: text.clone(), since, count, renewed: Instant::now() });
         drop(all);
         if count == 1 {
             tracing::warn!(chore = chore.as_str(), "{text}");
@@ -139,15 +147,20 @@ impl StatusRegistry {
         failing.sort_unstable_by_key(|failure| (!failure.stopped, failure.since));
         let mut notices = Vec::from_iter(stopped(&failing));
         let current = status.notices.iter().filter(|(topic, notice)| notice.renewed.elapsed() < topic.lifetime());
-        notices.extend(current.map(|(topic, notice)| (topic.impairment(), notice.text.clone())));
+        notices.extend(current.map(|(topic, given)| Notice {
+            impairment: topic.impairment(),
+            since: Some(given.since),
+            message: given.text.clone(),
+        }));
+        let failing_since = failing.iter().map(|failure| failure.since).min();
         let (failing_count, failing) = (failing.len(), failing.into_iter().take(LISTED_FAILURES).cloned().collect());
         let caches: Vec<Arc<Cache>> = status.watches.values().flatten().cloned().collect();
         drop(all);
 
-        notices.extend(queued(load));
+        notices.extend(queued(load, failing_since));
         notices.extend(caches.iter().filter_map(|cache| {
-            let text = format!("its cache of {} is stale: {}", cache.scope.resource, cache.staleness()?);
-            Some((Some(Impairment::Stale), text))
+            let message = format!("its cache of {} is stale: {}", cache.scope.resource, cache.staleness()?);
+            Some(Notice { impairment: Some(Impairment::Stale), since: cache.health().waiting_since, message })
         }));
         Condition { failing, failing_count, notices, pause: None }
     }

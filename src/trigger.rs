@@ -14,12 +14,15 @@ use crate::library::{Chore, Library, Snapshot};
 use crate::run::event::Event;
 use crate::status::StatusRegistry;
 
+pub mod by_hand;
 mod cron;
 pub mod finalizer;
 mod slots;
+mod survey;
 pub mod watch;
 
 pub use slots::SlotStore;
+pub use survey::{Survey, Surveyor};
 
 /// Starts and stops the triggers of the loaded chores, while this replica leads.
 pub struct Triggers {

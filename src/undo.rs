@@ -9,15 +9,14 @@ use crate::chore::ChoreName;
 use crate::cluster::{Cluster, Clusters, PatchKind, Request};
 use crate::effect::{Kept, Target};
 use crate::fault::{ErrorKind, Fault};
-use crate::journal::{Journal, Line, Search};
+use crate::journal::{Journal, Line, Reach, Reader, Search};
 use crate::kubernetes::decode;
 use crate::run::diff::{self, Replaced};
-use crate::run::{FieldChange, ObjectRef, RunStatus};
+use crate::run::{FieldChange, ObjectRef};
 
 mod fields;
 mod manifest;
 mod owners;
-mod records;
 
 pub struct Undo {
     pub steps: Vec<Step>,
@@ -53,21 +52,11 @@ pub enum Action {
 impl Undo {
     /// Reads, and changes nothing.
     pub async fn plan(journal: &Journal, clusters: Clusters, search: &Search) -> Result<Self, Fault> {
-        let (mut entries, since) = (journal.entries.find(search).await?, search.since);
-        let needle = search.run.as_deref().unwrap_or_default();
-        let mut runs = journal.records.find(search, needle, usize::MAX, |_| true).await?;
-        runs.items.retain(|run| {
-            let end = run.started_at.as_millisecond().saturating_add_unsigned(run.duration_ms);
-            run.status == RunStatus::Running || since.is_none_or(|since| end >= since.as_millisecond())
-        });
-        entries.items.retain(|line| records::may_have_happened(line, &runs.items));
-        let mut beyond = records::beyond_undo(&runs.items, &entries.items, since);
-        beyond.extend(entries.problems.into_iter().chain(runs.problems));
-        let chores = entries.items.iter().map(|line| &line.chore).chain(runs.items.iter().map(|run| &run.chore));
-        let mut undo = Self { steps: Vec::new(), beyond, chores: chores.cloned().collect(), clusters };
+        let Reach { lines, beyond, chores } = journal.reach(search, Reader::Person).await?;
+        let mut undo = Self { steps: Vec::new(), beyond, chores, clusters };
 
         let mut by_object = BTreeMap::<String, Vec<Line>>::new();
-        for line in entries.items {
+        for line in lines {
             by_object.entry(line.entry.target.key(&line.entry.name)).or_default().push(line);
         }
         for lines in by_object.values() {

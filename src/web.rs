@@ -18,6 +18,7 @@ use crate::dispatch::Dispatcher;
 use crate::library::{Library, Refresher, Verdicts};
 use crate::listener;
 use crate::status::StatusRegistry;
+use crate::trigger::Surveyor;
 
 mod auth;
 mod capacity;
@@ -26,6 +27,7 @@ mod error;
 mod forward;
 mod hooks;
 mod input;
+mod repeats;
 mod routes;
 mod tunnel;
 mod views;
@@ -78,6 +80,7 @@ pub struct Context {
     pub leadership: Leadership,
     pub clusters: Clusters,
     pub verdicts: Verdicts,
+    pub surveyor: Surveyor,
     pub refresher: Refresher,
     pub settings: Arc<Settings>,
     pub namespace: String,
@@ -100,6 +103,7 @@ struct App {
     auth: auth::Auth,
     capacity: capacity::Capacity,
     forwarder: forward::Forwarder,
+    requests: repeats::Requests,
     stop: CancellationToken,
 }
 
@@ -120,8 +124,14 @@ pub async fn start(options: Options, context: Context, stop: CancellationToken) 
     };
     let (auth, made_token) = auth::Auth::new(&options, address.ip().is_loopback(), &context)?;
     let forwarder = forward::Forwarder::new(identity, options.tls_ca)?;
-    let app =
-        Arc::new(App { daemon: context, auth, capacity: capacity::Capacity::default(), forwarder, stop: stop.clone() });
+    let app = Arc::new(App {
+        daemon: context,
+        auth,
+        capacity: capacity::Capacity::default(),
+        forwarder,
+        requests: Default::default(),
+        stop: stop.clone(),
+    });
     let mut serving = vec![listener::serve(socket, routes::router(app.clone()), tls.clone(), stop.clone())];
     if let Some(listen) = &options.tunnel_listen {
         let socket = bind(listen, "--tunnel-listen").await?;

@@ -4,8 +4,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Hook;
-use crate::chore::EventType;
+use crate::chore::{AdmissionTrigger, EventType};
 use crate::json::{self, parts};
 use crate::kubernetes::resource::ResourceName;
 use crate::run::event::{Event, Review, Subject};
@@ -75,10 +74,10 @@ impl Request {
         Some(Self { uid, resource, namespace, name, operation, user, object, old, dry_run })
     }
 
-    pub fn event(&self, hook: Hook<'_>) -> Event {
+    pub fn event(&self, name: &str, trigger: &AdmissionTrigger) -> Event {
         let subject = Subject {
             cluster: String::new(),
-            resource: hook.trigger.resource.clone(),
+            resource: trigger.resource.clone(),
             namespace: self.namespace.clone(),
             name: self.name.clone(),
             object: self.object.clone(),
@@ -87,11 +86,11 @@ impl Request {
             is_partial: false,
         };
         Event {
-            trigger: hook.trigger_name.into(),
+            trigger: name.into(),
             caller: self.user["username"].as_str().map(Into::into),
             subject: Some(subject),
             review: Some(Review { operation: self.operation.clone(), user: self.user.clone() }),
-            ..Event::new(if hook.trigger.mutating { EventType::Mutate } else { EventType::Validate })
+            ..Event::new(if trigger.mutating { EventType::Mutate } else { EventType::Validate })
         }
     }
 }

@@ -26,7 +26,7 @@ pub async fn review<Running: Future<Output = Result<Ended, String>>>(
     plans_only: bool,
     run: impl FnOnce(Job) -> Running,
 ) -> Answer {
-    let mut job = Job::new(Arc::clone(hook.chore), request.event(hook));
+    let mut job = Job::new(Arc::clone(hook.chore), request.event(hook.trigger_name, hook.trigger));
     job.dry_run = plans_only || request.dry_run;
 
     verdict::answer(hook, run(job).await, request.object.as_ref(), plans_only)

@@ -6,10 +6,10 @@ use std::time::Instant;
 use serde::Serialize;
 
 use self::scene::Scene;
-use crate::chore::Limits;
 use crate::chore::settings::{JournalSettings, Settings};
-use crate::config::test_file::{self, Case, is_test_file, line_of};
-use crate::config::{text_file, yaml};
+use crate::chore::{ChoreName, ChoreSpec, Limits};
+use crate::config::test_file::{self, Adhoc, Case, is_test_file, line_of};
+use crate::config::{chore_file, text_file, yaml};
 use crate::diagnostic::Diagnostic;
 use crate::library::{self, Chore, Folders, Sources};
 
@@ -127,6 +127,10 @@ impl Suite {
     }
 
     fn load(&self, case: &Case, defaults: &Case) -> Result<Chore, String> {
+        let lines = |problems: Vec<Diagnostic>| Vec::from_iter(problems.iter().map(ToString::to_string)).join("\n");
+        if let Some(adhoc) = case.adhoc.as_ref().or(defaults.adhoc.as_ref()) {
+            return self.load_adhoc(adhoc).map_err(|problems| format!("`adhoc` does not load:\n{}", lines(problems)));
+        }
         let name = case.chore.as_ref().or(defaults.chore.as_ref()).unwrap_or(&self.default_chore);
         if self.sources.chore_file(name).is_none() {
             let known = self.sources.keys().filter_map(|file| file.strip_suffix(".yaml"));
@@ -134,10 +138,16 @@ impl Suite {
             return Err(format!("there is no chore `{name}` ({hint}): name it with `chore`, or set --schedules"));
         }
         let params = defaults.params.clone().into_iter().chain(case.params.clone()).collect();
-        library::load(&self.sources, name, &params, &settings()).map_err(|problems| {
-            let lines: Vec<_> = problems.iter().map(ToString::to_string).collect();
-            format!("the chore `{name}` does not load:\n{}", lines.join("\n"))
-        })
+        library::load(&self.sources, name, &params, &settings())
+            .map_err(|problems| format!("the chore `{name}` does not load:\n{}", lines(problems)))
+    }
+
+    fn load_adhoc(&self, Adhoc { script, permissions, limits }: &Adhoc) -> Result<Chore, Vec<Diagnostic>> {
+        let text = serde_json::json!({"permissions": permissions, "limits": limits}).to_string();
+        let ChoreSpec { permissions, limits, .. } =
+            chore_file::parse("any", "adhoc", &text, &Default::default(), &settings())?;
+        let spec = ChoreSpec { permissions, limits, ..ChoreSpec::named(&ChoreName::adhoc()) };
+        Chore::inline(spec, script, &self.sources.scripts())
     }
 }
 

@@ -13,6 +13,8 @@ use crate::chore::ChoreName;
 use crate::effect::{Labels, Metric, MetricKind};
 
 const MAX_SERIES_PER_CHORE: usize = 1000;
+/// Of one series' name and labels. A tenant's chores also share the number of series.
+const MAX_TENANT_SERIES_BYTES: usize = 1024;
 
 #[derive(Debug, Default)]
 pub struct ScriptMetrics(Mutex<Series>);
@@ -22,6 +24,20 @@ struct Series {
     /// The first label of each series is its chore.
     families: BTreeMap<String, (MetricKind, BTreeMap<Labels, f64>)>,
     count_by_chore: HashMap<ChoreName, usize>,
+}
+
+impl Series {
+    fn check_tenant(&self, chore: &ChoreName, name: &str, labels: &Labels) -> Result<(), String> {
+        let siblings = self.count_by_chore.iter().filter(|(other, _)| other.party() == chore.party());
+        let bytes = name.len() + labels.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
+        if siblings.map(|(_, count)| count).sum::<usize>() < MAX_SERIES_PER_CHORE && bytes <= MAX_TENANT_SERIES_BYTES {
+            return Ok(());
+        }
+        Err(format!(
+            "a series of `{name}` was dropped: a tenant may have {MAX_SERIES_PER_CHORE}, each of {MAX_TENANT_SERIES_BYTES} \
+             bytes at most, so use fewer or shorter labels"
+        ))
+    }
 }
 
 impl ScriptMetrics {
@@ -41,6 +57,9 @@ impl ScriptMetrics {
             return Err(format!("metric `{name}` was dropped: it is already in use as the other type"));
         }
         if family.is_none_or(|(_, series)| !series.contains_key(&labels)) {
+            if chore.tenant().is_some() {
+                all.check_tenant(chore, &name, &labels)?;
+            }
             let count = all.count_by_chore.entry(chore.clone()).or_default();
             if *count >= MAX_SERIES_PER_CHORE {
                 return Err(format!(

@@ -206,6 +206,13 @@ impl Budgets {
         Some(book.others.used(&book.own, budget, self.clock.now()))
     }
 
+    /// The same as it is stored, for a chore that has tried no change in this process.
+    pub async fn stored_use(&self, chore: &ChoreName, budget: &Budget) -> Option<Cost> {
+        let stored = self.state.internal("budget", chore).read(KEY).await.ok()?.value;
+        let ledger: Ledger = stored.map(serde_json::from_value).transpose().ok()?.unwrap_or_default();
+        Some(ledger.used(&Spending::default(), budget, self.clock.now()))
+    }
+
     /// The ledger without this process's part, and its version.
     async fn read(&self, account: &Account) -> Result<(Ledger, Option<String>), Fault> {
         let reading = account.store.read(KEY).await?;

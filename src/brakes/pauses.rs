@@ -12,6 +12,7 @@ use crate::chore::{ChoreName, WatchScope, party_of};
 use crate::clock::Clock;
 use crate::cluster::watch::{Subscription, WatchEvent};
 use crate::cluster::{Cluster, PatchKind, Request};
+use crate::fault::Cause;
 use crate::fault::{ErrorKind, Fault};
 use crate::kubernetes::decode;
 use crate::kubernetes::resource::ResourceName;
@@ -153,7 +154,8 @@ impl Pauses {
         if known.stored.keys().chain(known.unstored.keys()).filter(is_sibling).count() >= MOST_OF_A_TENANT {
             return Err(Fault::invalid(format!(
                 "a tenant can have {MOST_OF_A_TENANT} pauses: resume its removed chores"
-            )));
+            ))
+            .because(Cause::TooLarge));
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use crate::duration;
 
 /// A number of changes. Each delete is also one of the writes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Cost {
     pub deletes: u64,
     pub writes: u64,

@@ -11,6 +11,9 @@ use utoipa::ToSchema;
 pub struct TriggerHealth {
     /// Why the trigger can't fire now: a missing CRD, a refused watch, no webhook flag.
     pub waiting: Option<String>,
+    /// Of a watch: since when.
+    #[schema(value_type = Option<String>)]
+    pub waiting_since: Option<Timestamp>,
     /// The size of a watch's cache.
     pub objects: Option<usize>,
     #[schema(value_type = Option<String>)]

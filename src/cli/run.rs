@@ -8,7 +8,6 @@ use anyhow::{Context, anyhow};
 use futures::future::OptionFuture;
 use serde_json::Value;
 
-use self::object::Delivery;
 use super::args::{self, Global, Output, Usage};
 use super::{logging, plan};
 use crate::backend::Backend;
@@ -106,7 +105,7 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
         if let Some(object) = &arguments.object {
             // With no daemon to release it, a finalizer that nobody asked for would keep its object from going.
             let plans_finalizer = !arguments.finalizer || arguments.dry_run || chore.spec.dry_run;
-            delivery = Some(Delivery::prepare(&chore.spec, object, &clusters, &policy.own, plans_finalizer).await?);
+            delivery = Some(object::prepare(&chore.spec, object, &clusters, &policy.own, plans_finalizer).await?);
         }
         if arguments.source.is_none() {
             anstream::eprintln!("using the state `{}` in namespace `{namespace}`", chore.spec.state_name);
@@ -118,12 +117,12 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
             is_forced: arguments.force,
             is_manual: true,
             rights_advice: is_read_only.then_some(READ_ONLY_ADVICE),
-            ..Job::new(chore.clone(), delivery.as_ref().map_or_else(manual, Delivery::event))
+            ..Job::new(chore.clone(), delivery.as_ref().map_or_else(manual, |delivery| delivery.run.event.clone()))
         };
         let finished = runner.run_once(job).await;
         store_outcome(&runner, &finished.record).await;
         let concluded = match delivery {
-            Some(delivery) => delivery.conclude(&finished.record).await,
+            Some(delivery) => object::conclude(delivery, &finished.record).await,
             None => Ok(()),
         };
         anyhow::Ok((finished, concluded))
@@ -148,7 +147,7 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
         anstream::eprintln!("this chore has `dryRun: true`; --no-dry-run makes the changes");
     }
     if let (Some(path), Some(recording)) = (&arguments.record, &finished.recording) {
-        std::fs::write(path, test_file::from_recording(recording, &record))
+        std::fs::write(path, test_file::from_recording(recording, &record, Some(&chore.spec)))
             .with_context(|| format!("can't write {}", path.display()))?;
         anstream::eprintln!("recorded; replay it with: kubechore test {}", path.display());
         if recording.masked || recording.truncated {

@@ -1,7 +1,6 @@
 //! The undo command: shows a plan, asks, and restores.
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::bail;
 use jiff::Timestamp;
@@ -13,9 +12,8 @@ use super::plan::{describe, printable};
 use crate::brakes::Pauses;
 use crate::chore::ChoreName;
 use crate::clock::Clock;
-use crate::duration;
 use crate::fault::Fault;
-use crate::journal::{Journal, Search};
+use crate::journal::{Journal, Search, parse_since};
 use crate::masker::Masker;
 use crate::run::{FieldChange, ObjectChange};
 use crate::undo::{Action, Step, Undo};
@@ -28,9 +26,9 @@ pub struct Arguments {
     /// Take back this chore's runs instead
     #[arg(long, value_name = "NAME", requires = "since")]
     chore: Option<ChoreName>,
-    /// How far back, such as 10m
-    #[arg(long, value_name = "DURATION", value_parser = duration::parse, requires = "chore")]
-    since: Option<Duration>,
+    /// How far back, such as 10m, or a time such as 2030-03-30T02:30:00Z
+    #[arg(long, value_name = "DURATION", value_parser = parse_since, requires = "chore")]
+    since: Option<Timestamp>,
     /// Only show the plan
     #[arg(long)]
     dry_run: bool,
@@ -42,7 +40,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
     logging::start_brief();
     let settings = global.settings()?;
-    let since = arguments.since.map(|span| Timestamp::now().checked_sub(span).unwrap_or(Timestamp::MIN));
+    let since = arguments.since;
     let search = Search { chore: arguments.chore.as_ref().map(ToString::to_string), run: arguments.run.clone(), since };
     args::runtime()?.block_on(async {
         let (clusters, namespace) = global.connect(&settings).await?;

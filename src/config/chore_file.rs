@@ -28,6 +28,9 @@ pub fn parse(
     let reader = Reader::new(file);
     let params = params::read(&reader, &root, overrides);
     let root = params::substitute(&reader, root, &params);
+    if settings.tenant.is_some() {
+        tenants::check_size(file, &root).map_err(|problem| vec![problem])?;
+    }
     let spec = ChoreSpec { params, ..ChoreSpec::named(&name) };
     let spec = match reader.field(file, &root).section(keys::CHORE) {
         Some(section) => read(section, spec, settings),

@@ -4,6 +4,7 @@ use url::Url;
 
 use super::keys;
 use super::reader::{Field, Section, shorten};
+use super::tenants::MAX_GRANTED;
 use super::yaml::suggest;
 use crate::chore::permission::{Permissions, ResourceGrant, UrlGrant, Verb, url_is_under};
 use crate::chore::settings::Settings;
@@ -11,17 +12,18 @@ use crate::kubernetes::resource::{ResourceName, builtin, is_dns_label};
 
 pub fn read(field: Option<Field<'_>>, settings: &Settings) -> Permissions {
     let mut permissions = Permissions::default();
+    let mut room = if settings.tenant.is_some() { MAX_GRANTED } else { usize::MAX };
     for section in field.iter().flat_map(|field| field.sections("permission", keys::GRANTS)) {
         if section.kind() == "url" {
             permissions.urls.extend(url_grants(section, settings).unwrap_or_default());
         } else {
-            permissions.resources.extend(resource_grants(section, settings).unwrap_or_default());
+            permissions.resources.extend(resource_grants(section, settings, &mut room).unwrap_or_default());
         }
     }
     permissions
 }
 
-fn resource_grants(section: Section<'_>, settings: &Settings) -> Option<Vec<ResourceGrant>> {
+fn resource_grants(section: Section<'_>, settings: &Settings, room: &mut usize) -> Option<Vec<ResourceGrant>> {
     let resources: Vec<ResourceName> = section.need("resource")?.each(|item| item.parsed(str::parse));
     let cluster = cluster(section, settings);
     let namespaces = section.get("namespaces").map(|field| namespaces(field, &resources));
@@ -33,6 +35,12 @@ fn resource_grants(section: Section<'_>, settings: &Settings) -> Option<Vec<Reso
     if verbs.is_empty() || [&namespaces, &names].into_iter().flatten().any(Vec::is_empty) {
         return None;
     }
+    let granted = [&namespaces, &names].into_iter().flatten().map(Vec::len).product::<usize>() * resources.len();
+    let Some(left) = room.checked_sub(granted) else {
+        let message = format!("a tenant's chore can have {MAX_GRANTED} combinations of resource, namespace and name");
+        return section.need("resource")?.refuse_with_hint(message, "use a glob, or leave `namespaces` out");
+    };
+    *room = left;
     let grant = |resource| ResourceGrant {
         cluster: cluster.clone(),
         resource,

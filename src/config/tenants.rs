@@ -2,15 +2,23 @@
 
 use super::permissions::parse_url_prefix;
 use super::reader::{Field, Section, shorten};
+use super::yaml::tree::Node;
 use super::{brakes, keys, limits};
 use crate::chore::permission::url_is_under;
 use crate::chore::settings::{Settings, Tenant, Tenants};
 use crate::chore::{Account, ChoreSpec};
+use crate::diagnostic::Diagnostic;
+use crate::json::json_size;
 use crate::kubernetes::quantity::parse_bytes;
 use crate::kubernetes::selector::Selector;
 
 /// Each watch is a connection to the API server, and each trigger a task of the daemon's.
 const MAX_TRIGGERS: usize = 16;
+
+/// Of a chore file, with its aliases and params filled in.
+const MAX_FILE_BYTES: usize = 32 << 10;
+/// Resources, times names, times namespaces. The daemon holds each, and asks the API server about it.
+pub const MAX_GRANTED: usize = 500;
 
 /// With no value, as when all its keys are commented out, there are no tenants.
 pub fn read(field: Field<'_>, settings: &Settings) -> Option<Tenants> {
@@ -52,6 +60,14 @@ fn account_name(text: &str) -> Result<String, String> {
 fn cache_size(text: &str) -> Result<u64, String> {
     parse_bytes(text)
         .ok_or_else(|| format!("`maxCache` must be a quantity such as 16Mi, but it is `{}`", shorten(text)))
+}
+
+pub fn check_size(file: &str, root: &Node) -> Result<(), Diagnostic> {
+    if json_size(&root.to_value()) <= MAX_FILE_BYTES {
+        return Ok(());
+    }
+    let message = format!("a tenant's chore file can come to {} KiB, with its params filled in", MAX_FILE_BYTES >> 10);
+    Err(Diagnostic::error(file, message).with_hint("keep large data in a ConfigMap that the script reads"))
 }
 
 /// Puts a chore under its tenant's terms, and reports each key that asks for more.
@@ -106,7 +122,12 @@ mod tests {
     #[test]
     fn what_a_tenant_may_not_have_is_refused_with_no_hint_of_what_the_daemon_has() {
         let many = format!("triggers: [{}]", ["{cron: '@daily'}"; 17].join(","));
+        let words = Vec::from_iter((0..30).map(|number| format!("a{number}.example.com"))).join(",");
+        let wide = format!("permissions: [{{resource: [{words}], names: [{words}], verbs: get}}]");
+        let swollen = format!("{{params: {{a: &a [{words}], b: [{}]}}}}", ["*a"; 300].join(","));
         for (chore, why) in [
+            (wide.as_str(), "500 combinations"),
+            (&swollen, "32 KiB"),
             ("serviceAccount: ops/one", "always act as team/kubechore"),
             ("isolation: none", "always run in a worker"),
             ("stateName: other.job", "can't be the name of a store"),

@@ -48,6 +48,9 @@ pub struct Case {
     /// The chore under test. By default, the file's name up to its first dot.
     #[serde(skip_serializing_if = "is_default")]
     pub chore: Option<String>,
+    /// An ad-hoc script under test, in place of a chore.
+    #[serde(skip_serializing_if = "is_default")]
+    pub adhoc: Option<Adhoc>,
     /// What `now()` gives, in RFC 3339.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "Option<String>")]
@@ -81,6 +84,17 @@ pub struct Case {
     pub errors: Vec<ApiError>,
     #[schemars(with = "Vec<Step>")]
     pub steps: Vec<Spanned<Step>>,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Adhoc {
+    /// Its Rhai source.
+    pub script: String,
+    /// As in a chore file.
+    pub permissions: Vec<Value>,
+    /// As in a chore file.
+    pub limits: Map<String, Value>,
 }
 
 pub type Manifest = Map<String, Value>;

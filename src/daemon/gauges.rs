@@ -74,7 +74,7 @@ impl Collector for Gauges {
         let mut family = encoder.encode_descriptor("kubechore_chore_impaired", help, None, MetricType::Gauge)?;
         for (chore, condition) in &conditions {
             for impairment in Impairment::ALL {
-                let is_impaired = condition.notices.iter().any(|(cause, _)| *cause == Some(impairment));
+                let is_impaired = condition.notices.iter().any(|notice| notice.impairment == Some(impairment));
                 flag(is_impaired)
                     .encode(family.encode_family(&[("chore", *chore), ("reason", impairment.as_str())])?)?;
             }

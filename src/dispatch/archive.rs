@@ -73,6 +73,7 @@ impl Archive {
     pub async fn load(self, leadership: Leadership, mut library: Library, adhoc: Option<ChoreName>, has_peers: bool) {
         loop {
             let fence = leadership.elected().await;
+            self.dispatcher.history().begin_term();
             let mut loaded = BTreeSet::new();
             while fence.is_open() {
                 let snapshot = library.borrow_and_update().clone();

@@ -12,7 +12,7 @@ use self::ended::Ended;
 use crate::chore::{ChoreName, EventType};
 use crate::fault::Fault;
 use crate::run::recording::Recording;
-use crate::run::{Deadline, Progress, RunRecord, RunStatus};
+use crate::run::{Deadline, Progress, Retry, RunRecord, RunStatus};
 
 mod ended;
 
@@ -31,6 +31,8 @@ struct Runs {
     pending: HashMap<String, Arc<RunRecord>>,
     ended: Ended,
     unsaved: BTreeSet<ChoreName>,
+    /// When this replica began to make the runs.
+    since: Timestamp,
 }
 
 struct Running {
@@ -44,7 +46,8 @@ struct Running {
 
 impl Default for History {
     fn default() -> Self {
-        Self { runs: Mutex::default(), updates: broadcast::Sender::new(256), worth_saving: Notify::new() }
+        let runs = Mutex::new(Runs { since: Timestamp::now(), ..Runs::default() });
+        Self { runs, updates: broadcast::Sender::new(256), worth_saving: Notify::new() }
     }
 }
 
@@ -87,6 +90,35 @@ impl History {
 
     pub fn recording(&self, id: &str) -> Option<Arc<Recording>> {
         self.runs.lock().ended.recording(id)
+    }
+
+    /// Later failures don't push out the run or its recording, until a few others of its chore have been opened.
+    pub fn note_opened(&self, run: &RunRecord) {
+        if run.has_recording {
+            self.runs.lock().ended.note_opened(run);
+        }
+    }
+
+    /// Does nothing unless the run has failed.
+    pub fn note_retry(&self, chore: &ChoreName, id: &str, retry: Retry) {
+        if let Some(record) = self.runs.lock().ended.failure_mut(chore, id) {
+            Arc::make_mut(record).retry = Some(retry);
+        }
+    }
+
+    /// From then on, it has every run of these chores.
+    pub fn complete_since(&self, is_meant: impl Fn(&ChoreName) -> bool) -> Timestamp {
+        let runs = self.runs.lock();
+        runs.since.max(runs.ended.dropped_until(is_meant).unwrap_or_default())
+    }
+
+    /// When this replica came to lead.
+    pub fn since(&self) -> Timestamp {
+        self.runs.lock().since
+    }
+
+    pub(super) fn begin_term(&self) {
+        self.runs.lock().since = Timestamp::now();
     }
 
     /// Each record when its run starts and when it ends.

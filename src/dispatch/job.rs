@@ -23,7 +23,8 @@ pub struct Job {
     pub event: Event,
     /// Turns dry run on. The chore's own `dryRun` holds in any case.
     pub dry_run: bool,
-
+    /// Someone has agreed to this very version, so it doesn't run if an edit comes before its turn.
+    pub is_pinned: bool,
     /// Keep a whole recording, also of a run that succeeds.
     pub record: bool,
     /// List the writes that change nothing, which a test may expect.
@@ -59,7 +60,7 @@ impl Job {
             chore,
             event,
             dry_run: false,
-
+            is_pinned: false,
             record: false,
             list_unchanged: false,
             deleted: Deleted::new(),

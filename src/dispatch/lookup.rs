@@ -5,11 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Dispatcher;
+use crate::chore::ChoreName;
 use crate::fault::Fault;
-use crate::journal::Search;
-use crate::run::{ObjectName, RunRecord, RunStatus};
+use crate::journal::{Found, Search};
+use crate::run::{ObjectName, ObjectRef, ObjectSearch, RunRecord, RunStatus};
 
 /// A list is also for looking at a daemon whose API server is in trouble.
 const LIST_PATIENCE: Duration = Duration::from_secs(3);
@@ -19,6 +22,10 @@ pub struct RunFilter {
     pub chore: Option<String>,
     pub status: Option<RunStatus>,
     pub object: Option<ObjectName>,
+    pub search: Option<ObjectSearch>,
+    pub hides_idle: bool,
+    /// But for those that wait for approval.
+    pub hides_plans: bool,
     pub limit: usize,
     /// Only the runs of these tenants. `None`: of anyone.
     pub tenants: Option<BTreeSet<String>>,
@@ -26,10 +33,42 @@ pub struct RunFilter {
 
 impl RunFilter {
     fn wants(&self, run: &RunRecord) -> bool {
+        let is_hidden =
+            self.hides_idle && run.is_idle() || self.hides_plans && run.dry_run && run.status != RunStatus::Pending;
         self.status.is_none_or(|status| status == run.status)
-            && self.tenants.as_ref().is_none_or(|tenants| run.chore.tenant().is_some_and(|it| tenants.contains(it)))
-            && self.object.as_ref().is_none_or(|object| run.concerns(object))
+            && self.covers(&run.chore)
+            && !is_hidden
+            && (self.name().is_none() || run.concerns(|object| self.names(object)))
     }
+
+    fn covers(&self, chore: &ChoreName) -> bool {
+        self.chore.as_ref().is_none_or(|wanted| wanted == chore.as_str())
+            && self.tenants.as_ref().is_none_or(|tenants| chore.tenant().is_some_and(|it| tenants.contains(it)))
+    }
+
+    /// True of any object if it names none.
+    pub fn names(&self, object: &ObjectRef) -> bool {
+        self.object.as_ref().is_none_or(|wanted| wanted.matches(object))
+            && self.search.as_ref().is_none_or(|wanted| wanted.matches(object))
+    }
+
+    fn name(&self) -> Option<&String> {
+        self.object.as_ref().map(|object| &object.name).or(self.search.as_ref().map(|search| &search.name))
+    }
+}
+
+/// How far back a list of runs goes.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Horizon {
+    /// From then on it has every run.
+    #[schema(value_type = String)]
+    pub complete_since: Timestamp,
+    /// When the oldest record was stored that it can draw on. Only a list of one chore or one object draws on any.
+    #[schema(value_type = Option<String>)]
+    pub stored_since: Option<Timestamp>,
+    /// Why stored records are missing from it.
+    pub problem: Option<String>,
 }
 
 impl Dispatcher {
@@ -41,10 +80,11 @@ impl Dispatcher {
             return Ok(in_memory);
         }
         let search = Search { run: Some(id.into()), ..Search::default() };
-        match (self.0.runner.journal().records.find(&search, id, usize::MAX, |_| true).await, in_memory) {
+        match (self.journal().records.find(&search, id, usize::MAX, |_| true).await, in_memory) {
             (Ok(mut found), in_memory) if !found.items.is_empty() => {
-                let has_recording = in_memory.is_some_and(|run| run.has_recording);
-                Ok(Some(Arc::new(RunRecord { has_recording, ..as_ended(found.items.remove(0)) })))
+                let (has_recording, retry) =
+                    in_memory.map(|run| (run.has_recording, run.retry.clone())).unwrap_or_default();
+                Ok(Some(Arc::new(RunRecord { has_recording, retry, ..as_ended(found.items.remove(0)) })))
             }
             (_, Some(cut)) => Ok(Some(cut)),
             (Ok(_), None) => Ok(self.brakes().plans.get(id).await?.map(|waiting| Arc::new(waiting.record))),
@@ -55,33 +95,40 @@ impl Dispatcher {
 
     /// The stored runs that belong in a list, beyond the `in_memory` that it has. Only a list of one chore or one
     /// object has any.
-    pub async fn stored_runs(&self, filter: &RunFilter, in_memory: usize) -> Result<Vec<RunRecord>, Fault> {
-        let (records, wanted) = (&self.0.runner.journal().records, filter.clone());
+    pub async fn stored_runs(&self, filter: &RunFilter, in_memory: usize) -> Result<(Vec<RunRecord>, Horizon), Fault> {
+        let (records, wanted) = (&self.journal().records, filter.clone());
         let search = Search { chore: filter.chore.clone(), ..Search::default() };
-        let needle =
-            filter.object.as_ref().map(|object| serde_json::json!(object.name).to_string()).unwrap_or_default();
+        let needle = filter.name().map(|name| serde_json::json!(name).to_string()).unwrap_or_default();
         let find = records.find(&search, &needle, filter.limit, move |run| wanted.wants(run));
-        if filter.object.is_some() {
-            return Ok(find.await?.items);
-        }
         let may_be_stored = matches!(filter.status, None | Some(RunStatus::Succeeded | RunStatus::Failed));
-        let Some(chore) = filter.chore.as_ref().filter(|_| may_be_stored && in_memory < filter.limit) else {
-            return Ok(Vec::new());
+        let found = match &filter.chore {
+            _ if filter.name().is_some() => Some(find.await?),
+            Some(chore) if may_be_stored && in_memory < filter.limit => {
+                let more = async {
+                    let has_more = self.0.history.has_dropped_changes(chore) || records.has_foreign(chore).await;
+                    if has_more { find.await } else { Ok(Found::default()) }
+                };
+                let slow = || Fault::unavailable("the API server is slow to answer");
+                let found = tokio::time::timeout(LIST_PATIENCE, more).await.unwrap_or_else(|_| Err(slow()));
+                Some(found.unwrap_or_else(|fault| Found { items: Vec::new(), problems: vec![fault.message] }))
+            }
+            _ => None,
         };
-        let more = async {
-            let has_more = self.0.history.has_dropped_changes(chore) || records.has_foreign(chore).await;
-            if has_more { find.await.ok() } else { None }
-        };
-        Ok(tokio::time::timeout(LIST_PATIENCE, more).await.ok().flatten().map(|found| found.items).unwrap_or_default())
+        let stored_since = found.as_ref().and_then(|_| records.oldest(|chore| filter.covers(chore)));
+        let Found { items, problems } = found.unwrap_or_default();
+        // A problem can name a batch of any chore that was searched.
+        let is_own = filter.tenants.is_none()
+            || filter.chore.as_ref().is_some_and(|chore| chore.parse().is_ok_and(|it| filter.covers(&it)));
+        let problem =
+            problems.into_iter().next().map(|problem| if is_own { problem } else { "some can't be read".into() });
+        let complete_since = self.0.history.complete_since(|chore| filter.covers(chore));
+        Ok((items, Horizon { complete_since, stored_since, problem }))
     }
 
     /// Newest first.
     pub fn recent_runs(&self, filter: &RunFilter) -> Vec<Arc<RunRecord>> {
-        let limit = if filter.object.is_some() || filter.tenants.is_some() { usize::MAX } else { filter.limit };
-        let mut runs = self.0.history.list(filter.chore.as_deref(), filter.status, limit);
-        runs.retain(|run| filter.wants(run));
-        runs.truncate(filter.limit);
-        runs
+        let runs = self.0.history.list(filter.chore.as_deref(), filter.status, usize::MAX);
+        runs.into_iter().filter(|run| filter.wants(run)).take(filter.limit).collect()
     }
 }
 

@@ -70,6 +70,9 @@ impl Dispatcher {
         }
         // An edit made while it waited may be the one that turns dry run on.
         match self.loaded(job.name()) {
+            Some(chore) if job.is_pinned && chore.version != job.chore.version => {
+                self.skip(&job, "the chore was edited before the run's turn came, and the request named its version")
+            }
             Some(chore) => self.run_in_turn(Job { chore, ..job }, &turn).await,
             None => self.skip(&job, "the chore was removed before the run's turn came"),
         }

@@ -214,6 +214,8 @@ impl Runner {
             name: masker.message(name),
         };
         record.enqueued = report.enqueued.iter().map(mask).collect();
+        record.script = job.chore.files.get(&spec.script).filter(|_| spec.name.is_adhoc()).cloned();
+        record.script.iter_mut().for_each(|script| _ = masker.string(script));
         record.logs = report.logs;
         record.changes = report.changes;
         (record.unchanged_writes, record.unchanged) = (report.unchanged_writes, report.unchanged);
@@ -310,7 +312,11 @@ impl Runner {
             truncated: false,
             has_recording: false,
             omitted_changes: 0,
+            omitted_cost: None,
             expires_at: None,
+            replaces: None,
+            retry: None,
+            script: None,
             approved: job
                 .approved
                 .as_ref()

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
@@ -12,6 +13,7 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::Histogram;
 
+use super::activity::{Activity, Minute};
 use crate::chore::{ChoreName, EventType};
 use crate::meter::Meter;
 use crate::run::{RunRecord, RunStatus};
@@ -31,6 +33,7 @@ struct ChoreStats {
     durations: Histogram,
     last_success: Option<i64>,
     loops: u64,
+    activity: Activity,
     failure_lines: Meter,
     /// Since the last line about a failure.
     unlogged: u64,
@@ -43,6 +46,7 @@ impl Default for ChoreStats {
             durations: Histogram::new(BUCKET_SECONDS),
             last_success: None,
             loops: 0,
+            activity: Activity::default(),
             failure_lines: Meter::default(),
             unlogged: 0,
         }
@@ -62,6 +66,14 @@ impl Stats {
         if record.status == RunStatus::Succeeded {
             stats.last_success = Some(record.started_at.as_second() + (record.duration_ms / 1000) as i64);
         }
+        let (cost, has_failed) = (record.cost(), record.status == RunStatus::Failed && !record.paused);
+        if !record.dry_run && (has_failed || cost.writes > 0) {
+            stats.activity.add(Timestamp::now(), cost, has_failed);
+        }
+    }
+
+    pub fn activity(&self, chore: &ChoreName) -> Vec<Minute> {
+        self.0.lock().get(chore).map(|stats| stats.activity.last_hour(Timestamp::now())).unwrap_or_default()
     }
 
     pub fn count_loop(&self, chore: &ChoreName) {

@@ -13,6 +13,8 @@ use crate::run::RunError;
 /// A few more than the checks ever report.
 const MAX_PROBLEMS: usize = 120;
 const MAX_TEXT_BYTES: usize = 2000;
+const MAX_FRAMES: usize = 20;
+const MAX_NAME_BYTES: usize = 253;
 
 #[derive(Default)]
 pub struct Vetting {
@@ -60,13 +62,21 @@ impl Vetting {
     }
 
     /// The daemon acts on some kinds and causes: a paused run, for one, is no failure. Those must be its own.
-    pub fn error(&self, error: RunError, cause: Option<Cause>) -> RunError {
+    pub fn error(&self, mut error: RunError, cause: Option<Cause>) -> RunError {
         let is_daemons = matches!(error.kind, ErrorKind::Cancelled | ErrorKind::Paused | ErrorKind::Unplanned);
         let was_given = self.given.iter().any(|(kind, _)| *kind == error.kind);
         let has_cause = cause == Some(Cause::MissingValue) || self.given.iter().any(|(_, given)| *given == cause);
         let kind = if is_daemons && !was_given { ErrorKind::Script } else { error.kind };
+        // These stay in the history, and don't count toward its size.
+        error.stack = Vec::from_iter(error.stack.iter().take(MAX_FRAMES).cloned());
+        let of_frames = error.stack.iter_mut().flat_map(|frame| [&mut frame.function, &mut frame.file]);
+        of_frames.chain(&mut error.file).for_each(|name| cut(name, MAX_NAME_BYTES));
         RunError { kind, cause: cause.filter(|_| has_cause), ..error }
     }
+}
+
+fn cut(text: &mut String, most_bytes: usize) {
+    *text = text[..text.floor_char_boundary(most_bytes)].into();
 }
 
 /// Each becomes a log line and an Event, and stays in memory.
@@ -77,7 +87,7 @@ pub fn diagnostics(mut problems: Vec<Diagnostic>) -> Vec<Diagnostic> {
     problems.shrink_to_fit();
     for Diagnostic { file, message, hint, .. } in &mut problems {
         for text in [file, message].into_iter().chain(hint) {
-            *text = text[..text.floor_char_boundary(MAX_TEXT_BYTES)].into();
+            cut(text, MAX_TEXT_BYTES);
         }
     }
     problems
@@ -101,6 +111,13 @@ mod tests {
         vetting.note_fault(&Err(paused.clone()));
         assert_eq!(claim(&vetting, Cause::Paused), (ErrorKind::Paused, Some(Cause::Paused)));
         assert_eq!(claim(&vetting, Cause::ChangeLimit), (ErrorKind::Paused, None));
+    }
+
+    #[test]
+    fn an_errors_places_are_cut_to_size() {
+        let frame = crate::run::Frame { function: "f".repeat(9000), file: "a".repeat(9000), line: None };
+        let error = RunError { file: Some(frame.file.clone()), stack: vec![frame; 99], ..Fault::invalid("a").into() };
+        assert!(json!(Vetting::default().error(error, None)).to_string().len() < 12_000);
     }
 
     #[test]

@@ -5,16 +5,17 @@ use std::collections::hash_map::Entry as Slot;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::batches::{Batch, Batches, Kind};
+use super::batches::{Batch, Batches, Kind, off_runtime};
 use super::{Found, Search};
 use crate::chore::ChoreName;
 use crate::cluster::packed::{Holder, pack};
-use crate::effect::Entry;
+use crate::effect::{Entry, Kept};
 use crate::fault::{ErrorKind, Fault};
 use crate::kubernetes::quantity::format_bytes;
 
@@ -29,6 +30,15 @@ pub struct Line {
     pub at: Timestamp,
     #[serde(flatten)]
     pub entry: Entry,
+}
+
+/// Who looks for entries.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reader {
+    /// Gets them whole, and those of Secrets if they may.
+    Person,
+    /// Gets only what they are about, since all that they hold could fill its memory.
+    Daemon,
 }
 
 struct Waiting {
@@ -123,8 +133,15 @@ impl Entries {
 
     fn room(&self, chore: &ChoreName) -> u64 {
         let mut usage = self.batches.usage(Kind::Entries);
-        let own = usage.remove(chore.party()).unwrap_or(0);
-        room(self.batches.capacity(Kind::Entries), own, usage.into_values().fold(0, u64::saturating_add))
+        let (capacity, own) = (self.batches.capacity(Kind::Entries), usage.remove(chore.party()).unwrap_or(0));
+        let among_all = room(capacity, own, usage.into_values().fold(0, u64::saturating_add));
+        if chore.tenant().is_none() {
+            return among_all;
+        }
+        // However many tenants there are, they leave half to the installation's own chores.
+        let is_of_other_tenant = |batch: &Batch| batch.chore.tenant().is_some() && batch.chore.party() != chore.party();
+        let others = self.batches.known(|batch| batch.kind == Kind::Entries && is_of_other_tenant(batch));
+        among_all.min(room(capacity / 2, own, others.iter().map(Batch::size).fold(0, u64::saturating_add)))
     }
 
     fn explain_full(&self, chore: &ChoreName) -> String {
@@ -135,10 +152,11 @@ impl Entries {
     }
 
     /// From the oldest to the newest.
-    pub async fn find(&self, search: &Search) -> Result<Found<Line>, Fault> {
+    pub async fn find(&self, search: &Search, reader: Reader) -> Result<Found<Line>, Fault> {
         let (mut batches, mut problems) = (self.batches.list(Holder::ConfigMap).await?, Vec::new());
-        match self.batches.list(Holder::Secret).await {
-            Ok(secret) => batches.extend(secret),
+        let has_secrets = reader == Reader::Person || self.batches.settings.secrets;
+        match OptionFuture::from(has_secrets.then(|| self.batches.list(Holder::Secret))).await.transpose() {
+            Ok(secret) => batches.extend(secret.into_iter().flatten()),
             Err(fault) if fault.kind == ErrorKind::Forbidden => problems.push(format!(
                 "you may not list Secrets in `{}`, so any that the journal holds are left out",
                 self.batches.packed.namespace()
@@ -155,10 +173,10 @@ impl Entries {
                 }
                 Err(fault) => return Err(fault),
             };
-            for text in texts {
-                match serde_json::from_str::<Line>(&text) {
-                    Ok(line) => lines.push(line),
-                    Err(_) => problems.push(format!("an entry in `{}` is damaged", batch.name(0))),
+            for line in off_runtime(move || Vec::from_iter(texts.iter().map(|text| parse(text, reader)))).await? {
+                match line {
+                    Some(line) => lines.push(line),
+                    None => problems.push(format!("an entry in `{}` is damaged", batch.name(0))),
                 }
             }
         }
@@ -166,6 +184,16 @@ impl Entries {
         lines.sort_by_key(|line| line.at);
         Ok(Found { items: lines, problems })
     }
+}
+
+fn parse(text: &str, reader: Reader) -> Option<Line> {
+    let mut line: Line = serde_json::from_str(text).ok()?;
+    match &mut line.entry.kept {
+        _ if reader == Reader::Person => {}
+        Kept::Object(object) => *object = serde_json::Value::Null,
+        Kept::Fields(fields) => *fields = Vec::new(),
+    }
+    Some(line)
 }
 
 /// A chore may take half of what the others leave, so however many fill their share, some is left for the next.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -189,6 +190,12 @@ impl Records {
     pub async fn has_foreign(&self, chore: &str) -> bool {
         let is_foreign = |batch: &Batch| batch.kind == Kind::Records && !batch.is_own && batch.chore.as_str() == chore;
         self.batches.refresh(Duration::MAX).await.is_ok() && !self.batches.known(is_foreign).is_empty()
+    }
+
+    /// When the oldest records of these chores were stored, as of the last time that they were listed.
+    pub fn oldest(&self, is_meant: impl Fn(&ChoreName) -> bool) -> Option<Timestamp> {
+        let batches = self.batches.known(|batch| batch.kind == Kind::Records && is_meant(&batch.chore));
+        batches.iter().map(|batch| batch.created).min()
     }
 
     /// About the newest `limit` records that are `wanted`. Those hold the text `needle`, which spares parsing the rest.

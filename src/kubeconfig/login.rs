@@ -155,7 +155,9 @@ impl Impersonation {
             None => return Err("its user has as-uid, as-groups or as-user-extra, which need `as`".into()),
         };
         headers.push(("impersonate-user".into(), name));
-        let header = |(name, value): (String, &String)| Some((name.parse().ok()?, value.parse().ok()?));
+        let header = |(name, value): (String, &String)| {
+            Some((name.parse().ok()?, HeaderValue::from_bytes(value.as_bytes()).ok()?))
+        };
         let headers = headers.into_iter().map(header).collect::<Option<_>>();
         Ok(Some(Self { user: name.clone(), headers: headers.ok_or("its `as` keys must each be one line of text")? }))
     }

@@ -91,6 +91,11 @@ pub(super) async fn start(
         edits: (!options.dry_run).then(|| Edits::new(options.rehearser, options.verdicts)),
     };
     let (cluster, from_folders) = (reloader.clusters.local().clone(), options.config_maps.is_none());
+    // A tenant whose sources can't be read is tried again and again, which must not compile anything.
+    if let (Some(selector), Some(tenant)) = (&options.config_maps, settings.tenant_namespace()) {
+        let bounded = cluster.view(views::Terms { account: None, max_cache: Some(MAX_TENANT_SOURCES) });
+        reloader.config_maps = Some(ConfigMaps::follow(&bounded, tenant, selector, true).await?);
+    }
     let opened =
         last_good::Store::open(cluster.clone(), &options.namespace, from_folders, settings.tenant_namespace()).await;
     let opened = opened.with_context(|| format!("can't list ConfigMaps in `{}`", options.namespace));
@@ -104,13 +109,9 @@ pub(super) async fn start(
         Err(error) => return Err(error),
     };
     if let Some(selector) = &options.config_maps {
-        reloader.config_maps = Some(match settings.tenant_namespace() {
-            None => ConfigMaps::follow(&cluster, &options.namespace, selector, false).await?,
-            Some(tenant) => {
-                let bounded = cluster.view(views::Terms { account: None, max_cache: Some(MAX_TENANT_SOURCES) });
-                ConfigMaps::follow(&bounded, tenant, selector, true).await?
-            }
-        });
+        if reloader.config_maps.is_none() {
+            reloader.config_maps = Some(ConfigMaps::follow(&cluster, &options.namespace, selector, false).await?);
+        }
         if !options.dry_run {
             let (sender, receiver) = mpsc::channel(1024);
             reloader.events = Some(sender);
@@ -273,6 +274,8 @@ impl Reloader {
         let mut snapshot = Snapshot::clone(&self.built);
         for (name, entry) in &mut snapshot.entries {
             entry.warnings.extend(self.rights.get(name).into_iter().flatten().cloned());
+            let earlier = self.published.borrow().entries.get(name).and_then(|entry| entry.errors_since);
+            entry.errors_since = entry.errors.first().map(|_| earlier.unwrap_or_else(jiff::Timestamp::now));
         }
         let unseen = |why| Diagnostic::error("ConfigMaps", format!("the chores stay as they were: {why}"));
         snapshot.problems.extend(self.staleness.as_ref().map(unseen));

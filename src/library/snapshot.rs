@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::Map;
 
 use super::chore::{self, Chore};
@@ -12,6 +13,11 @@ use crate::chore::settings::Settings;
 use crate::chore::{ChoreName, ChoreSpec};
 use crate::config::chore_file;
 use crate::diagnostic::Diagnostic;
+
+/// Each is a log line and an Event, and is compared at each reload.
+const MAX_TENANT_PROBLEMS: usize = 20;
+/// Each chore holds copies of its files, those that it shares included.
+const MAX_TENANT_CHORE_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Default)]
 pub struct Snapshot {
@@ -47,6 +53,8 @@ pub struct Entry {
     pub chore: Option<Arc<Chore>>,
     /// Why the files as they are now don't load.
     pub errors: Vec<Diagnostic>,
+    /// Since when it has had any, as far as this process knows.
+    pub errors_since: Option<Timestamp>,
     pub warnings: Vec<Diagnostic>,
     /// The chore's files as they are now.
     pub files: BTreeMap<String, String>,
@@ -74,7 +82,7 @@ impl Entry {
 
     pub(super) fn loaded(chore: Arc<Chore>) -> Self {
         let (warnings, files) = (chore.warnings(), chore.files.clone());
-        Self { chore: Some(chore), errors: Vec::new(), warnings, files, braked: false, edit: None }
+        Self { chore: Some(chore), warnings, files, ..Self::default() }
     }
 }
 
@@ -96,6 +104,10 @@ pub fn build(sources: &Sources, settings: &Settings, previous: Option<&Snapshot>
         }
     }
     if let Some(tenant) = &settings.tenant {
+        if problems.len() > MAX_TENANT_PROBLEMS {
+            let more = problems.drain(MAX_TENANT_PROBLEMS..).len();
+            problems.push(Diagnostic::warning("ConfigMaps", format!("there are {more} more problems")));
+        }
         problems.extend(keep_at_most(&mut names, tenant.max_chores, previous));
     }
     let entry = |name: &ChoreName| {
@@ -139,6 +151,11 @@ fn build_entry(
     }
     let spec = chore::read_spec(sources, name, &Map::new(), settings);
     let compiled = spec.clone().and_then(|spec| chore::compile(sources, scripts, spec));
+    let is_too_large = |files: &BTreeMap<String, String>| {
+        settings.tenant.is_some() && files.values().map(String::len).sum::<usize>() > MAX_TENANT_CHORE_BYTES
+    };
+    let compiled =
+        compiled.and_then(|chore| if is_too_large(&chore.files) { Err(too_large(&chore.spec)) } else { Ok(chore) });
     let problems = match compiled.and_then(|chore| refuse_emptied(chore, last_good.as_deref())) {
         Ok(chore) => {
             return Entry::loaded(
@@ -151,10 +168,16 @@ fn build_entry(
     let known = last_good.iter().flat_map(|chore| chore.files.keys().cloned());
     let blamed = problems.iter().map(|problem| problem.file.clone());
     let files = sources.pick(file.into_iter().chain([script]).chain(known).chain(blamed));
+    let files = if is_too_large(&files) { BTreeMap::new() } else { files };
     let (errors, warnings) = problems.into_iter().partition(Diagnostic::is_error);
     let braked = spec.as_ref().is_ok_and(|spec| spec.suspend || spec.dry_run);
     let chore = last_good.map(|last| spec.ok().and_then(|wanted| with_brakes(&last, &wanted)).unwrap_or(last));
-    Entry { chore, errors, warnings, files, braked, edit: None }
+    Entry { chore, errors, warnings, files, braked, ..Entry::default() }
+}
+
+fn too_large(spec: &ChoreSpec) -> Vec<Diagnostic> {
+    let message = format!("a tenant's chore can have {} KiB of files, with its imports", MAX_TENANT_CHORE_BYTES >> 10);
+    vec![Diagnostic::error(&spec.script, message).with_hint("import only what it uses")]
 }
 
 /// A failed save leaves an empty file, which would load, and then admit every request or release every finalizer.

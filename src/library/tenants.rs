@@ -175,8 +175,9 @@ impl Merger {
         for (name, (progress, _)) in &self.tenants {
             let tenant = match &*progress.borrow() {
                 Progress::Loading(why) => {
-                    let hint =
-                        format!("`kubechore manifests --tenant {name}` prints the RoleBinding that the daemon needs");
+                    let hint = format!(
+                        "if a right is missing, `kubechore manifests --tenant {name}` prints the RoleBinding for it"
+                    );
                     let problem = why.as_ref().map(|why| Diagnostic::error("ConfigMaps", why).with_hint(hint));
                     Tenant { problems: Vec::from_iter(problem), is_loading: true }
                 }

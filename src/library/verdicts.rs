@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use utoipa::ToSchema;
 
 use super::Edit;
 use crate::chore::ChoreName;
@@ -9,8 +10,27 @@ use crate::cluster::lease::Fence;
 use crate::cluster::state::{StateStore, Store};
 use crate::diagnostic::Diagnostic;
 use crate::fault::Fault;
+use crate::run::RunRecord;
 
 const KEY: &str = "verdict";
+const FINDINGS_KEY: &str = "findings";
+
+/// What the rehearsal of an edit has seen.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Findings {
+    pub tests: Vec<TestResult>,
+    /// The changes of all its dry runs, up to the first that failed. Null if a test failed before that.
+    pub plan: Option<RunRecord>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct TestResult {
+    pub file: String,
+    pub name: String,
+    /// Null if it passed.
+    pub failure: Option<String>,
+    pub line: Option<u32>,
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -66,6 +86,17 @@ impl Verdicts {
     pub async fn overrule(&self, edit: &Edit) -> Result<(), Fault> {
         let stored = Stored::json(edit, Verdict::Passed);
         self.store(edit).put(KEY, Some(&stored), &Fence::open()).await
+    }
+
+    pub async fn keep_findings(&self, edit: &Edit, findings: &Findings) -> Result<(), Fault> {
+        let stored = json!({"edit": edit.id, "findings": findings});
+        self.store(edit).put(FINDINGS_KEY, Some(&stored), &Fence::open()).await
+    }
+
+    /// `None` unless a rehearsal has held this very edit.
+    pub async fn findings(&self, edit: &Edit) -> Result<Option<Findings>, Fault> {
+        let stored = self.store(edit).read(FINDINGS_KEY).await?.value.filter(|stored| stored["edit"] == edit.id);
+        Ok(stored.and_then(|mut stored| serde_json::from_value(stored["findings"].take()).ok()))
     }
 
     fn store(&self, edit: &Edit) -> Store {

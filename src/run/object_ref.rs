@@ -82,3 +82,62 @@ impl FromStr for ObjectName {
         Ok(Self { resource: resource.parse()?, namespace, name: name.into() })
     }
 }
+
+/// `[RESOURCE/][NAMESPACE/]NAME`, as a person types it: the resource may be singular, and lack its group.
+#[derive(Debug, Clone)]
+pub struct ObjectSearch {
+    pub name: String,
+    qualifiers: Vec<String>,
+}
+
+impl ObjectSearch {
+    pub fn matches(&self, object: &ObjectRef) -> bool {
+        let is_namespace = |word: &String| object.namespace.as_ref() == Some(word);
+        let is_resource = |word: &String| {
+            let Ok(resource) = object.resource.parse::<ResourceName>() else { return false };
+            let (kind, group) = word.split_once('.').unwrap_or((word, &resource.group));
+            let plurals =
+                [kind.into(), format!("{kind}s"), format!("{kind}es"), format!("{}ies", kind.trim_end_matches('y'))];
+            plurals.contains(&resource.plural) && group.ends_with(&resource.group)
+        };
+        object.name == self.name
+            && match &self.qualifiers[..] {
+                [resource, namespace] => is_resource(resource) && is_namespace(namespace),
+                others => others.iter().all(|word| is_resource(word) || is_namespace(word)),
+            }
+    }
+}
+
+impl FromStr for ObjectSearch {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut parts = text.trim().rsplit('/');
+        let name = parts.next().unwrap_or_default().to_owned();
+        let mut qualifiers = Vec::from_iter(parts.map(str::to_lowercase));
+        qualifiers.reverse();
+        if name.is_empty() || qualifiers.len() > 2 {
+            return Err("write NAME, NAMESPACE/NAME, RESOURCE/NAME or RESOURCE/NAMESPACE/NAME".into());
+        }
+        Ok(Self { name, qualifiers })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_search_takes_a_name_with_or_without_its_namespace_and_any_spelling_of_its_resource() {
+        let resource = "networkpolicies.networking.k8s.io".into();
+        let object = ObjectRef { cluster: String::new(), resource, namespace: Some("shop".into()), name: "web".into() };
+        let finds = |text: &str| text.parse::<ObjectSearch>().unwrap().matches(&object);
+        for text in ["web", " shop/web", "NetworkPolicy/web", "networkpolicies.v1.networking.k8s.io/shop/web"] {
+            assert!(finds(text), "{text}");
+        }
+        for text in ["we", "cart/web", "pods/shop/web", "networkpolicies.example.com/web", "shop/networkpolicies/web"] {
+            assert!(!finds(text), "{text}");
+        }
+        assert!(["shop/", "a/b/c/d"].iter().all(|text| text.parse::<ObjectSearch>().is_err()));
+    }
+}

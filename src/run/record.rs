@@ -1,17 +1,16 @@
 //! The record of one run. Secrets are masked before one is made.
 
-use std::fmt;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+use super::change::{Change, FieldChange, diff_size};
 use crate::chore::brakes::Cost;
 use crate::chore::{ChoreName, EventType};
 use crate::clock::is_ahead;
-use crate::json::{JsonText, given, json_size};
-use crate::run::{Enqueued, ObjectName, ObjectRef, RunError};
+use crate::json::{JsonText, json_size};
+use crate::run::{Enqueued, ObjectRef, RunError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -93,6 +92,9 @@ pub struct RunRecord {
     /// How many changes were cut from the end of `changes`.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub omitted_changes: u64,
+    /// What those count as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub omitted_cost: Option<Cost>,
     /// Of a plan that waits: when it expires.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
@@ -100,6 +102,15 @@ pub struct RunRecord {
     /// Of a run that carries out an approved plan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approved: Option<Approved>,
+    /// Of a plan that waits in the place of one that had gone stale.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<Replaces>,
+    /// What follows a failed run of a trigger. It is set just after the run has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
+    /// Of an ad-hoc run that has ended: its source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub script: Option<String>,
     /// A pause kept the run from starting, or ended it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
@@ -115,6 +126,31 @@ pub struct Approved {
     pub by: String,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Replaces {
+    /// The ID of the stale plan.
+    pub plan: String,
+    /// The places in `changes` of those that it lacked.
+    pub new_changes: Vec<usize>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Retry {
+    /// The next attempt is due then.
+    #[schema(value_type = String)]
+    At(Timestamp),
+    /// Why there is none.
+    Never(String),
+}
+
+impl Retry {
+    pub fn after(pause: std::time::Duration) -> Self {
+        Self::At(Timestamp::now().checked_add(pause).unwrap_or(Timestamp::MAX))
+    }
+}
+
 impl RunRecord {
     pub fn made_changes(&self) -> bool {
         !self.dry_run && !self.changes.is_empty()
@@ -125,16 +161,23 @@ impl RunRecord {
     }
 
     pub fn cost(&self) -> Cost {
-        self.changes.iter().map(Change::cost).fold(Cost::default(), Cost::plus)
+        self.changes.iter().map(Change::cost).fold(self.omitted_cost.unwrap_or_default(), Cost::plus)
     }
 
-    /// Whether the run was about this object, or changed it.
-    pub fn concerns(&self, object: &ObjectName) -> bool {
+    /// It changed nothing but its state, and neither failed nor refused anything.
+    pub fn is_idle(&self) -> bool {
+        matches!(self.status, RunStatus::Succeeded | RunStatus::Skipped)
+            && self.cost().writes == 0
+            && self.verdict.as_ref().is_none_or(|verdict| verdict.allowed && verdict.diff.is_empty())
+    }
+
+    /// Whether the run was about such an object, or changed one.
+    pub fn concerns(&self, is_meant: impl Fn(&ObjectRef) -> bool) -> bool {
         let changed = self.changes.iter().filter_map(|change| match change {
             Change::Object(change) if !self.dry_run => Some(&change.object),
             _ => None,
         });
-        self.object.iter().chain(changed).any(|other| object.matches(other))
+        self.object.iter().chain(changed).any(is_meant)
     }
 
     /// Sorts runs from the oldest to the newest. One that is dated after `now` began before the clock was set back.
@@ -149,6 +192,7 @@ impl RunRecord {
         let verdict = self.verdict.as_ref().map_or(0, |verdict| diff_size(&verdict.diff));
         512 + self.error.as_ref().map_or(0, |error| error.message.len())
             + self.result.as_str().len()
+            + self.script.as_ref().map_or(0, String::len)
             + logs
             + changes
             + verdict
@@ -161,7 +205,8 @@ impl RunRecord {
         let most = budget / 4 / CHANGE_BYTES;
         if self.size() > budget && cut.changes.len() > most {
             cut.omitted_changes += (cut.changes.len() - most) as u64;
-            cut.changes.truncate(most);
+            let omitted = cut.changes.drain(most..).map(|change| change.cost());
+            cut.omitted_cost = Some(omitted.fold(self.omitted_cost.unwrap_or_default(), Cost::plus));
             cut.changes.shrink_to_fit();
         }
         cut
@@ -182,6 +227,7 @@ impl RunRecord {
         if let Some(verdict) = cut.verdict.as_mut().filter(|verdict| diff_size(&verdict.diff) > budget / 8) {
             verdict.diff.clear();
         }
+        cut.script.take_if(|script| script.len() > budget / 4);
         let mut room = budget / 16;
         cut.enqueued.retain(|enqueued| spend(&mut room, enqueued.size()));
         cut.enqueued.shrink_to_fit();
@@ -202,11 +248,6 @@ pub const CHANGE_BYTES: usize = 160;
 
 fn spend(room: &mut usize, bytes: usize) -> bool {
     room.checked_sub(bytes).map(|left| *room = left).is_some()
-}
-
-fn diff_size(diff: &[FieldChange]) -> usize {
-    let values = |field: &FieldChange| field.old.iter().chain(&field.new).map(json_size).sum::<usize>();
-    diff.iter().map(|field| 64 + field.path.len() + values(field)).sum()
 }
 
 impl LogLine {
@@ -236,121 +277,6 @@ pub struct LogLine {
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schema(value_type = Object)]
     pub fields: Map<String, Value>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(untagged)]
-pub enum Change {
-    Object(ObjectChange),
-    Http(HttpChange),
-}
-
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Object(change) => write!(f, "{} {}", change.verb, change.object),
-            // A query can hold a token.
-            Self::Http(change) => write!(f, "{} {}", change.method, change.url.split('?').next().unwrap_or_default()),
-        }
-    }
-}
-
-impl Change {
-    /// What it counts as, for a budget or a threshold.
-    pub fn cost(&self) -> Cost {
-        match self {
-            Self::Object(change) if change.object.resource == STATE_RESOURCE => Cost::default(),
-            Self::Object(change) if matches!(change.verb.as_str(), "delete" | "evict") => Cost::DELETE,
-            Self::Http(change) if change.method == "DELETE" => Cost::DELETE,
-            _ => Cost::WRITE,
-        }
-    }
-
-    /// About how many bytes its diff or body takes.
-    pub fn detail_size(&self) -> usize {
-        match self {
-            Self::Object(change) => diff_size(&change.diff),
-            Self::Http(change) => change.body.as_ref().map_or(0, json_size),
-        }
-    }
-
-    pub fn without_details(&self) -> Self {
-        match self {
-            Self::Object(change) => Self::Object(ObjectChange {
-                verb: change.verb.clone(),
-                object: change.object.clone(),
-                diff: Vec::new(),
-                beyond_undo: change.beyond_undo.clone(),
-                ..*change
-            }),
-            Self::Http(change) => Self::Http(HttpChange {
-                method: change.method.clone(),
-                url: change.url.clone(),
-                body: None,
-                status: change.status,
-            }),
-        }
-    }
-
-    pub fn drop_details(&mut self) {
-        match self {
-            Self::Object(change) => change.diff = Vec::new(),
-            Self::Http(change) => change.body = None,
-        }
-    }
-}
-
-/// The `resource` of a change to the chore's own store, whose `name` is the key.
-pub const STATE_RESOURCE: &str = "state";
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct ObjectChange {
-    /// `create`, `update`, `patch`, `apply`, `delete` or `evict`; for state, `set` or `remove`.
-    pub verb: String,
-    #[serde(flatten)]
-    pub object: ObjectRef,
-    pub diff: Vec<FieldChange>,
-    /// An `apply` made the object.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub created: bool,
-    /// It got no clear answer, and may or may not have happened.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub uncertain: bool,
-    /// Planned on top of an earlier planned write, so the server couldn't check it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub unverified: bool,
-    /// Why the journal could not keep what this change replaced.
-    #[serde(default, rename = "beyondUndo", skip_serializing_if = "Option::is_none")]
-    pub beyond_undo: Option<String>,
-}
-
-impl ObjectChange {
-    pub fn new(verb: &str, object: ObjectRef, diff: Vec<FieldChange>) -> Self {
-        Self { verb: verb.into(), object, diff, created: false, uncertain: false, unverified: false, beyond_undo: None }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct HttpChange {
-    pub method: String,
-    pub url: String,
-    /// What was sent, or would have been.
-    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "given")]
-    pub body: Option<Value>,
-    /// Absent if the request was held back or got no answer.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub status: Option<u16>,
-}
-
-/// One field that a write added (no `old`), removed (no `new`) or changed.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct FieldChange {
-    /// Such as `spec.containers[0].image` or `metadata.labels["app.kubernetes.io/name"]`.
-    pub path: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub old: Option<Value>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub new: Option<Value>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -48,6 +48,15 @@ pub struct FunctionDoc {
     pub example: &'static str,
     /// What the example returns, as JSON.
     pub result: &'static str,
+    /// The kind of run that the example needs. Null if any will do.
+    pub setting: Option<Setting>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Setting {
+    Watch,
+    Review,
 }
 
 /// A verb on the handle's resource, or on one of its subresources.
@@ -115,7 +124,16 @@ impl Api {
         let head = signature.split(['(', ',']).next().unwrap_or(signature);
         let name = head.rsplit('.').next().unwrap_or(head);
         let section = self.section;
-        self.docs.push(FunctionDoc { section, name, signature, description, needs: vec![], example: "", result: "" });
+        self.docs.push(FunctionDoc {
+            section,
+            name,
+            signature,
+            description,
+            needs: vec![],
+            example: "",
+            result: "",
+            setting: None,
+        });
         Declaration { api: self, name, documented: true, pure: true, yields: false }
     }
 
@@ -140,6 +158,11 @@ impl Declaration<'_> {
 
     fn needs(mut self, verb: Verb, subresource: Option<&'static str>) -> Self {
         self.doc().needs.push(Need { verb, subresource });
+        self
+    }
+
+    fn only_in(mut self, setting: Setting) -> Self {
+        self.doc().setting = Some(setting);
         self
     }
 

@@ -125,7 +125,9 @@ pub fn explain(error: &EvalAltResult) -> Fault {
 fn explain_thrown(value: &Dynamic) -> Fault {
     let field = |name: &str| value.as_map_ref().ok()?.get(name)?.clone().into_string().ok();
     let kind = field("kind").and_then(|kind| serde_json::from_value::<ErrorKind>(kind.into()).ok());
-    let message = field("message").unwrap_or_else(|| show::abridged(value, MAX_THROWN_BYTES));
+    // Text stays whole until it is masked, as half a secret would no longer be found.
+    let text = || value.clone().into_string().ok();
+    let message = field("message").or_else(text).unwrap_or_else(|| show::abridged(value, MAX_THROWN_BYTES));
     let message = if message.is_empty() { "the script threw an error without a message".into() } else { message };
     let fault = Fault::new(kind.filter(|kind| !kind.is_fatal()).unwrap_or(ErrorKind::Script), message);
     if value.tag() == CLUSTER_SCOPED { fault.because(Cause::ClusterScoped) } else { fault }

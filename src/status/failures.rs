@@ -24,6 +24,9 @@ pub struct Failure {
     pub since: Timestamp,
     /// The ID of the last one.
     pub run: String,
+    /// The chore's, in that run. `file` and `line` are of it.
+    #[serde(default)]
+    pub version: String,
     pub kind: ErrorKind,
     pub message: String,
     pub file: Option<String>,
@@ -63,6 +66,7 @@ impl Failures {
                     object: object.cloned(),
                     since: self.0.get(&key).map_or(run.started_at, |earlier| earlier.failure.since),
                     run: run.id.clone(),
+                    version: run.version.clone(),
                     kind: error.kind,
                     message: error.message[..error.message.floor_char_boundary(MESSAGE_BYTES)].into(),
                     file: error.file.clone(),

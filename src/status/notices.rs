@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
 use super::Failure;
 use crate::chore::status::Load;
 use crate::duration;
@@ -10,8 +14,18 @@ use crate::duration;
 const LARGE_BACKLOG: usize = 1000;
 const LONG_WAIT: Duration = Duration::from_secs(30);
 
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Notice {
+    /// Null if the chore works at its usual pace all the same.
+    pub impairment: Option<Impairment>,
+    #[schema(value_type = Option<String>)]
+    pub since: Option<Timestamp>,
+    pub message: String,
+}
+
 /// What keeps a chore from working at its usual pace.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum Impairment {
     Slowed,
     Behind,
@@ -97,7 +111,7 @@ impl Topic {
     }
 }
 
-pub(super) fn stopped(failing: &[&Failure]) -> Option<(Option<Impairment>, String)> {
+pub(super) fn stopped(failing: &[&Failure]) -> Option<Notice> {
     let count = failing.iter().filter(|failure| failure.stopped).count();
     let first = failing.first().filter(|_| count > 0)?;
     let place = match &first.object {
@@ -105,23 +119,28 @@ pub(super) fn stopped(failing: &[&Failure]) -> Option<(Option<Impairment>, Strin
         Some(object) => format!("for `{}`", object.name),
     };
     let others = if count > 1 { format!("; {count} of its events or triggers are stopped") } else { String::new() };
-    Some((Some(Impairment::Stopped), format!("stopped {place}: {}{others}", first.message)))
+    let message = format!("stopped {place}: {}{others}", first.message);
+    Some(Notice { impairment: Some(Impairment::Stopped), since: Some(first.since), message })
 }
 
 pub(super) fn queued(
     Load { waiting, longest_wait, held_retries }: Load,
-) -> impl Iterator<Item = (Option<Impairment>, String)> {
+    failing_since: Option<Timestamp>,
+) -> impl Iterator<Item = Notice> {
     let behind = (waiting >= LARGE_BACKLOG || longest_wait >= LONG_WAIT).then(|| {
         let waited = duration::format(Duration::from_secs(longest_wait.as_secs()));
-        (
-            Some(Impairment::Behind),
-            format!("it is behind: {waiting} watch events are waiting, the next one for {waited}"),
-        )
+        Notice {
+            impairment: Some(Impairment::Behind),
+            since: Timestamp::now().checked_sub(longest_wait).ok(),
+            message: format!("it is behind: {waiting} watch events are waiting, the next one for {waited}"),
+        }
     });
-    let slowed = (held_retries > 0).then(|| {
-        let text =
-            format!("it fails so often that its retries are slowed, and {held_retries} wait; an edit runs them all");
-        (Some(Impairment::Slowed), text)
+    let slowed = (held_retries > 0).then(|| Notice {
+        impairment: Some(Impairment::Slowed),
+        since: failing_since,
+        message: format!(
+            "it fails so often that its retries are slowed, and {held_retries} wait; an edit runs them all"
+        ),
     });
     behind.into_iter().chain(slowed)
 }

@@ -15,7 +15,7 @@ use crate::dispatch::{Job, Turn, timers};
 use crate::duration::backoff;
 use crate::fault::ErrorKind;
 use crate::run::event::Event;
-use crate::run::{Deleted, RunError, RunStatus};
+use crate::run::{Deleted, Retry, RunError, RunStatus};
 use crate::status::Topic;
 
 mod position;
@@ -221,16 +221,24 @@ async fn run_with_retries(
         let ended = trigger.dispatcher.run_in_turn(job, turn).await;
         deleted = ended.deleted;
         let is_final = |error: &RunError| error.is_at_change_limit() || error.kind == ErrorKind::Cancelled;
+        let note = |retry| trigger.dispatcher.history().note_retry(&trigger.chore_name, &ended.record.id, retry);
         match ended.record.status {
             RunStatus::Succeeded | RunStatus::Pending => return true,
-            RunStatus::Failed if ended.record.error.as_ref().is_some_and(is_final) => return true,
+            RunStatus::Failed if ended.record.error.as_ref().is_some_and(is_final) => {
+                note(Retry::Never("it was cancelled, or ended at a limit".into()));
+                return true;
+            }
             _ if ended.record.paused || !trigger.fence.is_open() => continue,
-            RunStatus::Failed if failures == retries => return true,
+            RunStatus::Failed if failures == retries => {
+                note(Retry::Never(format!("its trigger has `retries: {retries}`")));
+                return true;
+            }
             RunStatus::Failed => {}
             RunStatus::Skipped | RunStatus::Running => return false,
         }
-        let pause = tokio::time::sleep(backoff(2 * FIRST_PAUSE, LONGEST_PAUSE, failures));
-        if trigger.stopped.run_until_cancelled(turn.through(pause)).await.is_none() {
+        let pause = backoff(2 * FIRST_PAUSE, LONGEST_PAUSE, failures);
+        note(Retry::after(pause));
+        if trigger.stopped.run_until_cancelled(turn.through(tokio::time::sleep(pause))).await.is_none() {
             return false;
         }
         failures += 1;

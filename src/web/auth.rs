@@ -184,6 +184,11 @@ impl Auth {
         if self.allows(caller, right).await? { Ok(()) } else { Err(self.refusal(caller, right)) }
     }
 
+    /// `None` if the caller has the right.
+    pub async fn why_not(&self, caller: &Caller, right: Right<'_>) -> Result<Option<String>, ApiError> {
+        Ok((!self.allows(caller, right).await?).then(|| self.refusal(caller, right).to_string()))
+    }
+
     /// It reads the same whether or not there is such a chore or tenant.
     fn refusal(&self, caller: &Caller, right: Right<'_>) -> ApiError {
         let action = match right {

@@ -54,6 +54,10 @@ impl ApiError {
         Self::not_found(format!("there is no chore `{name}`{hint}"))
     }
 
+    pub fn no_held_edit(chore: &str) -> Self {
+        Self::conflict(format!("no edit of `{chore}` is held by a rehearsal"))
+    }
+
     /// Names the first error of `problems` after `what`, and carries them all.
     pub fn unloadable(status: StatusCode, what: &str, problems: Vec<Diagnostic>) -> Self {
         let first = problems.iter().find(|problem| problem.is_error());

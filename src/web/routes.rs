@@ -21,11 +21,14 @@ use super::{App, capacity, console, hooks, input};
 
 mod approvals;
 mod chores;
+mod edits;
 mod execute;
 mod pauses;
+mod plans;
 mod probes;
 mod runs;
 mod stream;
+mod undo;
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
@@ -40,7 +43,11 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/v1/chores/{name}/run", post(execute::run))
         .route("/v1/chores/{name}/pause", post(pauses::pause))
         .route("/v1/chores/{name}/resume", post(pauses::resume))
-        .route("/v1/chores/{name}/accept", post(approvals::accept))
+        .route("/v1/chores/{name}/accept", post(edits::accept))
+        .route("/v1/chores/{name}/edit", get(edits::held))
+        .route("/v1/chores/{name}/plan", post(plans::plan))
+        .route("/v1/refusals", get(chores::refusals))
+        .route("/v1/undo", get(undo::preview))
         .route("/v1/pause", post(pauses::pause_all))
         .route("/v1/resume", post(pauses::resume_all))
         .route("/v1/eval", post(execute::eval))
@@ -124,7 +131,7 @@ fn is_pause(path: &str) -> bool {
 }
 
 fn describes_chores(path: &str) -> bool {
-    path.starts_with("/v1/chores") || matches!(path, "/v1/status" | "/v1/reference")
+    path.starts_with("/v1/chores") || matches!(path, "/v1/status" | "/v1/reference" | "/v1/refusals")
 }
 
 async fn harden(mut response: Response) -> Response {
@@ -156,7 +163,11 @@ async fn harden(mut response: Response) -> Response {
         pauses::cancel,
         approvals::approve,
         approvals::reject,
-        approvals::accept,
+        edits::accept,
+        edits::held,
+        plans::plan,
+        chores::refusals,
+        undo::preview,
         runs::list,
         runs::one,
         runs::recording,

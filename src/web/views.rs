@@ -2,8 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::wire::{BudgetStatus, ChoreState, ChoreStatus, LoadedChore, RunLimits, Sandbox, TriggerStatus};
+use super::auth::Scope;
+use super::wire::{
+    ApprovalRule, BudgetStatus, ChoreState, ChoreStatus, LoadedChore, PauseStatus, RunLimits, Sandbox, TriggerStatus,
+};
 use super::{Context, hooks};
+use crate::brakes::Subject;
 use crate::chore::brakes::Budget;
 use crate::chore::permission::Permissions;
 use crate::chore::{AdmissionTrigger, ChoreName, ChoreSpec, Limits, TriggerKind, WatchTrigger};
@@ -27,7 +31,11 @@ pub fn chore_status(daemon: &Context, name: &ChoreName, entry: &Entry, leaderles
             if let Some(reason) = leaderless.filter(|_| !is_webhook) {
                 health.waiting = Some(format!("{} is not the leader; {reason}", daemon.leadership.identity()));
             }
-            TriggerStatus { name: trigger.name.clone(), kind: kind.into(), description, health }
+            let resource = match &trigger.kind {
+                TriggerKind::Watch(watch) => Some(watch.scope.resource.to_string()),
+                _ => None,
+            };
+            TriggerStatus { name: trigger.name.clone(), kind: kind.into(), description, resource, health }
         })
         .collect();
     let waiting = triggers.iter().find_map(|trigger| trigger.health.waiting.clone());
@@ -57,7 +65,11 @@ pub fn chore_status(daemon: &Context, name: &ChoreName, entry: &Entry, leaderles
         held: entry.edit.is_some() && !entry.is_being_rehearsed(),
         problems: entry.errors.iter().chain(&entry.warnings).cloned().collect(),
         health: condition.health(),
-        notices: condition.notices.into_iter().map(|(_, text)| text).collect(),
+        notices: condition.notices.iter().map(|notice| notice.message.clone()).collect(),
+        notice_details: condition.notices,
+        load_error_since: entry.errors_since,
+        edit_version: entry.edit.as_ref().map(|edit| edit.chore.version.clone()),
+        activity: daemon.dispatcher.activity(name),
         pause,
         budgets: spec.iter().flat_map(|spec| &spec.budgets).map(|budget| budget_status(daemon, name, budget)).collect(),
         pending: pending.iter().filter(|plan| plan.chore == *name).map(|plan| plan.id.clone()).collect(),
@@ -72,8 +84,21 @@ pub fn chore_status(daemon: &Context, name: &ChoreName, entry: &Entry, leaderles
     }
 }
 
+/// The pause on all chores comes first. A removed chore can have one too.
+pub fn pauses(daemon: &Context, scope: &Scope) -> Vec<PauseStatus> {
+    let pauses = &daemon.dispatcher.brakes().pauses;
+    let on_all = pauses.on(&Subject::All).map(|pause| PauseStatus { chore: None, pause });
+    let visible = pauses.chores().into_iter().filter(|chore| scope.has(chore.as_str()));
+    let own =
+        visible.filter_map(|chore| Some(PauseStatus { pause: pauses.of(&chore)?, chore: Some(chore.to_string()) }));
+    on_all.into_iter().chain(own).collect()
+}
+
+fn bound(count: u64) -> Option<u64> {
+    (count != u64::MAX).then_some(count)
+}
+
 fn budget_status(daemon: &Context, chore: &ChoreName, budget: &Budget) -> BudgetStatus {
-    let bound = |count: u64| (count != u64::MAX).then_some(count);
     BudgetStatus {
         deletes: bound(budget.most.deletes),
         writes: bound(budget.most.writes),
@@ -90,6 +115,11 @@ pub fn loaded(chore: &Chore) -> LoadedChore {
         files: chore.files.clone(),
         params: spec.params.clone(),
         state_name: spec.state_name.clone(),
+        approval: spec.approval.map(|approval| ApprovalRule {
+            deletes: bound(approval.over.deletes),
+            writes: bound(approval.over.writes),
+            other_person: approval.other_person,
+        }),
         sandbox: sandbox(&spec.script_permissions(), spec.limits),
         slots: slots(spec).take(COMING_SLOTS).collect(),
     }

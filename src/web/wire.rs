@@ -1,19 +1,25 @@
 //! What the API sends besides run records. The command-line clients read the same types.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use crate::chore::EventType;
 use crate::chore::brakes::{Cost, Pause};
 use crate::chore::status::TriggerHealth;
 use crate::diagnostic::Diagnostic;
-use crate::run::{ObjectRef, RunError, RunRecord, RunStatus};
-use crate::status::{Failure, Health};
+use crate::dispatch::Minute;
+use crate::library::Findings;
+use crate::status::{Failure, Health, Notice};
+
+mod runs;
+
+pub use runs::{
+    Outcome, RunList, RunSummary, STREAM_TYPE, SurveyAnswer, SurveyFailure, SurveyOutcome, UndoPreview, Undoable,
+    Update,
+};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct List<T> {
@@ -59,6 +65,29 @@ pub struct DaemonStatus {
     pub dropped_log_lines: u64,
     pub caller: String,
     pub may_eval: bool,
+    /// The tenants whose chores the caller may view. Null if they may view all.
+    pub tenants: Option<BTreeSet<String>>,
+    #[serde(default)]
+    pub pauses: Vec<PauseStatus>,
+    /// Null unless the leader has answered. It knows of `activity` from then on.
+    #[schema(value_type = Option<String>)]
+    pub leading_since: Option<Timestamp>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct PauseStatus {
+    /// Null for the pause on all chores.
+    pub chore: Option<String>,
+    #[serde(flatten)]
+    pub pause: Pause,
+}
+
+/// For each right that the caller lacks, the rule that would give it.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Refusals {
+    pub run: Option<String>,
+    pub pause: Option<String>,
+    pub approve: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -132,7 +161,7 @@ pub struct BudgetStatus {
     pub per: String,
     /// It is the daemon's `maxBudget`.
     pub ceiling: bool,
-    /// Null until the chore has tried a change under this leader.
+    /// In a list, null until the chore has tried a change under this leader.
     #[schema(value_type = Option<Object>)]
     pub spent: Option<Cost>,
 }
@@ -151,6 +180,17 @@ pub struct ChoreStatus {
     pub problems: Vec<Diagnostic>,
     /// Trouble seen at run time, such as chores that trigger each other without end.
     pub notices: Vec<String>,
+    /// The same, each with its kind and its start.
+    #[serde(default)]
+    pub notice_details: Vec<Notice>,
+    /// When this replica first saw a `loadError`, in this row of them.
+    #[schema(value_type = Option<String>)]
+    pub load_error_since: Option<Timestamp>,
+    /// Of an edit that is being rehearsed, or is held.
+    pub edit_version: Option<String>,
+    /// Each minute of the last hour in which a real run changed something or failed.
+    #[serde(default)]
+    pub activity: Vec<Minute>,
     #[serde(default)]
     pub health: Health,
     /// The triggers and objects whose last real run failed, 20 at most.
@@ -188,6 +228,8 @@ pub struct TriggerStatus {
     pub kind: String,
     /// In plain words.
     pub description: String,
+    /// Of a watch.
+    pub resource: Option<String>,
     #[serde(flatten)]
     pub health: TriggerHealth,
 }
@@ -214,6 +256,7 @@ pub struct LoadedChore {
     #[schema(value_type = Object)]
     pub params: Map<String, Value>,
     pub state_name: String,
+    pub approval: Option<ApprovalRule>,
     #[serde(flatten)]
     pub sandbox: Sandbox,
     /// The coming cron slots.
@@ -221,86 +264,20 @@ pub struct LoadedChore {
     pub slots: Vec<Timestamp>,
 }
 
+/// A plan with more than this waits for approval. Null is no bound.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Outcome {
-    pub id: String,
-    pub status: RunStatus,
-    #[schema(value_type = String)]
-    pub started_at: Timestamp,
-    pub duration_ms: u64,
+pub struct ApprovalRule {
+    pub deletes: Option<u64>,
+    pub writes: Option<u64>,
+    pub other_person: bool,
 }
 
-impl From<&RunRecord> for Outcome {
-    fn from(run: &RunRecord) -> Self {
-        Self { id: run.id.clone(), status: run.status, started_at: run.started_at, duration_ms: run.duration_ms }
-    }
-}
-
-/// A run record without its logs, changes and result.
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct RunSummary {
-    #[serde(flatten)]
-    pub outcome: Outcome,
-    pub chore: String,
+#[derive(Debug, Serialize, ToSchema)]
+pub struct HeldEdit {
     pub version: String,
-    pub trigger: String,
-    pub event: EventType,
-    pub attempt: u32,
-    pub caller: Option<String>,
-    pub object: Option<ObjectRef>,
-    pub reason: Option<String>,
-    pub dry_run: bool,
-    pub error: Option<RunError>,
-    /// Why an admission run refused the request.
-    pub denial: Option<String>,
-    pub change_count: usize,
-    pub has_recording: bool,
-}
-
-impl From<&RunRecord> for RunSummary {
-    fn from(run: &RunRecord) -> Self {
-        let refusal = run.verdict.as_ref().filter(|verdict| !verdict.allowed);
-        Self {
-            outcome: run.into(),
-            chore: run.chore.to_string(),
-            version: run.version.clone(),
-            trigger: run.trigger.clone(),
-            event: run.event,
-            attempt: run.attempt,
-            caller: run.caller.clone(),
-            object: run.object.clone(),
-            reason: run.reason.clone(),
-            dry_run: run.dry_run,
-            error: run.error.clone(),
-            denial: refusal.and_then(|verdict| verdict.message.clone()),
-            change_count: run.changes.len()
-                + run.omitted_changes as usize
-                + run.verdict.iter().filter(|verdict| !verdict.diff.is_empty()).count(),
-            has_recording: run.has_recording,
-        }
-    }
-}
-
-/// The media type of `GET /v1/stream`.
-pub const STREAM_TYPE: &str = "application/x-ndjson";
-
-/// One line of `GET /v1/stream`.
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-#[serde(tag = "type", rename_all = "camelCase")]
-pub enum Update {
-    /// A run started or ended.
-    Run {
-        #[schema(value_type = RunRecord)]
-        run: Arc<RunRecord>,
-    },
-    /// The same, with `summary=true`.
-    Summary { run: Box<RunSummary> },
-    /// A script or chore file changed.
-    Reload,
-    /// The reader was too slow for this many updates.
-    Missed { count: u64 },
-    /// Sent first, and then every five seconds.
-    Ping,
+    /// The chore file, the script and its imports, by name.
+    pub files: BTreeMap<String, String>,
+    /// Null while it is being rehearsed, or if that could not be finished.
+    pub findings: Option<Findings>,
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::support::{Client, Daemon, Mock, Output, Project, Reply, Response, eventually};
 
+mod agreement;
 mod certificates;
 mod clients;
 mod flood;

@@ -6,7 +6,12 @@ use self::browser::{Browser, CONTROL, ENTER, ESCAPE, TAB};
 use crate::api::sign_in::{account, view};
 use crate::support::{Daemon, Kube, Project, control_plane, eventually, eventually_eq, free_port};
 
-mod browser;
+mod acting;
+pub mod browser;
+mod objects;
+mod outages;
+mod sessions;
+mod truth;
 
 const MAY_PATCH: &str = "permissions: [{resource: configmaps, verbs: [get, list, patch], namespaces: [$NS]}]";
 const PAINT: &str = r#"// Paints the wall.
@@ -31,7 +36,11 @@ fn wall(kube: &Kube, project: &Project) -> serde_json::Value {
     kube.api("configmaps", &project.namespace).get("wall").unwrap()["data"]["colour"].take()
 }
 
-fn open(browser: &Browser, daemon: &Daemon, path: &str) {
+fn id_of(run: &serde_json::Value) -> &str {
+    run["id"].as_str().unwrap()
+}
+
+pub fn open(browser: &Browser, daemon: &Daemon, path: &str) {
     browser.visit(&format!("{}/#token={}", daemon.api.url, daemon.api.token.as_ref().unwrap()));
     browser.sees(".connection", "Live");
     browser.visit(&format!("{}/#/{path}", daemon.api.url));
@@ -53,8 +62,10 @@ fn a_token_signs_in_by_form_or_link_and_leaves_no_trace_in_the_address() {
     browser.sees("h1", "Sign in");
 
     browser.visit(&format!("{}/#token={}", daemon.api.url, Daemon::TOKEN));
-    browser.sees(".chores", "paint");
-    assert_eq!(browser.eval("location.hash + JSON.stringify(localStorage) + document.cookie"), "#/{}");
+    browser.sees("h1", "paint");
+    assert_eq!(browser.eval("location.hash + document.cookie"), "#/chores/paint");
+    let is_time = "Object.entries(localStorage).map(([key, value]) => [key, Date.parse(value) > 0])";
+    assert_eq!(browser.eval(is_time), json!([["kubechore.signedOut", true]]));
     let tab = browser.call("/window/new", json!({"type": "tab"}));
     browser.call("/window", json!({"handle": tab["handle"]}));
     browser.visit(&format!("{}/#/chores/paint", daemon.api.url));
@@ -74,15 +85,15 @@ fn the_overview_shows_states_watches_and_the_leader_and_follows_edits_with_no_re
 
     browser.sees(".tiles", "replica-a");
     browser.sees(".tiles", "1 of 2 healthy");
-    browser.sees(".reason", "gadgets.absent.example.com");
+    browser.sees(".concerns", "gadgets.absent.example.com");
     browser.sees(".trigger", "at 03:00");
     browser.sees(".health", "1 object");
     browser.sees(".next time", "in ");
     browser.sees(".strip a.succeeded", "");
 
     project.write("scripts/paint.rhai", "1;\nlet = ;");
-    browser.sees("[role=alert]", "paint runs its last good version. paint.rhai:2");
-    browser.click("[role=alert] a", "paint");
+    browser.sees(".concerns", "Its last good version runs. paint.rhai:2");
+    browser.click(".concerns a", "paint");
     browser.sees(".line.marked", "let = ;");
     browser.click("button", "Last good");
     browser.sees(".sources", "Paints the wall");
@@ -162,7 +173,7 @@ fn a_failed_run_shows_everything_as_text_and_its_recording_downloads() {
     browser.sees(".sources .line.marked", "throw colour");
     [".remark", ".runs"].into_iter().for_each(shown_as_text);
     browser.click(".sections a", "Chores");
-    [".about .muted", ".reason"].into_iter().for_each(shown_as_text);
+    [".about .muted", ".concerns .cause"].into_iter().for_each(shown_as_text);
     browser.click(".chores a", "odd");
     shown_as_text(".t-comment");
     browser.click("button", "Plan");
@@ -210,7 +221,11 @@ fn a_viewer_is_offered_nothing_that_they_may_not_do() {
     let mut daemon = project.serve(&["--config=config.yaml", "--kubernetes-auth"]);
     daemon.api = daemon.api.with_token(&token);
     open(&browser, &daemon, "chores/paint");
-    browser.sees("button:disabled", "Run");
+    for control in ["Run", "Pause"] {
+        browser.sees("button:disabled", control);
+    }
+    browser.sees(".off", "Body, Plan, and Run are off: ");
+    browser.sees(".off", "resources: [chores/pause]");
     browser.sees(".caller", ":viewer");
     browser.click(".sections a", "Scratchpad");
     browser.sees(".empty", "You may not run ad-hoc scripts");
@@ -229,6 +244,9 @@ fn empty_missing_and_disconnected_states_say_what_is_going_on() {
         ("runs", "No runs yet"),
         ("scratchpad", "Ad-hoc scripts are off"),
         ("chores/gone", "no chore `gone`"),
+        ("runs?status=Failed", "no status “Failed”"),
+        ("runs?chore=pant", "no chore “pant”"),
+        ("objects?q=a/b/c/d", "write NAME, NAMESPACE/NAME"),
         ("runs/gone", "no run `gone`"),
         ("%zz/else", "no such page"),
         ("", "No chores yet"),
@@ -272,13 +290,20 @@ fn two_hundred_chores_work_by_keyboard_in_either_theme_and_on_a_narrow_screen() 
     let phone = json!({"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": false});
     browser.call("/goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": phone}));
     let run = format!("runs/{}", daemon.run("paint", "").ok()["id"].as_str().unwrap());
-    for (path, landmark) in
-        [("", ".chores"), ("chores/paint", ".sources"), ("runs", ".runs"), (&run, ".diff"), ("scratchpad", ".pad")]
-    {
+    for (path, landmark) in [
+        ("", ".chores"),
+        ("chores/paint", ".sources"),
+        ("runs", ".runs"),
+        (&run, ".diff"),
+        ("scratchpad", ".pad"),
+        ("objects?q=wall", ".runs"),
+    ] {
         browser.visit(&format!("{}/#/{path}", daemon.api.url));
         browser.sees(landmark, "");
         let overflow =
             "[...document.querySelectorAll('.card, .bar, button')].some(e => e.getBoundingClientRect().right > 360)";
         assert_eq!(browser.eval(overflow), false, "#/{path} is wider than the screen");
+        let is_cut = "[...document.querySelectorAll('.tile dd, .sections a')].some(e => e.scrollWidth > e.clientWidth)";
+        assert_eq!(browser.eval(is_cut), false, "#/{path} cuts a word");
     }
 }

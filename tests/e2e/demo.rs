@@ -154,3 +154,23 @@ fn a_wrong_edit_is_stopped_undone_and_resumed() {
         .await_run("tidy", |run| run["status"] == "succeeded" && crate::fleet::instant(&run["startedAt"]) > resumed);
     assert_eq!(carts.names().len(), 10);
 }
+
+#[test]
+fn the_examples_of_the_reference_give_their_results_in_the_scratchpad() {
+    let project = Project::offline();
+    let demo = Demo::start(&project, &[]);
+    let api = &demo.daemon.api;
+    let reference = api.get("/v1/reference").ok();
+    let examples = Vec::from_iter(reference["items"].as_array().unwrap().iter().filter(|doc| doc["setting"].is_null()));
+    assert!(examples.len() >= 100);
+    for doc in examples {
+        let run = api.post("/v1/eval?dryRun=true", doc["example"].as_str().unwrap()).json();
+        assert_eq!(
+            run["result"],
+            serde_json::from_str::<Value>(doc["result"].as_str().unwrap()).unwrap(),
+            "{doc}\n{run}"
+        );
+        // These two show how a run is failed.
+        assert_eq!(run["error"].is_object(), doc["name"] == "fail" || doc["name"] == "each", "{doc}\n{run}");
+    }
+}

@@ -89,7 +89,7 @@ impl<'a> Proposal<'a> {
 
     /// The step's expectations are then held against a run that allowed the request and did nothing.
     pub fn admit_unreviewed(self, why: &str) -> Result<Delivered, String> {
-        let job = Job::new(self.hook.chore.clone(), self.request.event(self.hook));
+        let job = Job::new(self.hook.chore.clone(), self.request.event(self.hook.trigger_name, self.hook.trigger));
         let record = RunRecord {
             status: RunStatus::Succeeded,
             verdict: Some(Verdict { allowed: true, message: None, warnings: Vec::new(), diff: Vec::new() }),

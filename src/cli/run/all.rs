@@ -10,7 +10,7 @@ use crate::cli::plan::{print_record, printable};
 use crate::dispatch::Runner;
 use crate::guard::{OwnObjects, Policy};
 use crate::library::Chore;
-use crate::rehearsal::{Survey, Surveyor};
+use crate::trigger::{Survey, Surveyor};
 
 const SHOWN_FAILURES: usize = 20;
 
@@ -20,7 +20,7 @@ pub fn run(chore: &Arc<Chore>, settings: &Arc<Settings>, global: &Global) -> any
         let policy = Policy::new(OwnObjects::new(&namespace), settings);
         let (own, runner) =
             (policy.own.clone(), Runner::new(Backend::new(clusters.clone(), settings, &namespace), policy));
-        anyhow::Ok(Surveyor { runner, clusters, own }.survey(chore, None).await?)
+        anyhow::Ok(Surveyor::new(runner, clusters, own).survey(chore, None).await?)
     })?;
     match global.output {
         Output::Json => args::print(&format!("{}\n", serde_json::to_string_pretty(&survey.record)?)),

@@ -48,6 +48,7 @@ struct Contents {
     listeners: BTreeMap<u64, Listener>,
     listeners_added: u64,
     problem: Option<String>,
+    problem_since: Option<Timestamp>,
     last_event: Option<Timestamp>,
 }
 
@@ -82,7 +83,8 @@ impl Cache {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.contents.lock().bytes
+        let contents = self.contents.lock();
+        contents.bytes + contents.indexes.bytes
     }
 
     /// Waits for the first list.
@@ -118,17 +120,19 @@ impl Cache {
         let of_namespaces = self.namespaces.as_ref().and_then(|namespaces| namespaces.health().waiting);
         let contents = self.contents.lock();
         let (waiting, last_event) = (contents.problem.clone().or(of_namespaces), contents.last_event);
+        let waiting_since = contents.problem_since;
         if self.is_synced() {
-            return TriggerHealth { waiting, objects: Some(contents.count()), last_event };
+            return TriggerHealth { waiting, waiting_since, objects: Some(contents.count()), last_event };
         }
         let waiting = waiting.unwrap_or_else(|| format!("listing {}", self.scope.resource));
-        TriggerHealth { waiting: Some(waiting), objects: None, last_event }
+        TriggerHealth { waiting: Some(waiting), waiting_since, objects: None, last_event }
     }
 
     /// Returns whether this is news.
     pub(super) fn set_problem(&self, problem: Option<String>) -> bool {
         let mut contents = self.contents.lock();
         let changed = contents.problem != problem;
+        contents.problem_since = problem.as_ref().map(|_| contents.problem_since.unwrap_or_else(Timestamp::now));
         contents.problem = problem;
         changed
     }

@@ -4,6 +4,8 @@ use std::sync::Weak;
 
 use tokio::sync::MutexGuard;
 
+use super::index;
+use crate::chore::WatchScope;
 use crate::cluster::Cluster;
 use crate::fault::{Cause, Fault};
 use crate::kubernetes::Object;
@@ -17,6 +19,11 @@ pub fn size(object: &Object) -> usize {
 }
 
 impl Cluster {
+    /// What an object would take in a watch of `scope`.
+    pub(super) fn weigh(&self, scope: &WatchScope, object: &Object) -> usize {
+        self.0.terms.max_cache.map_or(0, |_| size(object) + index::weigh(&scope.indexes, object))
+    }
+
     /// How many more bytes its watches may hold.
     pub(super) fn room(&self) -> usize {
         let Some(most) = self.0.terms.max_cache else { return usize::MAX };

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use http_body_util::BodyExt;
 
 use super::cache::{Cache, Objects, key};
-use super::room::size;
 use crate::cluster::client::{silence, status_fault, transport_failure};
 use crate::cluster::{Cluster, list};
 use crate::duration::backoff;
@@ -142,7 +141,8 @@ impl Follower {
                     known.filter(|known| known.resource_version == object.resource_version && known.uid == object.uid);
                 let key = key(object.namespace.as_deref(), &object.name);
                 let kept = same.unwrap_or_else(|| Arc::new(self.cache.scope.kept(object)));
-                room = room.checked_sub(size(&kept)).ok_or_else(|| cluster.out_of_room())?;
+                room =
+                    room.checked_sub(cluster.weigh(&self.cache.scope, &kept)).ok_or_else(|| cluster.out_of_room())?;
                 listed.insert(key, kept);
                 Ok(())
             }
@@ -186,6 +186,7 @@ impl Follower {
     }
 
     fn put(&mut self, object: Object) -> Result<(), Fault> {
+        let size = |object: &Object| self.cluster.weigh(&self.cache.scope, object);
         let (room, needed) = (self.cluster.room(), size(&object));
         let replaced = || self.cache.get(object.namespace.as_deref(), &object.name).as_deref().map_or(0, size);
         if needed > room && needed > room + replaced() {

@@ -12,21 +12,22 @@ use serde_saphyr::{Location, Spanned};
 
 use super::expect::{ExpectedError, ExpectedVerdict};
 use super::{
-    ApiError, CannedReply, Case, ClusterContent, CustomResource, Expect, ExpectedChange, Manifest, PodLog, Step,
+    Adhoc, ApiError, CannedReply, Case, ClusterContent, CustomResource, Expect, ExpectedChange, Manifest, PodLog, Step,
     TestFile, VERSION,
 };
-use crate::chore::EventType;
+use crate::chore::{ChoreSpec, EventType};
 use crate::config::yaml::MAX_LARGE_FILE_BYTES;
 use crate::duration;
 use crate::fault::ErrorKind;
 use crate::kubernetes::partial;
+use crate::kubernetes::quantity::format_bytes;
 use crate::kubernetes::resource::builtin;
 use crate::run::event::Event;
 use crate::run::recording::{MAX_CLOCK_READINGS, Recording, SeenExchange, SeenFailure, SeenLog};
 use crate::run::{Change, ObjectChange, RunRecord, STATE_RESOURCE};
 
-/// The text of a test file with one case, which expects what the run did.
-pub fn from_recording(recording: &Recording, run: &RunRecord) -> String {
+/// The text of a test file with one case, which expects what the run did. An ad-hoc run needs its `spec`.
+pub fn from_recording(recording: &Recording, run: &RunRecord, spec: Option<&ChoreSpec>) -> String {
     let mut clusters = contents(recording, run);
     let local = clusters.remove("").unwrap_or_default();
     let step = Step {
@@ -38,7 +39,8 @@ pub fn from_recording(recording: &Recording, run: &RunRecord) -> String {
     };
     let case = Case {
         name: format!("replay of run {}", run.id),
-        chore: Some(run.chore.to_string()),
+        chore: run.script.is_none().then(|| run.chore.local().into()),
+        adhoc: run.script.as_ref().zip(spec).map(|(script, spec)| adhoc(script, spec)),
         time: Some(recording.time),
         params: recording.params.clone(),
         dry_run: None,
@@ -74,6 +76,23 @@ pub fn from_recording(recording: &Recording, run: &RunRecord) -> String {
         text += &format!("# May not replay: {caveat}\n");
     }
     format!("{text}{body}")
+}
+
+fn adhoc(script: &str, ChoreSpec { permissions, limits, .. }: &ChoreSpec) -> Adhoc {
+    let grants =
+        permissions.resources.iter().map(|grant| json!(grant)).chain(permissions.urls.iter().map(|grant| json!(grant)));
+    let stated = |mut grant: Value| {
+        grant.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null() && value != ""));
+        grant
+    };
+    let limits = [
+        ("timeout", json!(duration::format(limits.timeout))),
+        ("memory", json!(format_bytes(limits.memory))),
+        ("writes", json!(limits.writes)),
+        ("deletes", json!(limits.deletes)),
+    ];
+    let limits = limits.into_iter().map(|(key, value)| (key.into(), value)).collect();
+    Adhoc { script: script.into(), permissions: grants.map(stated).collect(), limits }
 }
 
 fn contents(recording: &Recording, run: &RunRecord) -> BTreeMap<String, ClusterContent> {

@@ -71,15 +71,15 @@ fn recorded(state: Map<String, Value>, result: Value) -> (Recording, RunRecord) 
 fn a_recording_expects_no_time_that_a_server_stamped_during_the_run() {
     let (recording, run) =
         recorded(Map::new(), json!({"at": "2026-03-04T03:00:04.5Z", "born": "2026-03-01T00:00:00Z"}));
-    let tests = parse("a.test.yaml", &from_recording(&recording, &run)).unwrap();
+    let tests = parse("a.test.yaml", &from_recording(&recording, &run, None)).unwrap();
     assert_eq!(tests.cases[0].steps[0].value.expect.result, Some(json!({"born": "2026-03-01T00:00:00Z"})));
 }
 
 #[test]
 fn a_recording_says_what_may_keep_it_from_replaying() {
     let (recording, run) = recorded(Map::new(), Value::Null);
-    assert!(!from_recording(&recording, &run).contains("May not replay"));
-    let text = from_recording(&Recording { masked: true, truncated: true, ..recording }, &run);
+    assert!(!from_recording(&recording, &run, None).contains("May not replay"));
+    let text = from_recording(&Recording { masked: true, truncated: true, ..recording }, &run, None);
     assert!(text.contains("May not replay: Secret values") && text.contains("May not replay: The run read more"));
 }
 
@@ -93,7 +93,7 @@ proptest! {
     ) {
         let state: Map<_, _> = texts.iter().map(|text| (text.clone(), json!([text, {text: text}]))).collect();
         let (recording, run) = recorded(state.clone(), Value::Null);
-        let text = from_recording(&recording, &run);
+        let text = from_recording(&recording, &run, None);
         prop_assert_eq!(parse("a", &text).map(|mut tests| tests.cases.remove(0).state), Ok(state), "{}", text);
     }
 }

@@ -8,3 +8,9 @@ adhoc:
     - resource: [configmaps, pods]
       verbs: [create, update, patch, delete]
       namespaces: [playground]
+    # For the examples of the script reference.
+    - resource: [configmaps, events, secrets, pods, pods/status, pods/log, pods/eviction, deployments.apps/scale]
+      verbs: [get, create, update, patch, delete]
+      namespaces: [team-a]
+    - url: https://example.com/
+      methods: [GET, POST, DELETE]

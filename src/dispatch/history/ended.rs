@@ -12,14 +12,17 @@ use crate::run::{RunRecord, RunStatus};
 
 const RUNS_PER_CATEGORY: usize = 50;
 const LATEST_RECORDINGS: usize = 3;
+/// So that a person can read a failure, and still download it.
+const OPENED_RECORDINGS: usize = 5;
 const DISTINCT_ERRORS: usize = 10;
 const MAX_TOTAL_BYTES: usize = 16 << 20;
 const CATEGORIES: usize = 5;
+const FAILURES: usize = 0;
 
 /// Each has its own room, so that no flood of plans or watch runs pushes out a failure, a cron run or a change.
 fn category(record: &RunRecord) -> usize {
     if record.status == RunStatus::Failed {
-        return 0;
+        return FAILURES;
     }
     1 + 2 * usize::from(is_frequent(record)) + usize::from(record.made_changes())
 }
@@ -37,6 +40,10 @@ struct ChoreRuns {
     kept: [VecDeque<Kept>; CATEGORIES],
     bytes: usize,
     has_dropped_changes: bool,
+    /// The start of the latest run that had to make room.
+    dropped_until: Option<Timestamp>,
+    /// The IDs of the failures that were last asked for.
+    opened: VecDeque<String>,
 }
 
 struct Kept {
@@ -45,6 +52,12 @@ struct Kept {
     bytes: usize,
     /// Set on the first run with this error. Retries push out neither it nor its recording.
     first_of: Option<String>,
+}
+
+impl Kept {
+    fn may_go(&self, opened: &VecDeque<String>) -> bool {
+        self.first_of.is_none() && !opened.contains(&self.record.id)
+    }
 }
 
 impl Ended {
@@ -63,6 +76,22 @@ impl Ended {
 
     pub fn has_dropped_changes(&self, chore: &str) -> bool {
         self.chores.get(chore).is_some_and(|runs| runs.has_dropped_changes)
+    }
+
+    pub fn dropped_until(&self, is_meant: impl Fn(&ChoreName) -> bool) -> Option<Timestamp> {
+        self.chores.iter().filter(|(chore, _)| is_meant(chore)).filter_map(|(_, runs)| runs.dropped_until).max()
+    }
+
+    pub fn note_opened(&mut self, run: &RunRecord) {
+        let Some(ChoreRuns { opened, .. }) = self.chores.get_mut(&run.chore) else { return };
+        opened.retain(|id| *id != run.id);
+        opened.push_front(run.id.clone());
+        opened.truncate(OPENED_RECORDINGS);
+    }
+
+    pub fn failure_mut(&mut self, chore: &ChoreName, id: &str) -> Option<&mut Arc<RunRecord>> {
+        let failures = self.chores.get_mut(chore)?.kept[FAILURES].iter_mut();
+        failures.rev().map(|kept| &mut kept.record).find(|record| record.id == id)
     }
 
     pub fn insert(&mut self, record: Arc<RunRecord>, recording: Option<Recording>) {
@@ -97,7 +126,7 @@ impl ChoreRuns {
         list.insert(index, Kept { record, recording: recording.map(Arc::new), bytes, first_of });
         self.bytes += bytes;
         let recorded = list.iter_mut().rev().filter(|kept| kept.recording.is_some());
-        for kept in recorded.skip(LATEST_RECORDINGS).filter(|kept| kept.first_of.is_none()) {
+        for kept in recorded.skip(LATEST_RECORDINGS).filter(|kept| kept.may_go(&self.opened)) {
             kept.recording = None;
             Arc::make_mut(&mut kept.record).has_recording = false;
             self.bytes -= std::mem::replace(&mut kept.bytes, kept.record.size()) - kept.bytes;
@@ -110,10 +139,11 @@ impl ChoreRuns {
     /// Returns the bytes that this frees.
     fn drop_oldest(&mut self, category: usize) -> usize {
         let list = &mut self.kept[category];
-        let Some(dropped) = list.remove(list.iter().position(|kept| kept.first_of.is_none()).unwrap_or(0)) else {
+        let Some(dropped) = list.remove(list.iter().position(|kept| kept.may_go(&self.opened)).unwrap_or(0)) else {
             return 0;
         };
         self.has_dropped_changes |= dropped.record.made_changes();
+        self.dropped_until = self.dropped_until.max(Some(dropped.record.started_at));
         self.bytes -= dropped.bytes;
         dropped.bytes
     }

@@ -1,12 +1,15 @@
 //! A run of a chore that has `approval`: it plans first, and then does what it planned or waits.
 
+use std::collections::HashSet;
 use std::time::Instant;
+
+use serde_json::{Value, json};
 
 use super::{Finished, Runner};
 use crate::chore::brakes::Approval;
 use crate::dispatch::Job;
 use crate::guard::Binding;
-use crate::run::{Deadline, RunStatus};
+use crate::run::{Change, Deadline, Replaces, RunRecord, RunStatus};
 
 impl Runner {
     pub(super) fn run_as_planned(&self, job: &Job, deadline: &Deadline, approval: Approval) -> Finished {
@@ -43,6 +46,22 @@ impl Runner {
         (record.status, record.reason, record.dry_run) = (RunStatus::Pending, Some(reason), true);
         record.expires_at = self.backend.clock.now().checked_add(approval.expires).ok();
         record.approved = None;
+        record.replaces = approved.map(|stale| replaces(&stale.record, record));
         planned
     }
+}
+
+/// A delete is the same whatever its object holds by now, and state is no part of a plan.
+fn replaces(stale: &RunRecord, fresh: &RunRecord) -> Replaces {
+    let essence = |change: &Change| match change {
+        Change::Object(object) if change.cost().deletes == 0 => {
+            json!([change.to_string(), Vec::from_iter(object.diff.iter().map(|field| (&field.path, &field.new)))])
+        }
+        Change::Object(_) => json!(change.to_string()),
+        Change::Http(call) => json!(call),
+    };
+    let known: HashSet<Value> = stale.changes.iter().map(essence).collect();
+    let is_new = |change: &Change| change.cost().writes > 0 && !known.contains(&essence(change));
+    let new_changes = fresh.changes.iter().enumerate().filter(|(_, change)| is_new(change)).map(|(place, _)| place);
+    Replaces { plan: stale.id.clone(), new_changes: new_changes.collect() }
 }

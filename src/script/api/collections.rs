@@ -17,7 +17,7 @@ pub fn declare(api: &mut Api) {
         "scan.map(pick) -> array",
         "What the closure returns for each object, but for `()`. Only that is held, so it suits lists of any size.",
     )
-    .example(r#"kube("pods").scan().map(|pod| pod.metadata.name)"#, r#"["web-0", "web-1"]"#)
+    .example(r#"kube("pods", "team-a").scan().map(|pod| pod.metadata.name)"#, r#"["web-0", "web-1"]"#)
     .bind(|context: NativeCallContext, scan: Scan, pick: FnPtr| -> Throws<Array> {
         let picked = scan.objects().map(|object| call(&context, &pick, object?));
         picked.filter(|value| !value.as_ref().is_ok_and(Dynamic::is_unit)).collect()

@@ -31,7 +31,7 @@ pub fn declare(api: &mut Api) {
         "http::post(url, options?) -> map",
         "As `http::get`. A dry run doesn't send it, and answers with status 202 and `sent: false`.",
     )
-    .example(r#"http::post("https://example.com/chat", #{ json: #{ text: "hello" } }).status"#, "200")
+    .example(r#"http::post("https://example.com/chat", #{ json: #{ text: "hello" } }).status < 300"#, "true")
     .bind(|url: &str| request("POST", url, Map::new()))
     .bind(|url: &str, options: Map| request("POST", url, options));
 
@@ -39,7 +39,7 @@ pub fn declare(api: &mut Api) {
         "http::request(method, url, options?) -> map",
         "The same, with any method. No request is ever repeated.",
     )
-    .example(r#"http::request("DELETE", `https://example.com/teams/${url_encode("a/b")}`).sent"#, "true")
+    .example(r#"http::request("DELETE", `https://example.com/teams/${url_encode("a/b")}`).status < 300"#, "true")
     .bind(|method: &str, url: &str| request(method, url, Map::new()))
     .bind(request);
 }

@@ -6,7 +6,7 @@ use rhai::{Array, Dynamic, ImmutableString, Map};
 
 use super::objects::text_at;
 use super::scan::Scan;
-use super::{Api, Options};
+use super::{Api, Options, Setting};
 use crate::chore::permission::Verb;
 use crate::effect::{Delete, DeleteOptions, DeleteTarget, IndexEntry, Logs, Propagation, Removal, Target};
 use crate::script::error::{Throws, invalid, throw};
@@ -84,7 +84,7 @@ fn declare_reads(api: &mut Api) {
     .needs(Verb::List, None)
     .example(
         r#"let names = [];
-for pod in kube("pods").scan(#{ metadataOnly: true }) {
+for pod in kube("pods", "team-a").scan(#{ metadataOnly: true }) {
     names.push(pod.metadata.name);
 }
 names"#,
@@ -105,6 +105,7 @@ names"#,
     )
     .yielding()
     .example(r#"kube("deployments.apps").cached().by("app", "web").map(|it| it.metadata.name)"#, r#"["web"]"#)
+    .only_in(Setting::Watch)
     .bind(by);
     api.declare(
         "handle.logs(pod, options?) -> string",

@@ -115,8 +115,8 @@ node.condition("Ready").reason"#,
     .example(
         r#"let job = #{};
 let ready = #{ type: "Ready", status: "True" };
-[job.set_condition(ready), job.set_condition(ready), job.condition("Ready").lastTransitionTime]"#,
-        r#"[true, false, "2026-03-02T09:30:00Z"]"#,
+[job.set_condition(ready), job.set_condition(ready), job.condition("Ready").keys()]"#,
+        r#"[true, false, ["lastTransitionTime", "status", "type"]]"#,
     )
     .in_place()
     .bind(set_condition);

@@ -3,7 +3,7 @@
 use rhai::{Array, Dynamic, Map};
 use serde_json::Value;
 
-use super::{Api, Options, map_of};
+use super::{Api, Options, Setting, map_of};
 use crate::effect::Note;
 use crate::fault::Fault;
 use crate::kubernetes::path::FieldPath;
@@ -22,6 +22,7 @@ pub fn declare(api: &mut Api) {
          an owner that is going. Option: `exact`, as for `apply`.",
     )
     .yielding()
+    .only_in(Setting::Watch)
     .example(
         r#"let made = children([#{ kind: "ConfigMap", metadata: #{ name: `${event.name}-page` }, data: #{ text: "hello" } }]);
 made[0].metadata.ownerReferences.map(|owner| [owner.kind, owner.name, owner.controller])"#,
@@ -37,6 +38,7 @@ made[0].metadata.ownerReferences.map(|owner| [owner.kind, owner.name, owner.cont
          does. The chore needs `patch` on `RESOURCE/status`.",
     )
     .yielding()
+    .only_in(Setting::Watch)
     .example(
         r#"report_condition("Ready", false, "Starting", "0 of 2 are up");
 kube("deployments.apps", "team-a").get("web").condition("Ready").observedGeneration"#,
@@ -50,6 +52,7 @@ kube("deployments.apps", "team-a").get("web").condition("Ready").observedGenerat
          the one of its `type`, and the others stay.",
     )
     .yielding()
+    .only_in(Setting::Watch)
     .example(
         r#"let status = #{ replicas: 2, conditions: [#{ type: "Ready", status: true, reason: "Up" }] };
 [report_status(status), report_status(status)]"#,
@@ -62,6 +65,7 @@ kube("deployments.apps", "team-a").get("web").condition("Ready").observedGenerat
          The namespace is `()` for an object that has none. A requested dry run only lists it.",
     )
     .yielding()
+    .only_in(Setting::Watch)
     .example(r#"enqueue("watch", "team-a", "web")"#, "null")
     .bind(|trigger: &str, namespace: &str, name: &str| enqueue(trigger, Some(namespace), name))
     .bind(|trigger: &str, _: (), name: &str| enqueue(trigger, None, name));

@@ -3,7 +3,7 @@
 use rhai::{Dynamic, Map, NativeCallContext};
 
 use super::time::to_duration;
-use super::{Api, Options};
+use super::{Api, Options, Setting};
 use crate::effect::{Effect, Metric, MetricKind, Note, Target, WriteBody, WriteOptions};
 use crate::fault::{Cause, ErrorKind, Fault};
 use crate::kubernetes;
@@ -115,6 +115,7 @@ fn declare_outcomes(api: &mut Api) {
         "deny(message)",
         "In an admission run, refuses the request and ends the script. Any other run fails. It can't be caught.",
     )
+    .only_in(Setting::Review)
     .example(
         r#"if event.object.label("owner") == () {
     deny("add an owner label");

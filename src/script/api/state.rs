@@ -29,7 +29,7 @@ pub fn declare(api: &mut Api) {
     )
     .example(
         r#"state::set("lastSeen", now());
-time(state::get("lastSeen")) == now()"#,
+now() - time(state::get("lastSeen")) < duration("1m")"#,
         "true",
     )
     .bind(|key: &str, value: Dynamic| set(key, &value));

@@ -122,7 +122,7 @@ fn declare_times(api: &mut Api) {
         "The present time. In an object, in state or in `${…}` a time becomes UTC text with six digits after the \
          seconds, which suits both `Time` and `MicroTime` fields.",
     )
-    .example("now()", r#""2026-03-02T09:30:00.000000Z""#)
+    .example(r#"now() > time("2026-01-01T00:00:00Z")"#, "true")
     .bind(now);
 
     api.declare(
@@ -156,7 +156,11 @@ fn declare_times(api: &mut Api) {
             "Time properties",
             "`year`, `month`, `day`, `hour`, `minute`, `second`, `weekday` (`Mon` to `Sun`) and `unix` (seconds).",
         )
-        .example("[now().year, now().hour, now().weekday, now().unix]", r#"[2026, 9, "Mon", 1772443800]"#);
+        .example(
+            r#"let at = time("2026-03-02T09:30:00Z");
+[at.year, at.hour, at.weekday, at.unix]"#,
+            r#"[2026, 9, "Mon", 1772443800]"#,
+        );
     type Part = fn(&Zoned) -> i64;
     let numbers: [(&str, Part); 7] = [
         ("get$year", |time| time.year().into()),
@@ -173,7 +177,7 @@ fn declare_times(api: &mut Api) {
     parts.named("get$weekday").bind(|time: &mut Time| time.format("%a"));
 
     api.declare("time.in_zone(zone) -> Time", "The same instant, with its properties and `format` in that time zone.")
-        .example(r#"now().in_zone("Asia/Tokyo").hour"#, "18")
+        .example(r#"time("2026-03-02T09:30:00Z").in_zone("Asia/Tokyo").hour"#, "18")
         .bind(|time: &mut Time, zone: &str| -> Throws<Time> {
             let unknown = |_| invalid(format!("{} is not a time zone: use a name like Europe/Berlin", quote(zone)));
             // The database caches zones for the whole process.
@@ -182,11 +186,11 @@ fn declare_times(api: &mut Api) {
         });
 
     api.declare("time.format(pattern) -> string", "Formats a time with `strftime` directives.")
-        .example(r#"now().format("backup-%Y%m%d")"#, r#""backup-20260302""#)
+        .example(r#"time("2026-03-02T09:30:00Z").format("backup-%Y%m%d")"#, r#""backup-20260302""#)
         .bind(|time: &mut Time, pattern: &str| time.format(pattern));
 
     api.declare("time.rfc3339() -> string", "The time in UTC and whole seconds, as `kubectl` shows it.")
-        .example("now().rfc3339()", r#""2026-03-02T09:30:00Z""#)
+        .example(r#"time("2026-03-02T10:30:00.5+01:00").rfc3339()"#, r#""2026-03-02T09:30:00Z""#)
         .bind(|time: &mut Time| time.rfc3339());
 
     api.declare(
@@ -194,7 +198,7 @@ fn declare_times(api: &mut Api) {
         "A duration cut to a multiple of `step`, or a time cut to such a multiple since 1970 began in UTC.",
     )
     .example(
-        r#"[now().truncate(duration("1h")), duration("100s").truncate(duration("1m"))]"#,
+        r#"[time("2026-03-02T09:30:00Z").truncate(duration("1h")), duration("100s").truncate(duration("1m"))]"#,
         r#"["2026-03-02T09:00:00.000000Z", "1m"]"#,
     )
     .bind(|time: &mut Time, length: SignedDuration| time.moved(-time.nanos().rem_euclid(step(length)?)))

@@ -7,15 +7,16 @@ use serde_json::Value;
 use super::World;
 use crate::chore::permission::ResourceGrant;
 use crate::fault::ErrorKind;
+use crate::script::api::Setting;
 use crate::script::{FunctionDoc, definitions, reference};
 
 const MARK: &str = "<!-- The rest is generated from src/script/api by `UPDATE_DOCS=1 cargo test --lib script`. -->\n";
 
 fn world_for(doc: &FunctionDoc) -> World {
-    match doc.name {
-        "deny" | "warn" => World::reviewing(),
-        "by" | "children" | "enqueue" | "report_condition" | "report_status" => World::owning(),
-        _ => World::new(),
+    match doc.setting {
+        Some(Setting::Review) => World::reviewing(),
+        Some(Setting::Watch) => World::owning(),
+        None => World::new(),
     }
 }
 

@@ -15,7 +15,7 @@ use crate::chore::{ChoreName, EventType};
 use crate::dispatch::{Ended, Merge, Work};
 use crate::duration::backoff;
 use crate::fault::Fault;
-use crate::run::{Deleted, RunStatus};
+use crate::run::{Deleted, Retry, RunStatus};
 use crate::status::Topic;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -43,6 +43,8 @@ pub struct Delivery {
 pub struct Past {
     /// The chore's, in the last attempt.
     pub behaviour: String,
+    /// The ID of the last attempt, until its record says what follows it.
+    run: Option<String>,
     deleted: Deleted,
     /// Of an entry that is slowed for so long that its write would be forgotten.
     origin: Option<Arc<Origin>>,
@@ -131,6 +133,9 @@ impl Work for Delivery {
                 return None;
             }
             Outcome::Stopped => {
+                self.note_retry(Retry::Never(
+                    "it ended at a limit, and waits for a change to the object or the chore".into(),
+                ));
                 self.source.clone().stop(self);
                 return None;
             }
@@ -150,11 +155,21 @@ impl Work for Delivery {
                 backoff(FIRST_PAUSE, LONGEST_PAUSE, self.entry.failures - 1)
             }
         };
+        self.note_retry(match outcome {
+            Outcome::Paused => Retry::Never("it runs again once the chore is resumed".into()),
+            _ => Retry::after(pause),
+        });
         Some((self, pause))
     }
 }
 
 impl Delivery {
+    fn note_retry(&mut self, retry: Retry) {
+        if let Some(run) = self.past.as_mut().and_then(|past| past.run.take()) {
+            self.source.trigger.dispatcher.history().note_retry(&self.source.driver.rules.chore, &run, retry);
+        }
+    }
+
     /// A trigger that replaces this one meets the objects that exist, but never hears of those that are gone.
     fn is_moot(&self) -> bool {
         let trigger = &self.source.trigger;
@@ -190,7 +205,12 @@ impl Delivery {
         }
         let Ended { record, deleted, .. } = trigger.dispatcher.run_here(&job);
         if record.status != RunStatus::Succeeded {
-            self.past = Some(Box::new(Past { behaviour: job.chore.behaviour.clone(), deleted, origin: job.origin }));
+            self.past = Some(Box::new(Past {
+                behaviour: job.chore.behaviour.clone(),
+                run: Some(job.id),
+                deleted,
+                origin: job.origin,
+            }));
         }
         runtime.block_on(driver.conclude(&mut self.entry, &run, &record))
     }
@@ -228,7 +248,8 @@ impl Delivery {
         pace.debt(now)
     }
 
-    fn report_giving_up(&self) {
+    fn report_giving_up(&mut self) {
+        self.note_retry(Retry::Never("the event was given up".into()));
         let (chore, name, attempts) = (self.source.driver.rules.chore.as_str(), &self.name, self.entry.failures);
         if self.source.trigger.dispatcher.may_log_failure(&self.source.driver.rules.chore) {
             tracing::error!(chore, name = &*name.name, attempts, "giving up on a watch event that keeps failing");

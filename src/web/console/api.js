@@ -1,7 +1,10 @@
-// The HTTP API, and the token that opens it. Paths are relative, so a proxy may add a prefix.
+// The HTTP API. Paths are relative, so a proxy may add a prefix.
 
-const TOKEN_KEY = "kubechore.token";
+import { token } from "./session.js";
+
 const READ_TIMEOUT_MS = 20_000;
+// A resume waits up to 20 s for a rehearsal.
+const ACTION_TIMEOUT_MS = 35_000;
 // The daemon pings every five seconds.
 const SILENCE_MS = 12_000;
 
@@ -14,40 +17,17 @@ export class ApiError extends Error {
   }
 }
 
-// The token lives only as long as a tab does. A new tab gets it from one that is open.
-const tabs = new BroadcastChannel(`kubechore ${location.pathname}`);
-
-export const token = {
-  get: () => sessionStorage.getItem(TOKEN_KEY),
-  set: (value) => sessionStorage.setItem(TOKEN_KEY, value),
-  forget: () => sessionStorage.removeItem(TOKEN_KEY),
-  signOutEverywhere() {
-    token.forget();
-    tabs.postMessage({ signOut: true });
-  },
-  shareWithTabs(changed) {
-    tabs.onmessage = ({ data }) => {
-      if (data.wanted && token.get()) return tabs.postMessage({ token: token.get() });
-      if (data.signOut) token.forget();
-      else if (data.token && !token.get()) token.set(data.token);
-      else return;
-      changed();
-    };
-    if (!token.get()) tabs.postMessage({ wanted: true });
-  },
-};
-
 /** A query string of the entries that have a value. */
 export function queryString(query = {}) {
   const text = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
   return text && `?${text}`;
 }
 
-async function send(path, query, options) {
-  if (!/^[!-~]+$/.test(token.get())) throw new ApiError(401, "a token is printable ASCII with no spaces");
+async function send(path, query, options, bearer = token.get()) {
+  if (!/^[!-~]+$/.test(bearer)) throw new ApiError(401, "a token is printable ASCII with no spaces");
   const url = `v1/${path.map(encodeURIComponent).join("/")}${queryString(query)}`;
   try {
-    return await fetch(url, { ...options, headers: { Authorization: `Bearer ${token.get()}` } });
+    return await fetch(url, { ...options, headers: { Authorization: `Bearer ${bearer}` } });
   } catch {
     throw new ApiError(0, "the daemon doesn't answer");
   }
@@ -76,17 +56,31 @@ const read = async (path, query) => accepted(await send(path, query, { signal: A
 
 export const get = async (path, query) => readJson(await read(path, query));
 
+/** Whether the daemon turns this token away. */
+export const isRefused = (bearer) =>
+  send(["status"], {}, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) }, bearer).then(
+    (response) => response.status === 401,
+    (error) => error.status === 401,
+  );
+
+export async function post(path, query, body) {
+  const signal = AbortSignal.timeout(ACTION_TIMEOUT_MS);
+  return readJson(await accepted(await send(path, query, { method: "POST", body, signal })));
+}
+
 /** Starts a run and returns its record, whether it succeeded or failed. */
-export async function run(path, dryRun, body) {
-  const response = await send(path, { dryRun }, { method: "POST", body });
+export async function run(path, query, body) {
+  const response = await send(path, query, { method: "POST", body });
   const answer = await readJson(response);
   if (!answer.id) throw refusal(response, answer);
   return answer;
 }
 
-export async function download(path, name) {
+export const download = async (path, name) => saveFile(await (await read(path)).blob(), name);
+
+export function saveFile(blob, name) {
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(await (await read(path)).blob());
+  link.href = URL.createObjectURL(blob);
   link.download = name;
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);

@@ -8,6 +8,8 @@ export function syncClock(daemonTime) {
   skewMs = Math.abs(skew) > 2000 ? skew : 0;
 }
 
+export const daemonNow = () => Date.now() + skewMs;
+
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 
 export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
@@ -21,7 +23,7 @@ function span(seconds) {
 }
 
 export function relative(time) {
-  const seconds = Math.round((Date.parse(time) - Date.now() - skewMs) / 1000);
+  const seconds = Math.round((Date.parse(time) - daemonNow()) / 1000);
   if (seconds === 0) return "now";
   return seconds > 0 ? `in ${span(seconds)}` : `${span(-seconds)} ago`;
 }

@@ -19,13 +19,16 @@ export function currentRoute() {
 /** Changes filters in the address, without a new entry in the browser's history. */
 export function setQuery(changes) {
   const { path, query } = currentRoute();
-  location.replace(href(path, { ...query, ...changes }));
+  history.replaceState(history.state, "", href(path, { ...query, ...changes }));
+  // At once, so that a box which shows a filter never lags behind what is typed.
+  dispatchEvent(new Event("querychange"));
 }
 
-/** The token of a sign-in link, which is then wiped from the address. */
-export function takeLinkToken() {
-  const found = location.hash.match(/^#token=(.+)$/);
+/** The token of a sign-in link, which is then wiped from the address. A link that names no page leads to `otherwise`. */
+export function takeLinkToken(otherwise) {
+  const found = location.hash.match(/^(.*?)[#?&]token=([^&]+)(.*)$/s);
   if (!found) return null;
-  history.replaceState(null, "", href([]));
-  return new URLSearchParams(`token=${found[1].replaceAll("+", "%2B")}`).get("token");
+  const [, page, text, rest] = found;
+  history.replaceState(null, "", page ? page + (page.includes("?") ? rest : rest.replace("&", "?")) : otherwise);
+  return new URLSearchParams(`token=${text.replaceAll("+", "%2B")}`).get("token");
 }

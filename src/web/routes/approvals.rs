@@ -1,4 +1,4 @@
-//! A person's word on a plan that waits, or on an edit that is held.
+//! A person's word on a plan that waits.
 
 use std::sync::Arc;
 
@@ -6,7 +6,6 @@ use axum::Extension;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
-use serde_json::{Value, json};
 
 use super::execute::{answer, outcome, submit};
 use super::runs::find;
@@ -80,27 +79,4 @@ async fn waiting(app: &App, caller: &Caller, id: &str) -> Result<WaitingPlan, Ap
             why.map(|why| format!(": {why}")).unwrap_or_default()
         ))
     })
-}
-
-/// Lets an edit go live that its rehearsal holds back.
-#[utoipa::path(post, path = "/v1/chores/{name}/accept", params(("name" = String, Path)), responses(
-    (status = 200, description = "The `version` that goes live", body = Object),
-    (status = 409, description = "No edit is held", body = ErrorBody),
-    (status = "default", description = "A refusal", body = ErrorBody),
-))]
-pub async fn accept(
-    State(app): State<Arc<App>>,
-    Extension(caller): Extension<Caller>,
-    Segment(name): Segment,
-    _: Query<NoKeys>,
-) -> Result<Json<Value>, ApiError> {
-    app.auth.require(&caller, Right::Approve(&name)).await?;
-    let snapshot = app.daemon.library.borrow().clone();
-    let entry =
-        snapshot.entries.get(name.as_str()).ok_or_else(|| ApiError::no_such_chore(&name, snapshot.entries.keys()))?;
-    let edit =
-        entry.edit.as_ref().ok_or_else(|| ApiError::conflict(format!("no edit of `{name}` is held by a rehearsal")))?;
-    app.daemon.verdicts.overrule(edit).await?;
-    tracing::warn!(chore = name, version = edit.chore.version, caller = caller.name(), "a rehearsal was overruled");
-    Ok(Json(json!({"version": edit.chore.version})))
 }

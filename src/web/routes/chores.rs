@@ -1,20 +1,30 @@
 //! What is loaded, and how it is doing.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::State;
 use axum::response::Response;
+use futures::future::{OptionFuture, join_all};
 use jiff::Timestamp;
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::Leaderless;
+use crate::chore::ChoreName;
+use crate::chore::brakes::Cost;
 use crate::json::reply::Json;
+use crate::library::Entry;
 use crate::script::{self, FunctionDoc};
 use crate::web::auth::{Caller, Right, Scope};
 use crate::web::error::ApiError;
-use crate::web::input::Segment;
-use crate::web::wire::{ChoreDetail, ChoreStatus, DaemonStatus, ErrorBody, List};
+use crate::web::input::{self, Query, Segment};
+use crate::web::wire::{ChoreDetail, ChoreStatus, DaemonStatus, ErrorBody, List, Refusals};
 use crate::web::{App, views};
+
+/// A status is also for looking at a daemon whose API server is in trouble.
+const LEDGER_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The daemon, its leader, and who is asking.
 #[utoipa::path(get, path = "/v1/status", responses(
@@ -46,7 +56,40 @@ pub async fn status(
         problems: scope.problems(&daemon.library.borrow()),
         caller: caller.name().into(),
         may_eval,
+        tenants: scope.tenants().cloned(),
+        pauses: views::pauses(daemon, &scope),
+        leading_since: daemon.leadership.is_leader().then(|| daemon.dispatcher.history().since()),
         dropped_log_lines: crate::log_queue::dropped_lines(),
+    }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct RefusalsQuery {
+    /// Without it, `pause` is about all chores at once, and `run` about ad-hoc scripts.
+    #[serde(default, deserialize_with = "input::filter")]
+    chore: Option<String>,
+}
+
+/// What the caller may not do, and why.
+#[utoipa::path(get, path = "/v1/refusals", params(RefusalsQuery), responses(
+    (status = 200, description = "Null for each right that they have", body = Refusals),
+    (status = "default", description = "A refusal", body = ErrorBody),
+))]
+pub async fn refusals(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    Query(query): Query<RefusalsQuery>,
+) -> Result<Json<Refusals>, ApiError> {
+    app.auth.scope(&caller).await?;
+    let (chore, adhoc) = (query.chore.as_deref(), ChoreName::adhoc());
+    let why_not = |right| app.auth.why_not(&caller, right);
+    let own = chore.filter(|chore| *chore != adhoc.as_str());
+    Ok(Json(Refusals {
+        run: why_not(own.map_or(Right::Eval, Right::Run)).await?,
+        pause: why_not(Right::Pause(chore)).await?,
+        approve: OptionFuture::from(own.map(|chore| why_not(Right::Approve(chore)))).await.transpose()?.flatten(),
     }))
 }
 
@@ -102,16 +145,29 @@ pub async fn one(
         return Err(ApiError::no_such_chore(&name, visible()));
     };
     let may_run = app.auth.allows(&caller, Right::Run(name.as_str())).await?;
+    let stored_use = stored_use(&app, &snapshot.entries[&name]).await;
     let shared = Arc::clone(&app);
     let detail = move || {
         let entry = &snapshot.entries[&name];
         let leaderless = leaderless.as_ref().map(|Extension(Leaderless(reason))| reason.as_str());
+        let mut status = views::chore_status(&shared.daemon, &name, entry, leaderless);
+        status.budgets.iter_mut().zip(stored_use).for_each(|(budget, stored)| budget.spent = budget.spent.or(stored));
         ChoreDetail {
-            status: views::chore_status(&shared.daemon, &name, entry, leaderless),
+            status,
             loaded: entry.chore.as_deref().map(views::loaded),
             broken_files: if entry.errors.is_empty() { Default::default() } else { entry.files.clone() },
             may_run,
         }
     };
     app.capacity.render_json(detail).await
+}
+
+/// For each budget, what is spent of it, if only the cluster knows. A chore that is paused makes this leader no wiser.
+async fn stored_use(app: &App, entry: &Entry) -> Vec<Option<Cost>> {
+    let (budgets, Some(chore)) = (&app.daemon.dispatcher.brakes().budgets, &entry.chore) else { return Vec::new() };
+    let read = async |budget| match budgets.used(&chore.spec.name, budget) {
+        Some(_) => None,
+        None => budgets.stored_use(&chore.spec.name, budget).await,
+    };
+    tokio::time::timeout(LEDGER_PATIENCE, join_all(chore.spec.budgets.iter().map(read))).await.unwrap_or_default()
 }

@@ -9,18 +9,19 @@ use bytes::Bytes;
 use http::{StatusCode, header};
 use serde::Deserialize;
 use serde_json::Value;
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 
 use crate::chore::{ChoreName, ChoreSpec, EventType};
 use crate::dispatch::{Busy, Job, Ticket};
 use crate::json::reply::Json;
-use crate::library::Chore;
+use crate::library::{Chore, Entry};
 use crate::run::event::Event;
 use crate::run::{RunRecord, RunStatus};
 use crate::web::App;
 use crate::web::auth::{Caller, Right};
 use crate::web::error::ApiError;
 use crate::web::input::{self, Query, Segment};
+use crate::web::repeats::Arrival;
 use crate::web::wire::ErrorBody;
 
 /// Unknown keys are refused, because a misspelt `dryRun` would be a real run.
@@ -34,6 +35,20 @@ pub struct RunQuery {
     /// `false`: answer 202 at once.
     #[serde(default, deserialize_with = "input::switch")]
     wait: Option<bool>,
+    /// Refuse with 409 unless this is the version that runs.
+    version: Option<String>,
+    /// Refuse with 409 unless the run would be of this kind.
+    #[param(inline)]
+    mode: Option<Mode>,
+    /// Any text. A caller who sends the same again gets 202 and the run that it started, and no second one.
+    key: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    Plan,
+    Real,
 }
 
 /// Runs a chore, after any run of it that is under way.
@@ -43,7 +58,7 @@ pub struct RunQuery {
     responses(
         (status = 200, description = "The run succeeded", body = RunRecord),
         (status = 202, description = "The run was accepted, or its plan waits for approval", body = RunRecord),
-        (status = 409, description = "The chore is paused, or doesn't load", body = ErrorBody),
+        (status = 409, description = "The chore is paused or doesn't load, or `version` or `mode` no longer holds", body = ErrorBody),
         (status = 422, description = "The run failed", body = RunRecord),
         (status = 429, description = "Too many runs wait", body = ErrorBody),
         (status = "default", description = "A refusal", body = ErrorBody),
@@ -57,12 +72,7 @@ pub async fn run(
     body: Bytes,
 ) -> Result<Response, ApiError> {
     app.auth.require(&caller, Right::Run(&name)).await?;
-    let snapshot = app.daemon.library.borrow().clone();
-    let entry =
-        snapshot.entries.get(name.as_str()).ok_or_else(|| ApiError::no_such_chore(&name, snapshot.entries.keys()))?;
-    let chore = entry.chore.clone().ok_or_else(|| {
-        ApiError::unloadable(StatusCode::CONFLICT, &format!("the chore `{name}` doesn't load"), entry.errors.clone())
-    })?;
+    let chore = loaded(&name, entry(&app, &name)?)?;
     let body = if body.is_empty() { None } else { app.capacity.render(move || parse_json(&body)).await?? };
     start(&app, &caller, &query, chore, body).await
 }
@@ -92,19 +102,13 @@ pub async fn eval(
     body: Bytes,
 ) -> Result<Response, ApiError> {
     app.auth.require(&caller, Right::Eval).await?;
-    let adhoc = app.daemon.settings.adhoc.as_ref().ok_or_else(|| {
+    let spec = adhoc_spec(&app).ok_or_else(|| {
         ApiError::new(StatusCode::FORBIDDEN, "ad-hoc scripts are off: give the daemon's config an `adhoc` section")
     })?;
     let source = input::text(&body)?.to_owned();
     if source.trim().is_empty() {
         return Err(ApiError::invalid("the body is empty: send the Rhai source as plain text"));
     }
-    let spec = ChoreSpec {
-        permissions: adhoc.permissions.clone(),
-        limits: adhoc.limits,
-        budgets: Vec::from_iter(app.daemon.settings.max_budget),
-        ..ChoreSpec::named(&ChoreName::adhoc())
-    };
     let snapshot = app.daemon.library.borrow().clone();
     let chore = app.capacity.compile(move || Chore::inline(spec, &source, &snapshot.scripts)).await?;
     let chore = chore.map_err(|problems| {
@@ -120,14 +124,67 @@ async fn start(
     chore: Arc<Chore>,
     body: Option<Value>,
 ) -> Result<Response, ApiError> {
+    require_version(&chore, query.version.as_deref())?;
+    let (name, dispatcher) = (chore.spec.name.clone(), &app.daemon.dispatcher);
     let mut job = Job::new(chore, Event { body, ..Event::new(EventType::Http) });
     job.dry_run = query.dry_run == Some(true);
+    job.is_pinned = query.version.is_some() || query.mode.is_some();
     job.event.caller = Some(caller.name().into());
-    let ticket = submit(app, job)?;
-    if query.wait == Some(false) {
-        return Ok(accepted(ticket.record));
+    match (query.mode, job.dry_run || dispatcher.is_dry_run(&job.chore.spec)) {
+        (Some(Mode::Plan), false) => {
+            return Err(ApiError::conflict(format!(
+                "nothing ran: `{name}` is not in dry run, so this would be a real run"
+            )));
+        }
+        (Some(Mode::Real), true) => {
+            return Err(ApiError::conflict(format!("nothing ran: `{name}` is in dry run, so this would only plan")));
+        }
+        _ => {}
     }
-    answer(outcome(ticket).await?)
+    let pinned = job.is_pinned.then(|| job.chore.version.clone());
+    let arrival = match &query.key {
+        Some(key) => app.requests.once(&format!("{name} {} {key}", caller.name()), || submit(app, job))?,
+        None => Arrival::First(submit(app, job)?),
+    };
+    let record = match arrival {
+        Arrival::Repeat(run) => return Ok(accepted(dispatcher.history().get(&run.id).unwrap_or(run))),
+        Arrival::First(ticket) if query.wait == Some(false) => return Ok(accepted(ticket.record)),
+        Arrival::First(ticket) => outcome(ticket).await?,
+    };
+    if let Some(chore) = dispatcher.loaded(&name).filter(|_| record.status == RunStatus::Skipped) {
+        require_version(&chore, pinned.as_deref())?;
+    }
+    answer(record)
+}
+
+pub(super) fn entry(app: &App, name: &str) -> Result<Entry, ApiError> {
+    let snapshot = app.daemon.library.borrow().clone();
+    snapshot.entries.get(name).cloned().ok_or_else(|| ApiError::no_such_chore(name, snapshot.entries.keys()))
+}
+
+pub(super) fn loaded(name: &str, Entry { chore, errors, .. }: Entry) -> Result<Arc<Chore>, ApiError> {
+    chore.ok_or_else(|| ApiError::unloadable(StatusCode::CONFLICT, &format!("the chore `{name}` doesn't load"), errors))
+}
+
+/// `shown` is the version that the caller has agreed to, if they name one.
+pub(super) fn require_version(chore: &Chore, shown: Option<&str>) -> Result<(), ApiError> {
+    match shown {
+        Some(shown) if shown != chore.version => Err(ApiError::conflict(format!(
+            "nothing was done: `{}` has been edited, and is now the version {}, not {shown}",
+            chore.spec.name, chore.version
+        ))),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn adhoc_spec(app: &App) -> Option<ChoreSpec> {
+    let adhoc = app.daemon.settings.adhoc.as_ref()?;
+    Some(ChoreSpec {
+        permissions: adhoc.permissions.clone(),
+        limits: adhoc.limits,
+        budgets: Vec::from_iter(app.daemon.settings.max_budget),
+        ..ChoreSpec::named(&ChoreName::adhoc())
+    })
 }
 
 pub(super) fn submit(app: &App, job: Job) -> Result<Ticket, ApiError> {

@@ -9,11 +9,12 @@ use bytes::Bytes;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use super::execute::require_version;
 use super::runs::find;
 use crate::brakes::Subject;
 use crate::chore::ChoreName;
 use crate::chore::brakes::Pause;
-use crate::fault::{ErrorKind, Fault};
+use crate::fault::{Cause, ErrorKind, Fault};
 use crate::json::reply::Json;
 use crate::library::Snapshot;
 use crate::run::{RunRecord, RunStatus};
@@ -43,6 +44,8 @@ pub struct ResumeQuery {
     /// Go on with the version that runs, even if the latest edit is not live.
     #[serde(default)]
     force: bool,
+    /// For one chore: refuse with 409 unless this is the version that would go on.
+    version: Option<String>,
 }
 
 /// Stops a chore's cron, startup, watch and requested runs. Plans and admission go on.
@@ -89,9 +92,11 @@ async fn set(
     })?;
     let (reason, length) = (asked.reason.or(query.reason), asked.length.or(query.length));
     let pause = Pause::new(caller.name(), reason.as_deref(), length.as_deref()).map_err(ApiError::invalid)?;
-    let (pause, mut notes) = app.daemon.dispatcher.brakes().pause(chore.as_ref(), pause).await.map_err(|fault| {
-        fault.during("the pause holds on this replica, but isn't stored yet, so a restart would end it")
-    })?;
+    let (pause, mut notes) =
+        app.daemon.dispatcher.brakes().pause(chore.as_ref(), pause).await.map_err(|fault| match fault.cause {
+            Some(Cause::TooLarge) => fault.during("it is not paused"),
+            _ => fault.during("the pause holds on this replica, but isn't stored yet, so a restart would end it"),
+        })?;
     let snapshot = app.daemon.library.borrow().clone();
     let loaded = snapshot.entries.values().filter_map(|entry| entry.chore.as_ref()).map(|chore| &chore.spec);
     let reviewing = loaded
@@ -140,6 +145,9 @@ async fn lift(
     let brakes = app.daemon.dispatcher.brakes();
     if !query.force {
         require_latest_edit(app, chore.as_ref()).await?;
+    }
+    if let Some(loaded) = chore.as_ref().and_then(|chore| app.daemon.dispatcher.loaded(chore)) {
+        require_version(&loaded, query.version.as_deref())?;
     }
     let notes = brakes.resume(chore.as_ref()).await?;
     tracing::info!(chore = chore.as_ref().map(ChoreName::as_str), caller = caller.name(), "resumed");

@@ -11,15 +11,16 @@ use http::header;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use super::execute::adhoc_spec;
 use crate::chore::ChoreName;
 use crate::config::test_file;
-use crate::dispatch::{RunFilter, merge_runs};
+use crate::dispatch::{Horizon, RunFilter, merge_runs};
 use crate::run::{RunRecord, RunStatus};
 use crate::web::App;
 use crate::web::auth::{Caller, Right};
 use crate::web::error::ApiError;
 use crate::web::input::{self, Query, Segment};
-use crate::web::wire::{ErrorBody, List, RunSummary};
+use crate::web::wire::{ErrorBody, RunList, RunSummary};
 
 const DEFAULT_LIMIT: usize = 500;
 const PIECE_BYTES: usize = 64 << 10;
@@ -35,6 +36,15 @@ pub struct RunsQuery {
     /// Only the runs that changed this object or were about it: RESOURCE/NAME or RESOURCE/NAMESPACE/NAME.
     #[serde(default, deserialize_with = "input::filter")]
     object: Option<String>,
+    /// The same for a name alone, or after its namespace, its resource or both. The resource may be singular.
+    #[serde(default, deserialize_with = "input::filter")]
+    search: Option<String>,
+    /// `false`: leave out the runs that ended well and changed nothing but state.
+    #[serde(default, deserialize_with = "input::switch")]
+    idle: Option<bool>,
+    /// `false`: leave out dry runs, but for plans that wait for approval.
+    #[serde(default, deserialize_with = "input::switch")]
+    plans: Option<bool>,
     /// The most runs to return: 500 by default.
     limit: Option<usize>,
     /// Return each run as a `RunSummary`: without logs, changes and result.
@@ -44,7 +54,7 @@ pub struct RunsQuery {
 
 /// Runs, newest first.
 #[utoipa::path(get, path = "/v1/runs", operation_id = "list_runs", params(RunsQuery), responses(
-    (status = 200, description = "The runs", body = List<RunRecord>),
+    (status = 200, description = "The runs", body = RunList<RunRecord>),
     (status = "default", description = "A refusal", body = ErrorBody),
 ))]
 pub async fn list(
@@ -58,28 +68,31 @@ pub async fn list(
         .map(|object| object.parse())
         .transpose()
         .map_err(|problem| ApiError::invalid(format!("bad query: object: {problem}")))?;
+    let search = query.search.map(|text| text.parse()).transpose().map_err(ApiError::invalid)?;
     let filter = RunFilter {
         chore: query.chore,
         status: query.status,
         object,
+        search,
+        hides_idle: query.idle == Some(false),
+        hides_plans: query.plans == Some(false),
         limit: query.limit.unwrap_or(DEFAULT_LIMIT),
         tenants,
     };
     let (dispatcher, wanted) = (app.daemon.dispatcher.clone(), filter.clone());
     let recent = app.capacity.render(move || dispatcher.recent_runs(&wanted)).await?;
-    let stored = app.daemon.dispatcher.stored_runs(&filter, recent.len()).await?;
+    let (stored, horizon) = app.daemon.dispatcher.stored_runs(&filter, recent.len()).await?;
     let runs = merge_runs(recent, stored, filter.limit);
     if query.summary == Some(true) {
-        app.capacity
-            .render_json(move || List { items: runs.iter().map(|run| RunSummary::from(&**run)).collect() })
-            .await
+        let summary = move |run: &Arc<RunRecord>| RunSummary::naming(run, |object| filter.names(object));
+        app.capacity.render_json(move || RunList { items: runs.iter().map(summary).collect(), horizon }).await
     } else {
-        Ok(([(header::CONTENT_TYPE, "application/json")], in_pieces(app, runs)).into_response())
+        Ok(([(header::CONTENT_TYPE, "application/json")], in_pieces(app, runs, &horizon)).into_response())
     }
 }
 
-/// `{"items": […]}`, written as fast as the client reads it: whole records can add up to many megabytes.
-fn in_pieces(app: Arc<App>, runs: Vec<Arc<RunRecord>>) -> Body {
+/// A `RunList`, written as fast as the client reads it: whole records can add up to many megabytes.
+fn in_pieces(app: Arc<App>, runs: Vec<Arc<RunRecord>>, horizon: &Horizon) -> Body {
     let pieces = stream::try_unfold((app, runs.into_iter().enumerate()), async |(app, mut runs)| {
         if runs.len() == 0 {
             return Ok(None);
@@ -98,7 +111,9 @@ fn in_pieces(app: Arc<App>, runs: Vec<Arc<RunRecord>>) -> Body {
         anyhow::Ok(Some((piece, (app, runs))))
     });
     let text = |text: &str| stream::iter([Ok(text.as_bytes().to_vec())]);
-    Body::from_stream(text(r#"{"items":["#).chain(pieces).chain(text("]}")))
+    Body::from_stream(
+        text(r#"{"items":["#).chain(pieces).chain(text(&format!(r#"],"horizon":{}}}"#, serde_json::json!(horizon)))),
+    )
 }
 
 /// One run.
@@ -114,6 +129,7 @@ pub async fn one(
     let scope = app.auth.scope(&caller).await?;
     let run = app.daemon.dispatcher.find_run(&id).await?.filter(|run| scope.has(run.chore.as_str()));
     let run = run.ok_or_else(|| no_such_run(&id))?;
+    app.daemon.dispatcher.history().note_opened(&run);
     app.capacity.render_json(|| run).await
 }
 
@@ -138,7 +154,8 @@ pub async fn recording(
         (header::CONTENT_TYPE, "application/yaml".to_owned()),
         (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{}-{}.test.yaml\"", run.chore, run.id)),
     ];
-    let file = app.capacity.render(move || test_file::from_recording(&recording, &run)).await?;
+    let adhoc = adhoc_spec(&app);
+    let file = app.capacity.render(move || test_file::from_recording(&recording, &run, adhoc.as_ref())).await?;
     Ok((headers, file).into_response())
 }
 
@@ -156,7 +173,7 @@ pub(super) async fn find(
     Err(if may_know { refusal } else { no_such_run(id) })
 }
 
-fn no_such_run(id: &str) -> ApiError {
+pub(super) fn no_such_run(id: &str) -> ApiError {
     ApiError::not_found(format!(
         "there is no run `{id}`; the history keeps only the latest runs, and those that changed something"
     ))

@@ -72,6 +72,11 @@ impl Browser {
         self.call("/url", json!({"url": url}));
     }
 
+    #[track_caller]
+    pub fn window(&self) -> Value {
+        self.session.get("/window").ok()["value"].take()
+    }
+
     /// The value of a JavaScript expression in the page.
     #[track_caller]
     pub fn eval(&self, expression: &str) -> Value {
@@ -112,6 +117,32 @@ impl Browser {
             let element = self.eval(&found);
             let id = element.as_object().and_then(|reference| reference.values().next()?.as_str());
             id.is_some_and(|id| self.session.post(&format!("/element/{id}/{action}"), &body).status == 200)
+        });
+    }
+
+    /// Moves the pointer onto the first such element.
+    #[track_caller]
+    pub fn point_at(&self, selector: &str) {
+        let element = self.eval(&format!("document.querySelector({})", json!(selector)));
+        self.use_pointer(json!([{"type": "pointerMove", "origin": element, "x": 0, "y": 0}]));
+    }
+
+    /// Clicks whatever is under the pointer.
+    #[track_caller]
+    pub fn click_here(&self) {
+        self.use_pointer(json!([{"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}]));
+    }
+
+    #[track_caller]
+    fn use_pointer(&self, actions: Value) {
+        self.call("/actions", json!({"actions": [{"type": "pointer", "id": "mouse", "actions": actions}]}));
+    }
+
+    /// Waits until no element that `selector` finds has `text` in it.
+    #[track_caller]
+    pub fn loses(&self, selector: &str, text: &str) {
+        eventually(&format!("`{text}` to leave {selector}"), || {
+            !self.texts(selector).iter().any(|found| found.contains(text))
         });
     }
 

@@ -3,6 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Platform;
+use crate::console::browser::Browser;
+use crate::console::open;
 use crate::support::{Process, Response, eventually};
 
 const DELETER: &str = "{approval: always, permissions: [{resource: configmaps, verbs: [get, delete]}]}";
@@ -82,4 +84,31 @@ fn a_team_views_runs_pauses_and_approves_its_own_chores_and_gets_no_hint_of_othe
         assert!(column(member.get(&format!("/v1/runs?{query}")), "id").is_empty());
     }
     assert!(column(member.get("/v1/runs"), "chore").iter().all(|chore| *chore == own));
+}
+
+#[test]
+fn the_console_gives_a_team_just_its_chores_pauses_and_controls() {
+    let Some(platform) = Platform::with_tenants("") else { return };
+    let (mut daemon, red, blue) = (platform.serve(&[]), platform.team(), platform.team());
+    for team in [&red, &blue] {
+        team.folder.chore("job", "{}", "1");
+        platform.ship(&daemon, team, "job");
+        daemon.api.post(&format!("/v1/chores/{}/pause", team.chore("job")), "").ok();
+    }
+    daemon.api = platform.member(&daemon, &red.name);
+    eventually("the binding", || daemon.api.get("/v1/status").status == 200);
+    for path in [format!("undo?chore={}&since=1h", blue.chore("job")), format!("chores/{}/edit", blue.chore("job"))] {
+        assert_eq!(daemon.api.get(&format!("/v1/{path}")).status, 404);
+    }
+    assert_eq!(daemon.api.post(&format!("/v1/chores/{}/plan", blue.chore("job")), "").status, 403);
+
+    let Some(browser) = Browser::start() else { return };
+    open(&browser, &daemon, "");
+    browser.sees(".off", "Pause all is off");
+    assert_eq!(browser.texts(".chores .row-link, .concerns .name"), [red.chore("job"), red.chore("job")]);
+    browser.click(".chores a", "job");
+    browser.click("button", "Resume");
+    assert!(!browser.texts("body")[0].contains(&blue.name));
+    browser.click("dialog button", "Resume");
+    browser.sees(".title .badge", "active");
 }

@@ -193,3 +193,27 @@ fn no_more_chores_limits_budget_or_cache_than_the_config_allows() {
     daemon.run(&blue.chore("job"), "");
     assert_eq!(daemon.chore(&blue.chore("job"))["state"], "paused");
 }
+
+#[test]
+fn no_memory_of_the_daemons_by_way_of_indexes_imports_problems_or_series() {
+    let Some(platform) = Platform::with_tenants("maxCache: 1Mi") else { return };
+    let script = r#"for n in 0..600 { metrics::gauge("n", 1, #{ n: `${n}` }); }"#;
+    let (daemon, red, _) =
+        two_teams(&platform, "triggers: [{watch: pods, events: [], index: {a: spec.containers.args}}]", script);
+    let args = Vec::from_iter((0..5000).map(|number| number.to_string()));
+    platform.kube.service_account(&red.name, "default");
+    let pod = json!({"metadata": {"name": "a"}, "spec": {"containers": [{"name": "a", "image": "a", "args": args}]}});
+    platform.kube.api("pods", &red.name).create(pod);
+    eventually("the cache's limit", || {
+        daemon.chore(&red.chore("job"))["reason"].to_string().contains("tenants.maxCache")
+    });
+
+    let mut files = json!({"twin.yaml": "script: job.rhai", "large.yaml": "{}", "large.rhai": "// a\n".repeat(30_000)});
+    (0..100).for_each(|number| files[format!("A{number}.yaml")] = json!(""));
+    platform.smuggle(&red.name, files);
+    eventually("the refusal", || daemon.chore(&red.chore("large"))["reason"].to_string().contains("128 KiB"));
+    assert!(daemon.api.get("/v1/status").ok()["problems"].to_string().contains("80 more problems"));
+
+    ["job", "twin"].iter().for_each(|name| _ = daemon.run(&red.chore(name), "").ok());
+    assert_eq!(daemon.api.get("/metrics").body.lines().filter(|line| line.starts_with("tenant:")).count(), 1000);
+}

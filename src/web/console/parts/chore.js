@@ -5,9 +5,11 @@ import { capitalized, count, mebibytes } from "../format.js";
 import { badge, facts, icon, nothing, prose, when } from "./widgets.js";
 
 export const stateBadges = (chore) => [
-  badge(chore.state),
+  chore.health === "failing" && badge("failing"),
+  (chore.state !== "active" || chore.health !== "failing") && badge(chore.state),
+  chore.pending.length > 0 && badge("awaiting approval", "warn"),
   chore.dryRun && badge("dry run"),
-  chore.loadError && chore.state !== "invalid" && badge("load error", "bad"),
+  chore.loadError && chore.state !== "invalid" && badge(chore.held ? "edit held" : "load error", "bad"),
 ];
 
 /** A trigger in plain words, and for a watch, its health. `detailed` adds why it waits and its last event. */

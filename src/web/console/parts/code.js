@@ -31,6 +31,7 @@ const GRAMMARS = {
     key: /(?<![\w./-])\w[\w./-]*(?=:(?:\s|$))/.source,
     number: `(?<![\\w./-])${NUMBER}(?![\\w./-])`,
   }),
+  text: /$^(?<none>.)/g,
   json: grammar({ key: `"(?:[^"\\\\\\n]|\\\\.)*"(?=:)`, string: QUOTED, number: NUMBER }),
 };
 
@@ -72,8 +73,11 @@ function colouredLines(text, language) {
 
 /** A listing. Each of `marks` is `{line, tone, text}`, and shows under its line. */
 export function listing(text, language, { label, marks = [], firstLine = 1 }) {
-  const rows = colouredLines(text.replace(/\r?\n$/, ""), language).map((line, index) => {
-    const here = marks.filter((mark) => mark.line === firstLine + index);
+  const lines = colouredLines(text.replace(/\r?\n$/, ""), language);
+  // An error at the end of a file lies on the line after its last.
+  const lineOf = (mark) => mark.line && Math.min(mark.line, firstLine + lines.length - 1);
+  const rows = lines.map((line, index) => {
+    const here = marks.filter((mark) => lineOf(mark) === firstLine + index);
     return [
       h("div.line", { class: here[0] && `marked ${here[0].tone}`, "data-number": firstLine + index }, line),
       here.map((mark) => h("div.remark", { class: mark.tone }, prose(mark.text), mark.link)),

@@ -3,12 +3,14 @@
 import { h } from "../dom.js";
 import { capitalized } from "../format.js";
 import { href } from "../route.js";
+import { pauseBanners } from "./brakes.js";
 import { banner, icon } from "./widgets.js";
 
 const THEME_KEY = "kubechore.theme";
 const SECTIONS = [
   ["chores", "Chores", []],
   ["runs", "Runs", ["runs"]],
+  ["objects", "Objects", ["objects"]],
   ["scratchpad", "Scratchpad", ["scratchpad"]],
 ];
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
@@ -34,7 +36,8 @@ function themeButton(draw) {
 
 export const brand = () => [h("img", { src: "console/logo.svg", alt: "", width: 26, height: 26 }), "kubechore"];
 
-export function frame({ status, answered, outage, section, signOut, draw }, address, content) {
+export function frame({ status, answered, outage, path, signOut, draw }, address, content) {
+  const [section = "chores", subject] = path;
   const link = ([name, text, path]) => h("a", { href: href(path), "aria-current": name === section && "page" }, text);
   const [tone, connection] = outage ? ["bad", "Disconnected"] : answered ? ["good", "Live"] : ["", "Connecting"];
   const bar = h(
@@ -51,6 +54,7 @@ export function frame({ status, answered, outage, section, signOut, draw }, addr
       banner("bad", "Disconnected", h("p", `${capitalized(outage)}. What you see may be out of date. Retrying…`)),
     status?.notReady && !outage && banner("warn", "The daemon isn't ready", h("p", capitalized(status.notReady))),
     status?.dryRun && banner("plan", "The daemon is in dry run", h("p", "Every run only plans. Nothing is changed.")),
+    status && pauseBanners(status, subject, section === "chores" && !subject),
   ];
   return [
     h("button.skip", { onclick: () => document.querySelector("main").focus() }, "Skip to the content"),

@@ -1,13 +1,15 @@
 // The small pieces that every view is made of.
 
-import { h, render } from "../dom.js";
+import { h } from "../dom.js";
 import { absolute, capitalized, place, relative } from "../format.js";
+import { href } from "../route.js";
 
 const CIRCLE = "M21 12a9 9 0 1 1-18 0 9 9 0 0 1 18 0";
 const SHIELD = "M12 3l8 3v6c0 4.5-3.2 7.8-8 9-4.8-1.2-8-4.5-8-9V6z";
 const ICONS = {
   alert: "M12 4l9.5 16h-19zM12 10v4.5M12 17.3v.2",
   body: "M9 4C5 4 9 12 4 12c5 0 1 8 5 8M15 4c4 0 0 8 5 8-5 0-1 8-5 8",
+  copy: "M9 9h11v11H9zM5 15H4V4h11v1",
   cron: `${CIRCLE}M12 7v5l3 2`,
   dark: "M20 14.5A8.5 8.5 0 1 1 9.5 4 7 7 0 0 0 20 14.5z",
   download: "M12 4v11M7.5 11l4.5 4.5 4.5-4.5M5 20h14",
@@ -20,9 +22,11 @@ const ICONS = {
   lock: "M5 11h14v9H5zM8 11V8a4 4 0 0 1 8 0v3",
   mutate: `${SHIELD}M12 9v6M9 12h6`,
   offline: `${CIRCLE}M5.6 5.6l12.8 12.8`,
+  pause: "M8 5v14M16 5v14",
   pending: `${CIRCLE}M12 7v5l3 2`,
   plan: "M6 3h9l4 4v14H6zM12.5 8v5M10 10.5h5M10 16.5h5",
   play: "M7 4.5l12 7.5-12 7.5z",
+  resume: "M5 5v14M10 5l10 7-10 7z",
   running: "M21 12a9 9 0 1 1-9-9",
   search: "M17 10.5a6.5 6.5 0 1 1-13 0 6.5 6.5 0 0 1 13 0M15.5 15.5L20 20",
   signOut: "M10 4H5v16h5M10 12h10M16 8l4 4-4 4",
@@ -41,6 +45,7 @@ const TONES = {
   pending: "warn",
   invalid: "bad",
   failed: "bad",
+  failing: "bad",
   running: "info",
   "dry run": "plan",
 };
@@ -126,29 +131,15 @@ export const searchBox = (label, value, change) =>
     }),
   );
 
+/** Leads to what has happened to the object. */
+export function objectLink({ resource, namespace, name }, content) {
+  const search = [resource.split("/")[0], namespace, name].filter(Boolean).join("/");
+  return h("a", { href: href(["objects"], { q: search }) }, content);
+}
+
 export const crumbs = (...links) =>
   h(
     "nav.crumbs",
     { "aria-label": "Breadcrumb" },
     links.map(([text, href]) => h("a", { href }, text)),
   );
-
-/** Resolves to true only if the user picks `action`. The focus starts on Cancel. */
-export function confirm(title, action, ...content) {
-  const root = document.getElementById("dialogs");
-  return new Promise((resolve) => {
-    const answer = (agreed) => () => {
-      root.firstChild?.close();
-      render(root);
-      resolve(agreed);
-    };
-    const buttons = h(
-      "div.actions",
-      h("button.button", { autofocus: true, onclick: answer(false) }, "Cancel"),
-      h("button.button.primary", { onclick: answer(true) }, icon("play"), action),
-    );
-    render(root, h("dialog", { "aria-label": title, oncancel: answer(false) }, h("h2", title), content, buttons));
-    root.firstChild.showModal();
-    addEventListener("hashchange", answer(false), { once: true });
-  });
-}

@@ -1,126 +1,119 @@
-// One chore: its files, settings and history, and the buttons that plan and run it.
+// One chore: how it is doing, its files, settings and history, and the buttons that act on it.
 
-import { get, run } from "../api.js";
+import { get } from "../api.js";
+import { cache } from "../cache.js";
 import { h } from "../dom.js";
-import { absolute, capitalized, count, relative, yamlLines } from "../format.js";
+import { absolute, capitalized, count, daemonNow, relative, yamlLines } from "../format.js";
+import { concernList, concernsOf } from "../parts/attention.js";
+import { cancelControl, pauseControl } from "../parts/brakes.js";
+import { budgetCards, spendersLoader } from "../parts/budget.js";
+import { activityChart, chartLegend } from "../parts/chart.js";
 import { limitList, permissionList, stateBadges, triggerLine } from "../parts/chore.js";
-import { editor, languageOf, listing, snippet } from "../parts/code.js";
-import { historyTable, loadHistory, statusFilter } from "../parts/history.js";
-import { recordDrawer, recordHeading } from "../parts/record.js";
-import {
-  banner,
-  card,
-  choices,
-  confirm,
-  crumbs,
-  facts,
-  icon,
-  nothing,
-  problemList,
-  prose,
-  refusalBanner,
-} from "../parts/widgets.js";
-import { href, setQuery } from "../route.js";
+import { snippet } from "../parts/code.js";
+import { buttons, whyOff } from "../parts/controls.js";
+import { heldEdit } from "../parts/held-edit.js";
+import { cause } from "../parts/history.js";
+import { requester } from "../parts/request.js";
+import { runList } from "../parts/run-list.js";
+import { failureCard, sources } from "../parts/sources.js";
+import { spanUndo } from "../parts/undo.js";
+import { badge, banner, card, crumbs, facts, nothing, problemList, prose, when } from "../parts/widgets.js";
+import { href } from "../route.js";
 
 const HISTORY_PAGE = 10;
+const LISTED_RUNNING = 5;
+const LASTING_MS = 1000;
+const FAILURE_AGE_MS = 10_000;
 
 export function choreView(app, name) {
-  const drawRecord = recordDrawer(app.draw);
-  let state = { body: "", bodyOpen: false, busy: null, record: null, error: null };
+  const [request, undo, loadSpenders] = [requester(app, name), spanUndo(app, name), spendersLoader()];
+  const [edits, pastFailures] = [heldEdit(app, request.planEdit), cache(FAILURE_AGE_MS)];
+  const list = runList(app, { pageSize: HISTORY_PAGE, withChore: false });
+  const runs = async (query) => (await get(["runs"], { chore: name, summary: true, ...query })).items;
   let revealed = null;
-  const update = (changes) => {
-    state = { ...state, ...changes };
-    app.draw();
-  };
 
   async function load() {
-    const [chore, history, failures] = await Promise.all([
-      get(["chores", name]),
-      loadHistory({ ...app.query, chore: name }, HISTORY_PAGE),
-      get(["runs"], { chore: name, status: "failed", limit: 1, summary: true }),
+    const [found, refusals] = await Promise.all([
+      get(["chores", name]).catch((error) => (error.status === 404 ? error : Promise.reject(error))),
+      get(["refusals"], { chore: name }),
+      list.load({ chore: name }),
+      request.follow(),
     ]);
-    return { chore, history, failure: failures.items[0] };
-  }
-
-  async function start(chore, dryRun) {
-    if (state.busy || !chore.mayRun) return;
-    const body = state.bodyOpen ? state.body.trim() : "";
-    try {
-      if (body) JSON.parse(body);
-    } catch (error) {
-      return update({ record: null, error: { message: `the body is not JSON: ${error.message}` } });
-    }
-    if (!dryRun && !(await confirmRun(chore, body))) return;
-    update({ busy: dryRun ? "Planning…" : "Running…", record: null, error: null });
-    try {
-      update({ busy: null, record: await run(["chores", name, "run"], dryRun, body) });
-    } catch (error) {
-      update({ busy: null, error });
-    }
-  }
-
-  function buttons(chore) {
-    const blocked = !chore.loaded ? "No version has loaded" : !chore.mayRun && "You may not run this chore";
-    const button = (selector, symbol, text, onclick, more) =>
-      h(selector, { key: text, disabled: Boolean(blocked), title: blocked, onclick, ...more }, icon(symbol), text);
-    const waiting = { "aria-disabled": state.busy && "true" };
-    return h(
-      "div.actions",
-      button("button.button", "body", "Body", () => update({ bodyOpen: !state.bodyOpen }), {
-        "aria-expanded": String(state.bodyOpen),
-      }),
-      button("button.button", "plan", "Plan", () => start(chore, true), waiting),
-      button("button.button.primary", "play", "Run", () => start(chore, false), waiting),
+    if (found instanceof Error) return { missing: found, refusals };
+    const hasFailed = [found.health, found.recent.find((run) => run.status === "failed")?.id];
+    // With no leader there are no runs to be had, and the chore's status and its Pause button matter all the more.
+    const extras = [
+      runs({ status: "running" }),
+      found.pending.length ? runs({ status: "pending" }) : [],
+      found.health === "failing"
+        ? []
+        : pastFailures(hasFailed, () => runs({ status: "failed", plans: "false", limit: 1 })),
+      loadSpenders(found),
+      edits.load(found),
+    ];
+    const [running = [], plans = [], [pastFailure] = [], spenders = [], edit] = (await Promise.allSettled(extras)).map(
+      (extra) => extra.value,
     );
+    return { chore: found, refusals, running, plans, pastFailure, spenders, edit };
   }
 
-  function request(chore) {
-    const { body, bodyOpen, busy, record, error } = state;
-    const options = {
-      label: "JSON body",
-      placeholder: '{"key": "value"}',
-      change: (text) => update({ body: text }),
-      submit: () => start(chore, true),
-    };
-    const close = h("button.button.small", { onclick: () => update({ record: null }) }, "Close");
+  const history = () =>
+    h("section.card", h("header.card-head", h("h2", "History"), list.filters()), list.draw("No runs yet."));
+
+  // Its runs, its journal and its pause outlive it.
+  function drawRemoved({ missing, refusals }) {
+    const isPaused = app.status.pauses.some((pause) => pause.chore === name);
+    const controls = [isPaused && pauseControl(app, name, refusals.pause)];
     return [
-      bodyOpen &&
-        card(
-          "Body",
-          h("span.muted", prose("Optional JSON. The script gets it as `event.body`.")),
-          editor(body, "json", options),
-        ),
-      busy && h("div.card.loading.inline", { role: "status" }, h("span.spinner"), busy),
-      error &&
-        refusalBanner(
-          error.status === 0 || error.status === 502
-            ? "No answer: see the history before you try again"
-            : "Not started",
-          error,
-        ),
-      record &&
-        h("section.record", recordHeading(record, close), record.error && objectHint(chore), drawRecord(record)),
+      crumbs(["Chores", href([])]),
+      h("header.page-head", h("div.title", h("h1", name), badge("not loaded", "warn")), buttons(controls)),
+      whyOff(controls),
+      banner("warn", "Not found", h("p", prose(capitalized(missing.message)))),
+      history(),
+      undo(),
     ];
   }
 
-  function draw({ chore, history, failure }) {
-    const { loaded } = chore;
+  // Watch runs come and go too fast to be cancelled, and would keep the page jumping.
+  function inFlight(running, off) {
+    const lasting = running.filter((run) => daemonNow() - Date.parse(run.startedAt) > LASTING_MS).reverse();
+    const row = (run) =>
+      h(
+        "li",
+        { key: run.id },
+        h("a", { href: href(["runs", run.id]) }, cause(run)),
+        h("span.muted", "began ", when(run.startedAt)),
+        buttons([{ ...cancelControl(app, run, off), look: "small" }]),
+      );
+    const rows = h("ul.in-flight", lasting.slice(0, LISTED_RUNNING).map(row));
+    const why = off && h("div.padded", whyOff([{ text: "Cancel", off }]));
+    return lasting.length > 0 && card("Running now", h("span.muted", lasting.length), rows, why);
+  }
+
+  function draw(data) {
+    if (data.missing) return drawRemoved(data);
+    const { chore, refusals, running, plans, pastFailure, spenders, edit } = data;
+    const controls = [pauseControl(app, name, refusals.pause, chore), ...request.controls(chore, refusals)];
     const heading = h(
       "header.page-head",
       h("div", h("div.title", h("h1", name), stateBadges(chore)), chore.description && h("p.muted", chore.description)),
-      buttons(chore),
+      buttons(controls),
     );
-    const runs = card("History", statusFilter(app.query.status), historyTable(history, app.query));
+    const activity = h("div.padded", activityChart(chore.activity, app.status.leadingSince));
+    const side = [card("Last hour", chartLegend(), activity), budgetCards(chore, spenders)];
     return [
       crumbs(["Chores", href([])]),
       heading,
-      news(chore),
-      request(chore),
+      whyOff(controls),
+      news(chore, plans),
+      failureCard(chore, pastFailure),
+      request.draw(chore),
+      inFlight(running, refusals.pause),
+      edit && edits.draw(chore, edit, refusals),
       h(
         "div.split",
-        { class: !loaded && "whole" },
-        h("div.stack", sources(chore, failure, app.query), runs),
-        loaded && h("aside.stack", settings(chore)),
+        h("div.stack", sources(chore, app.query), history(), undo()),
+        h("aside.stack", side, chore.loaded && settings(chore)),
       ),
     ];
   }
@@ -136,85 +129,23 @@ export function choreView(app, name) {
   return { title: name, filtersOnServer: true, load, draw, drawn };
 }
 
-function objectHint({ name, triggers }) {
-  const advice = "A run on request has no `event.object`, which this script may expect.";
-  const command = ` \`kubechore run ${name} --dry-run --object RESOURCE/NAME\` plans it on a live object.`;
-  const kinds = triggers.map((trigger) => trigger.kind);
-  if (!kinds.length || kinds.includes("cron") || kinds.includes("startup")) return null;
-  return banner(
-    "warn",
-    "This chore reacts to objects",
-    h("p", prose(advice + (kinds.includes("watch") ? command : ""))),
-  );
-}
-
-function confirmRun(chore, body) {
-  const { writes, deletes } = chore.loaded.limits;
-  const effect = chore.dryRun
-    ? "It is in dry run, so this run only plans. Nothing is changed."
-    : `This is a real run. Within its permissions, it may make up to ${count(writes, "write")} and ${count(deletes, "delete")}.`;
-  const stale = chore.loadError && h("p", "The latest edit fails to load, so the last good version runs.");
-  return confirm(`Run ${chore.name} now?`, "Run", h("p", effect), stale, body && snippet(body, "json"));
-}
-
-function news({ state, reason, loadError, problems, notices, triggers }) {
+// A pause is in the frame of every page, and failures have a card of their own.
+function news(chore, plans) {
+  const { state, reason, problems, editVersion, held } = chore;
   const [errors, warnings] = ["error", "warning"].map((kind) => problems.filter((found) => found.severity === kind));
-  const failing =
-    state === "invalid" ? "This chore fails to load" : "The latest edit fails to load, so the last good version runs";
-  const held = (state === "suspended" || state === "paused" || triggers.some((trigger) => trigger.waiting)) && reason;
+  const concerns = concernsOf(chore, plans).filter(({ kind }) => kind !== "paused" && kind !== "failing");
   return [
-    loadError && banner("bad", failing, problemList(errors)),
-    held && banner("warn", capitalized(state), h("p", prose(capitalized(reason)))),
-    notices.map((notice) => banner("warn", "Notice", h("p", prose(capitalized(notice))))),
+    concerns.length > 0 && h("section.card", concernList(concerns, false)),
+    errors.length > 1 && banner("bad", count(errors.length - 1, "more error"), problemList(errors.slice(1))),
+    state === "suspended" && banner("warn", "Suspended", h("p", prose(capitalized(reason)))),
+    editVersion &&
+      !held &&
+      banner("plan", "An edit is being rehearsed", h("p", "The last good version runs meanwhile.")),
     warnings.length > 0 && banner("warn", count(warnings.length, "warning"), problemList(warnings)),
   ];
 }
 
-function sources({ loaded, brokenFiles, loadError, problems, version }, failure, query) {
-  const edited = Boolean(loadError) && (query.version !== "running" || !loaded);
-  const files = edited ? brokenFiles : loaded.files;
-  // A line number means nothing in another version of the file.
-  const failed = !edited && failure?.version === version && failure.error;
-  const marks = [
-    failed && {
-      ...failed,
-      tone: "bad",
-      text: failed.message,
-      link: h("a", { href: href(["runs", failure.id]) }, `Failed ${relative(failure.startedAt)}`),
-    },
-    ...(edited || !loadError ? problems : []).map((found) => ({
-      ...found,
-      tone: found.severity === "error" ? "bad" : "warn",
-      text: found.message,
-    })),
-  ].filter(Boolean);
-  const rank = (file) => (file === loaded?.script ? 0 : languageOf(file) === "rhai" ? 1 : 2);
-  const names = Object.keys(files).sort((a, b) => rank(a) - rank(b));
-  const file = [query.file, marks.find((mark) => mark.tone === "bad")?.file, names[0]].find((wanted) =>
-    names.includes(wanted),
-  );
-  const tabs = names.map((each) => [
-    each,
-    [each, marks.some((m) => m.file === each && m.tone === "bad") && h("span.dot.bad")],
-  ]);
-  const versions = [
-    ["", "Latest edit"],
-    ["running", "Last good"],
-  ];
-  return h(
-    "section.card.sources",
-    h(
-      "header.card-head",
-      choices("File", tabs, file, (chosen) => setQuery({ file: chosen })),
-      loadError && loaded && choices("Version", versions, query.version, (chosen) => setQuery({ version: chosen })),
-    ),
-    file
-      ? listing(files[file], languageOf(file), { label: file, marks: marks.filter((mark) => mark.file === file) })
-      : nothing("Its files can't be read."),
-  );
-}
-
-function settings({ triggers, version, loaded }) {
+function settings({ triggers, version, loaded, pause }) {
   const params = Object.entries(loaded.params).flatMap(([key, value]) => yamlLines(`${key}:`, value));
   const slot = (time) => h("li", h("time", { datetime: time }, absolute(time)), h("span.muted", relative(time)));
   return [
@@ -228,7 +159,7 @@ function settings({ triggers, version, loaded }) {
           )
         : nothing("None. It runs on request."),
     ),
-    loaded.slots.length > 0 && card("Coming slots", null, h("ol.slots", loaded.slots.map(slot))),
+    loaded.slots.length > 0 && !pause && card("Coming slots", null, h("ol.slots", loaded.slots.map(slot))),
     card("Params", null, params.length ? snippet(params.join("\n"), "yaml") : nothing("None.")),
     card("Permissions", null, permissionList(loaded.permissions)),
     card("Limits of a run", null, limitList(loaded.limits)),

@@ -1,49 +1,52 @@
-// Every chore at a glance, with whatever is broken on top.
+// Every chore at a glance, with whatever needs a person on top.
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { capitalized, count, duration } from "../format.js";
+import { count } from "../format.js";
+import { allConcerns, concernList } from "../parts/attention.js";
+import { pauseControl } from "../parts/brakes.js";
+import { activityChart } from "../parts/chart.js";
 import { stateBadges, triggerLine } from "../parts/chore.js";
+import { buttons, whyOff } from "../parts/controls.js";
+import { folder } from "../parts/fold.js";
 import { strip } from "../parts/history.js";
-import {
-  banner,
-  choices,
-  empty,
-  nothing,
-  problem,
-  problemList,
-  prose,
-  searchBox,
-  statusIcon,
-  when,
-} from "../parts/widgets.js";
+import { banner, card, choices, empty, nothing, problemList, prose, searchBox, when } from "../parts/widgets.js";
 import { href, setQuery } from "../route.js";
 
-const MAX_LISTED_ERRORS = 8;
-
-// Someone's trial with the Plan button is no cause for alarm.
-const lastFailure = ({ lastRun }) => !(lastRun?.dryRun && lastRun.event === "http") && lastRun?.error;
-
-const needsAttention = (chore) =>
-  Boolean(chore.loadError || lastFailure(chore)) ||
-  ["waiting", "paused"].includes(chore.state) ||
-  chore.health === "failing" ||
-  chore.pending.length > 0 ||
-  chore.notices.length > 0;
+const FIRST_CONCERNS = 8;
 
 const FILTERS = [
   ["", "All", () => true],
-  ["attention", "Needs attention", needsAttention],
+  ["attention", "Needs attention", (chore, troubled) => troubled.has(chore.name)],
   ["active", "Active", (chore) => chore.state === "active"],
   ["suspended", "Suspended", (chore) => chore.state === "suspended"],
 ];
 
 export function overview(app) {
-  let search = app.query.q ?? "";
-  const changeSearch = (text) => setQuery({ q: (search = text) });
+  const fold = folder(app.draw);
+  const changeSearch = (text) => setQuery({ q: text });
 
-  function draw({ items: chores }) {
-    const top = [h("h1.unseen", "Chores"), loadErrors(chores, app.status.problems), tiles(chores, app.status)];
+  async function load() {
+    const [{ items: chores }, refusals] = await Promise.all([get(["chores"]), get(["refusals"])]);
+    const isWaiting = chores.some((chore) => chore.pending.length > 0);
+    const plans = isWaiting ? (await get(["runs"], { status: "pending", summary: true })).items : [];
+    return { chores, plans, refusals };
+  }
+
+  function draw({ chores, plans, refusals }) {
+    const [{ status }, search] = [app, app.query.q ?? ""];
+    const concerns = allConcerns(chores, plans, status);
+    const troubled = new Set(concerns.map((concern) => concern.chore));
+    const controls = [pauseControl(app, null, refusals.pause)];
+    const whose = status.tenants && h("p.muted", `Those of ${status.tenants.join(", ")}, which you may view.`);
+    const listed = fold("concerns", concerns, FIRST_CONCERNS, "concern", (some) => concernList(some, true));
+    const top = [
+      h("header.page-head", h("div", h("h1", "Chores"), whose), buttons(controls)),
+      whyOff(controls),
+      concerns.length > 0 && card("Needs a person", h("span.muted", concerns.length), listed),
+      sourceProblems(status.problems),
+      tiles(chores, troubled.size, status),
+    ];
     if (!chores.length) {
       const advice = prose("`kubechore new NAME` writes one. It shows up here as soon as the daemon loads it.");
       return [top, h("section.card", empty("inbox", "No chores yet", advice))];
@@ -51,9 +54,11 @@ export function overview(app) {
     const [, , inFilter] = FILTERS.find(([name]) => name === app.query.show) ?? FILTERS[0];
     const words = (chore) => [chore.name, chore.description, ...chore.triggers.map((t) => t.description)].join(" ");
     const shown = chores.filter(
-      (chore) => inFilter(chore) && words(chore).toLowerCase().includes(search.toLowerCase()),
+      (chore) => inFilter(chore, troubled) && words(chore).toLowerCase().includes(search.toLowerCase()),
     );
-    const options = FILTERS.map(([name, text, test]) => [name, [text, h("span.tally", chores.filter(test).length)]]);
+    const tally = (test) => h("span.tally", chores.filter((chore) => test(chore, troubled)).length);
+    const options = FILTERS.map(([name, text, test]) => [name, [text, tally(test)]]);
+    const rows = shown.map((chore) => row(chore, status));
     const list = h(
       "section.card",
       h(
@@ -64,39 +69,26 @@ export function overview(app) {
       h(
         "div.chore.columns",
         { "aria-hidden": "true" },
-        ["Chore", "Triggers", "Recent runs", "Next run"].map((text) => h("div", text)),
+        ["Chore", "Triggers", "Last hour", "Recent runs", "Next run"].map((text) => h("div", text)),
       ),
-      shown.length ? h("ul.chores", shown.map(row)) : nothing("No chore matches."),
+      shown.length ? h("ul.chores", rows) : nothing("No chore matches."),
     );
     return [top, list];
   }
 
-  return { title: "Chores", load: () => get(["chores"]), draw };
+  return { title: "Chores", load, draw };
 }
 
-function loadErrors(chores, problems) {
-  const broken = chores.filter((chore) => chore.loadError);
-  const item = ({ name, state, loadError }) =>
-    h(
-      "li",
-      h("a", { href: href(["chores", name]) }, name),
-      state === "invalid" ? " doesn't run. " : " runs its last good version. ",
-      problem(loadError),
-    );
-  const unlisted = broken.length - MAX_LISTED_ERRORS;
-  const more = unlisted > 0 && h("li", h("a", { href: href([], { show: "attention" }) }, `and ${unlisted} more`));
-  const title = `${count(broken.length, "chore")} ${broken.length === 1 ? "fails" : "fail"} to load`;
+function sourceProblems(problems) {
   const tone = problems.some((found) => found.severity === "error") ? "bad" : "warn";
-  return [
-    broken.length > 0 && banner("bad", title, h("ul.problems", broken.slice(0, MAX_LISTED_ERRORS).map(item), more)),
-    problems.length > 0 && banner(tone, `${count(problems.length, "problem")} in the sources`, problemList(problems)),
-  ];
+  return (
+    problems.length > 0 && banner(tone, `${count(problems.length, "problem")} in the sources`, problemList(problems))
+  );
 }
 
-function tiles(chores, status) {
+function tiles(chores, troubled, status) {
   const tile = (label, value, note, tone) =>
     h("div.card.tile", h("dt", label), h("dd.figure", { class: tone && `ink ${tone}` }, value), h("dd.muted", note));
-  const troubled = chores.filter(needsAttention).length;
   const watches = chores
     .filter((c) => c.state !== "suspended" && c.state !== "paused")
     .flatMap((c) => c.triggers.filter((t) => t.kind === "watch"));
@@ -111,7 +103,11 @@ function tiles(chores, status) {
   );
   return h(
     "dl.tiles",
-    tile("Chores", `${active} of ${chores.length} active`, troubled ? attention : "None needs attention"),
+    tile(
+      "Chores",
+      `${active} of ${chores.length} active`,
+      troubled ? attention : active ? "None needs attention" : "None is running",
+    ),
     watches.length
       ? tile(
           "Watches",
@@ -132,35 +128,23 @@ function tiles(chores, status) {
   );
 }
 
-function row(chore) {
-  const { name, description, reason, loadError, state, triggers, lastRun, nextRun, notices } = chore;
-  const tone = loadError ? "bad" : state === "waiting" && "warn";
-  const why = (text, shade) => h("p.reason", { class: shade ? `ink ${shade}` : "muted" }, prose(capitalized(text)));
-  const last =
-    lastRun &&
-    h(
-      "a.last",
-      { href: href(["runs", lastRun.id]) },
-      statusIcon(lastRun.status),
-      when(lastRun.startedAt),
-      ["succeeded", "failed"].includes(lastRun.status) && ` · ${duration(lastRun.durationMs)}`,
-    );
+function row(chore, status) {
+  const { name, description, loadError, health, state, triggers, lastRun, nextRun } = chore;
+  const last = lastRun && h("a.last", { href: href(["runs", lastRun.id]) }, "Last run ", when(lastRun.startedAt));
   return h(
     "li.chore",
-    { key: name, class: loadError && "broken" },
+    { key: name, class: (loadError || health === "failing") && "broken" },
     h(
       "div.about",
       h("div.title", h("a.row-link", { href: href(["chores", name]) }, name), stateBadges(chore)),
       description && h("p.muted", description),
-      reason && why(reason, tone),
-      !reason && lastFailure(chore) && why(`Last run failed: ${lastRun.error.message}`, "bad"),
-      notices.map((notice) => why(notice, "warn")),
     ),
     h(
       "ul.triggers",
       triggers.map((trigger) => triggerLine(trigger, false)),
       !triggers.length && state !== "invalid" && h("li.muted", "On request"),
     ),
+    activityChart(chore.activity, status.leadingSince),
     h("div.recent", strip(name, chore.recent), last || h("span.last", "No runs yet")),
     h("div.next", { class: !nextRun && "unscheduled" }, nextRun ? when(nextRun) : "—"),
   );

@@ -1,20 +1,22 @@
 // Ad-hoc scripts, with the function reference beside them.
 
-import { get, run } from "../api.js";
+import { get } from "../api.js";
 import { h } from "../dom.js";
+import { attempter } from "../parts/attempt.js";
 import { limitList, permissionList } from "../parts/chore.js";
 import { editor, snippet } from "../parts/code.js";
-import { recordDrawer, recordHeading } from "../parts/record.js";
-import { card, confirm, empty, icon, nothing, prose, refusalBanner, searchBox } from "../parts/widgets.js";
+import { ask } from "../parts/dialog.js";
+import { banner, card, empty, icon, nothing, prose, searchBox } from "../parts/widgets.js";
+import { draft } from "../session.js";
 
-const DRAFT_KEY = "kubechore.draft";
+const SETTINGS = { watch: "the event of a watch", review: "an admission review" };
 const ADHOC_CONFIG = "adhoc:\n  permissions:\n    - resource: pods\n      verbs: [get, list]";
 
 export function scratchpad(app) {
-  const drawRecord = recordDrawer(app.draw);
+  const attempt = attempter(app, "adhoc");
   let reference;
   // Dry run is never remembered as off.
-  let state = { source: sessionStorage.getItem(DRAFT_KEY), dryRun: true, busy: false, search: "", marks: [] };
+  let state = { source: draft.get(), dryRun: true, search: "", sent: null };
   const update = (changes) => {
     state = { ...state, ...changes };
     app.draw();
@@ -22,28 +24,26 @@ export function scratchpad(app) {
   const source = () => state.source ?? starter(app.status.adhoc.permissions);
 
   function edit(text) {
-    sessionStorage.setItem(DRAFT_KEY, text);
-    update({ source: text, marks: [] });
+    draft.set(text);
+    update({ source: text });
   }
 
   async function start() {
-    const [script, { dryRun, busy }] = [source(), state];
+    const [script, dryRun] = [source(), state.dryRun || app.status.dryRun];
+    if (attempt.state().isBusy) return;
     const warning = h("p", "Dry run is off, so its changes are real.");
-    if (busy || !(dryRun || (await confirm("Run this script for real?", "Run", warning, snippet(script, "rhai")))))
-      return;
-    update({ busy: true, record: null, error: null, marks: [] });
-    const marks = (places) =>
-      places.filter((at) => at?.file === "adhoc.rhai").map(({ line }) => ({ line, tone: "bad" }));
-    try {
-      const record = await run(["eval"], dryRun, script);
-      update({ busy: false, record, marks: marks([record.error]) });
-    } catch (error) {
-      update({ busy: false, error, marks: marks(error.problems) });
-    }
+    const words = { title: "Run this script for real?", action: "Run" };
+    if (!dryRun && !(await ask(words, warning, snippet(script, "rhai")))) return;
+    state.sent = script;
+    await attempt.start(["eval"], { dryRun: String(dryRun), mode: dryRun ? "plan" : "real" }, script);
   }
 
   function pad() {
-    const { dryRun, busy, marks, record, error } = state;
+    const [{ dryRun, sent }, { isBusy: busy, record, error }] = [state, attempt.state()];
+    const isCurrent = sent === source();
+    const places = isCurrent ? (error?.problems ?? [record?.error]) : [];
+    const marks = places.filter((at) => at?.file === "adhoc.rhai").map(({ line }) => ({ line, tone: "bad" }));
+    const outdated = banner("warn", "Out of date", h("p", "The script above has been edited since."));
     const toggle = h("input", {
       type: "checkbox",
       checked: dryRun,
@@ -66,22 +66,21 @@ export function scratchpad(app) {
         controls,
         h("div.pad", editor(source(), "rhai", { label: "Script", marks, change: edit, submit: start })),
       ),
-      busy && h("div.card.loading.inline", { role: "status" }, h("span.spinner"), "Running…"),
-      error && refusalBanner(error.status === 422 ? "The script doesn't compile" : "No result", error),
-      record && h("section.record", recordHeading(record), drawRecord(record)),
+      attempt.draw(() => !isCurrent && outdated),
     ];
   }
 
   function functions() {
     const wanted = state.search.toLowerCase();
     const found = reference.filter((entry) => `${entry.signature} ${entry.description}`.toLowerCase().includes(wanted));
-    const entry = ({ signature, description, example, result }) =>
+    const entry = ({ signature, description, example, result, setting }) =>
       h(
         "details",
         { key: signature },
         h("summary", h("code", signature)),
         h("p", prose(description)),
         snippet(`${example.trimEnd()}\n// gives ${result}`, "rhai"),
+        setting && h("p.muted", `This example needs ${SETTINGS[setting]}, so it works in a chore and not here.`),
       );
     const groups = [...Map.groupBy(found, (each) => each.section)].map(([group, entries]) => [
       h("h3", { key: group }, group),
@@ -116,7 +115,11 @@ export function scratchpad(app) {
     return [heading, h("div.split.wide-side", h("div.stack", pad()), h("aside.stack", side))];
   }
 
-  const load = async () => (reference ??= (await get(["reference"])).items);
+  async function load() {
+    await attempt.follow();
+    return (reference ??= (await get(["reference"])).items);
+  }
+
   return { title: "Scratchpad", load, draw };
 }
 

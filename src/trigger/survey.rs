@@ -1,19 +1,19 @@
 //! One plan for all that a chore would do now: a dry run for each object that it watches, and for each other trigger.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
 use futures::StreamExt;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
-use crate::chore::{ChoreSpec, EventType, TriggerKind, WatchTrigger};
+use crate::chore::{ChoreName, ChoreSpec, EventType, TriggerKind, WatchTrigger};
 use crate::cluster::Clusters;
 use crate::dispatch::{Job, Runner};
 use crate::encoding::sha256_hex;
 use crate::fault::Fault;
 use crate::guard::OwnObjects;
-
 use crate::library::Chore;
 use crate::run::event::Event;
 use crate::run::{Change, RunError, RunRecord, RunStatus};
@@ -25,9 +25,10 @@ const MAX_DETAIL_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
 pub struct Surveyor {
-    pub runner: Runner,
-    pub clusters: Clusters,
+    runner: Runner,
+    clusters: Clusters,
     pub own: Arc<OwnObjects>,
+    turns: Arc<Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>>,
 }
 
 pub struct Survey {
@@ -71,8 +72,20 @@ impl Survey {
 }
 
 impl Surveyor {
+    pub fn new(runner: Runner, clusters: Clusters, own: Arc<OwnObjects>) -> Self {
+        Self { runner, clusters, own, turns: Arc::default() }
+    }
+
+    /// Its runs are in no pool, so a chore or a tenant gets one survey at a time.
+    fn turn_of(&self, chore: &ChoreName) -> Arc<tokio::sync::Mutex<()>> {
+        let mut turns = self.turns.lock();
+        turns.retain(|_, turn| Arc::strong_count(turn) > 1);
+        turns.entry(chore.party().into()).or_default().clone()
+    }
+
     /// Given the `running` version, a failure that it shares is no failure, and the first other one ends the survey.
     pub async fn survey(&self, chore: &Arc<Chore>, running: Option<&Arc<Chore>>) -> Result<Survey, Fault> {
+        let _turn = self.turn_of(&chore.spec.name).lock_owned().await;
         let (started, job) =
             (Instant::now(), Job { dry_run: true, ..Job::new(chore.clone(), Event::new(EventType::Manual)) });
         let record = self.runner.blank_record(&job);
