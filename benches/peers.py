@@ -1,4 +1,4 @@
-"""The workloads on which kubechore runs side by side with kopf, or with another build of itself."""
+"""The workloads on which kubechore runs side by side with a compiled operator, and with kopf or another build."""
 
 import asyncio
 import time
@@ -9,7 +9,7 @@ from statistics import median
 
 import stamp
 from cluster import Json
-from programs import Bench, Figures, Program, kopf, percentiles
+from programs import Bench, Figures, Program, compiled, kopf, percentiles
 
 Peer = Callable[[Bench, str, bool], AbstractContextManager[Program]]
 Results = AsyncIterator[tuple[str, Figures]]
@@ -22,25 +22,22 @@ def median_of(rounds: list[Figures]) -> Figures:
 
 
 def peers_of(bench: Bench) -> dict[str, Peer]:
-    """The build under test comes first."""
+    peers: dict[str, Peer] = {"kubechore": stamp.kubechore, "compiled": compiled}
     if bench.baseline is None:
-        return {"kubechore": stamp.kubechore, "kopf": kopf}
+        return {**peers, "kopf": kopf}
     other = replace(bench, binary=bench.baseline)
-    return {
-        "kubechore": stamp.kubechore,
-        "baseline": lambda _, namespace, hold: stamp.kubechore(other, namespace, hold),
-    }
+    return {**peers, "baseline": lambda _, namespace, hold: stamp.kubechore(other, namespace, hold)}
 
 
-async def side_by_side(bench: Bench, measure: Callable[[Peer], Awaitable[Figures]]) -> Results:
-    """The peers take turns, so that noise meets both alike. Each figure is a median."""
-    peers = peers_of(bench)
+async def side_by_side(peers: dict[str, Peer], measure: Callable[[Peer], Awaitable[Figures]]) -> Results:
+    """The peers take turns, so that noise meets all alike. Each figure is a median."""
     rounds = [{name: await measure(peer) for name, peer in peers.items()} for _ in range(REPEATS)]
     medians = {name: median_of([one[name] for one in rounds]) for name in peers}
     for result in medians.items():
         yield result
-    own, other = peers
-    yield f"{own} / {other}", {key: value / medians[other][key] for key, value in medians[own].items()}
+    unit = medians.pop("compiled")
+    for name, figures in medians.items():
+        yield f"{name} / compiled", {key: value / unit[key] for key, value in figures.items()}
 
 
 def idle(bench: Bench) -> Results:
@@ -52,7 +49,7 @@ def idle(bench: Bench) -> Results:
                 await asyncio.sleep(SETTLE_SECONDS)
                 return {"rss_mib": program.usage()["rss_mib"]}
 
-    return side_by_side(bench, measure)
+    return side_by_side(peers_of(bench), measure)
 
 
 def burst(bench: Bench) -> Results:
@@ -70,7 +67,7 @@ def burst(bench: Bench) -> Results:
             await asyncio.sleep(0.5)
             return {"wall_s": wall, **usage, "requests": await bench.cluster.config_map_requests() - before}
 
-    return side_by_side(bench, measure)
+    return side_by_side(peers_of(bench), measure)
 
 
 async def hold(bench: Bench) -> Results:
@@ -90,7 +87,7 @@ async def hold(bench: Bench) -> Results:
         await bench.cluster.call("DELETE", f"{maps}/probe")
         return usage
 
-    async for result in side_by_side(bench, measure):
+    async for result in side_by_side({**peers_of(bench), "kubechore with keep": stamp.keeping_little}, measure):
         yield result
 
 

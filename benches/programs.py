@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
@@ -26,6 +26,8 @@ Figures = dict[str, float]
 class Bench:
     cluster: Cluster
     binary: Path
+    # The operator in the folder `compiled`.
+    compiled: Path
     # Another build, which takes the place of kopf.
     baseline: Path | None
     # For everything but the API server.
@@ -44,21 +46,24 @@ class Program:
             raise RuntimeError(f"the program has exited:\n{self.log.read_text()[-2000:]}")
 
     def usage(self) -> Figures:
-        """CPU time since its start, and resident memory now and at its peak."""
         self.check_alive()
-        proc = Path(f"/proc/{self.process.pid}")
-        ticks = sum(map(int, (proc / "stat").read_text().rpartition(")")[2].split()[11:13]))
-        kib = dict(re.findall(r"(Vm\w+):\s+(\d+)", (proc / "status").read_text()))
-        cpu = ticks / os.sysconf("SC_CLK_TCK")
-        return {"cpu_s": cpu, "rss_mib": int(kib["VmRSS"]) / 1024, "peak_mib": int(kib["VmHWM"]) / 1024}
+        return usage_of(self.process.pid)
 
     def children(self) -> Iterator[Figures]:
-        """The resident memory of each child process, and the part of it that is not the binary's shared pages."""
         for status in Path("/proc").glob("[0-9]*/status"):
-            with suppress(OSError):
-                fields = dict(re.findall(r"(\w+):\s+(\d+)", status.read_text()))
-                if int(fields["PPid"]) == self.process.pid:
-                    yield {"rss_mib": int(fields["VmRSS"]) / 1024, "own_mib": int(fields["RssAnon"]) / 1024}
+            # Any process may end meanwhile.
+            with suppress(OSError, KeyError):
+                if f"PPid:\t{self.process.pid}\n" in status.read_text():
+                    yield usage_of(int(status.parent.name))
+
+
+def usage_of(pid: int) -> Figures:
+    """CPU time since its start, and resident memory: now, at its peak, and without the binary's shared pages."""
+    proc = Path(f"/proc/{pid}")
+    ticks = sum(map(int, (proc / "stat").read_text().rpartition(")")[2].split()[11:13]))
+    mib = {key: int(kib) / 1024 for key, kib in re.findall(r"(\w+):\s+(\d+) kB", (proc / "status").read_text())}
+    cpu = ticks / os.sysconf("SC_CLK_TCK")
+    return {"cpu_s": cpu, "rss_mib": mib["VmRSS"], "peak_mib": mib["VmHWM"], "own_mib": mib["RssAnon"]}
 
 
 @contextmanager
@@ -74,13 +79,18 @@ def launch(command: list[str], folder: Path, variables: dict[str, str]) -> Itera
         process.wait()
 
 
-@contextmanager
-def kopf(bench: Bench, namespace: str, hold: bool) -> Iterator[Program]:
+def operator(bench: Bench, command: list[str], namespace: str, hold: bool) -> AbstractContextManager[Program]:
+    variables = {"KUBECONFIG": str(bench.cluster.kubeconfig()), "NAMESPACE": namespace, "HOLD": "1" if hold else ""}
+    return launch(command, Path(mkdtemp(dir=bench.cluster.folder)), variables)
+
+
+def kopf(bench: Bench, namespace: str, hold: bool) -> AbstractContextManager[Program]:
     command = [sys.executable, "-B", "-m", "kopf", "run", "--standalone", "--quiet", "-n", namespace]
-    variables = {"KUBECONFIG": str(bench.cluster.kubeconfig()), "HOLD": "1" if hold else ""}
-    folder = Path(mkdtemp(dir=bench.cluster.folder))
-    with launch([*command, str(HERE / "kopf_operator.py")], folder, variables) as program:
-        yield program
+    return operator(bench, [*command, str(HERE / "kopf_operator.py")], namespace, hold)
+
+
+def compiled(bench: Bench, namespace: str, hold: bool) -> AbstractContextManager[Program]:
+    return operator(bench, [str(bench.compiled)], namespace, hold)
 
 
 class Kubechore:

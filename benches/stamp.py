@@ -18,13 +18,18 @@ if event.type != "deleted" && cm.metadata.annotations?.seen != cm.data.n {
 """
 
 
-def stamper(bench: Bench, namespace: str, hold: bool = False) -> Kubechore:
+def stamper(bench: Bench, namespace: str, hold: bool = False, chore: str = CHORE) -> Kubechore:
     script = SCRIPT.replace("HELD", ", held: `${maps.cached().count()}`" if hold else "")
-    return Kubechore(bench, namespace).chore("stamp", CHORE, script)
+    return Kubechore(bench, namespace).chore("stamp", chore, script)
 
 
 def kubechore(bench: Bench, namespace: str, hold: bool) -> AbstractContextManager[Program]:
     return stamper(bench, namespace, hold).serve()
+
+
+def keeping_little(bench: Bench, namespace: str, hold: bool) -> AbstractContextManager[Program]:
+    chore = CHORE.replace("bench=yes", "bench=yes, keep: [metadata.annotations, data.n]")
+    return stamper(bench, namespace, hold, chore).serve()
 
 
 def collection(namespace: str) -> str:

@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use crate::brakes::Brakes;
-use crate::chore::ChoreSpec;
 use crate::chore::settings::Settings;
+use crate::chore::{ChoreSpec, WatchScope};
 use crate::clock::Clock;
 use crate::cluster::Clusters;
 use crate::cluster::lease::Fence;
@@ -63,7 +63,9 @@ pub struct Terms {
     pub is_manual: bool,
     pub deadline: Deadline,
     pub fence: Fence,
-    /// The chore's watches.
+    /// Of every watch in the chore's file.
+    pub scopes: Arc<[WatchScope]>,
+    /// Of those that run here.
     pub caches: Vec<Arc<Cache>>,
     pub writer: provenance::Writer,
     /// Empty but in a replay.
@@ -114,7 +116,7 @@ impl Backend {
             deadline: terms.deadline,
             fence: terms.fence,
         };
-        let caches = caches::Caches::new(spec, terms.caches);
+        let caches = caches::Caches::new(terms.scopes, terms.caches);
         reads::Reads::new(calls, caches, self.clock.clone(), terms.replayed, spec.limits.memory)
     }
 }

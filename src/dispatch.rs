@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::registry::Registry;
@@ -50,7 +51,7 @@ pub use queue::{Merge, Work};
 pub use requests::Ticket;
 pub use runner::{Finished, Runner};
 pub use timers::Timers;
-pub use turns::{Turn, Turns};
+pub use turns::{Awaited, Turn, Turns};
 pub use workers::Workers;
 
 use pools::Pools;
@@ -191,7 +192,12 @@ impl Dispatcher {
     }
 
     pub fn activity(&self, chore: &ChoreName) -> Vec<Minute> {
-        self.0.stats.activity(chore)
+        let (mut activity, under_way, now) =
+            (self.0.stats.activity(chore), self.0.history.cost_under_way(chore), Timestamp::now());
+        if under_way.writes > 0 {
+            activity.add(now, under_way, false);
+        }
+        activity.last_hour(now)
     }
 
     /// Runs an admission review, past every queue.
@@ -230,10 +236,11 @@ impl Dispatcher {
 
     /// Why a slot can't have the chore's turn.
     pub fn explain_taken_turn(&self, chore: &ChoreName) -> String {
-        let state = match self.0.history.in_turn(chore) {
-            Some(run) => format!("its {} run {} was still going", run.event.as_str(), run.id),
-            None if self.0.turns.is_pausing(chore) => "a failed run of it was waiting for its retry".into(),
-            None => "an earlier run of it was still waiting for a worker".into(),
+        let state = match (self.0.history.in_turn(chore), self.0.turns.awaited(chore)) {
+            (Some(run), _) => format!("its {} run {} was still going", run.event.as_str(), run.id),
+            (None, Some(Awaited::Retry)) => "a failed run of it was waiting for its retry".into(),
+            (None, Some(Awaited::Resume)) => "a run of it that had been cut short was to be made again".into(),
+            (None, None) => "an earlier run of it was still waiting for a worker".into(),
         };
         format!("{state}, and a chore's runs never overlap")
     }
@@ -282,7 +289,7 @@ impl Dispatcher {
         self.0.stats.count(&record);
         // After a takeover, the chore's health is the new leader's to tell.
         if !job.fence.is_over() {
-            self.0.status.observe(&record, &job.chore.behaviour);
+            self.0.status.observe(&record, &job.chore.behaviour, job.event.body.is_some());
         }
         if record.is_worth_storing() {
             self.keep_changes(&record);

@@ -188,7 +188,8 @@ fn helpers(text: &str) {
 /// What is read without parsing the whole object agrees with the whole.
 fn object(text: &str) {
     let parse = serde_json::from_str::<Value>;
-    let (fields, items) = (parts::fields(text), parts::items(text));
+    let list = format!(r#"{{"items":{text}}}"#);
+    let (fields, items) = (parts::fields(text), parts::fields_and_items(&list, "items").map(|(_, items)| items));
     if let Some(parts) = parts::around(text, &["metadata", "managedFields"]) {
         assert_eq!(parts.concat(), text);
     }
@@ -198,7 +199,7 @@ fn object(text: &str) {
         Ok(Value::Array(whole)) => {
             assert_eq!(Vec::from_iter(items.unwrap().iter().map(|item| parse(item).unwrap())), whole)
         }
-        Ok(whole) => assert_eq!((fields.is_some(), items), (whole.is_object(), None)),
+        Ok(whole) => assert_eq!((fields.is_some(), items), (whole.is_object(), whole.is_null().then(Vec::new))),
         Err(_) => {}
     }
     let (Ok(object), Ok(whole)) = (Object::parse(text.to_owned().into()), parse(text)) else {

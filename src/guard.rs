@@ -14,6 +14,7 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use crate::chore::ChoreSpec;
+use crate::chore::permission::Permissions;
 use crate::chore::settings::Settings;
 use crate::clock::Clock;
 use crate::cluster::lease::Fence;
@@ -68,6 +69,8 @@ impl Policy {
 /// The terms of one run, beyond its chore file.
 pub struct Terms {
     pub run_id: String,
+    /// The declared ones, and reading what the chore watches.
+    pub permissions: Arc<Permissions>,
     /// Stamps log lines.
     pub clock: Clock,
     pub deadline: Deadline,
@@ -103,7 +106,7 @@ pub struct Guard {
 
 impl Guard {
     pub fn new(policy: &Policy, spec: &ChoreSpec, event: &Event, terms: Terms, end: Box<dyn Handler>) -> Self {
-        let grants = Rc::new(grants::Grants::new(spec, policy.own.clone(), terms.rights_advice));
+        let grants = Rc::new(grants::Grants::new(spec, terms.permissions, policy.own.clone(), terms.rights_advice));
         let report = record::ReportBuilder::new(spec, terms.run_id, terms.clock, event.kind, terms.list_unchanged);
         Self {
             mask: mask::Mask::new(event),

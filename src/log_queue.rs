@@ -8,6 +8,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// Lines that arrive while this much waits are dropped.
 const MOST_BYTES: usize = 4 << 20;
+/// After a write. In a burst, waking this thread for each line would cost more than making the line.
+const GATHER_FOR: Duration = Duration::from_millis(5);
 const LONGEST_FLUSH: Duration = Duration::from_secs(1);
 
 struct Queue {
@@ -68,5 +70,6 @@ fn drain() {
         }
         queue.is_writing = false;
         EMPTIED.notify_all();
+        MutexGuard::unlocked(&mut queue, || std::thread::sleep(GATHER_FOR));
     }
 }

@@ -16,6 +16,7 @@ mod error;
 mod host;
 mod json;
 mod limits;
+mod managed_fields;
 mod memory;
 mod outline;
 mod run;
@@ -27,7 +28,7 @@ pub use compile::{compile, compile_here};
 pub use engine::{definitions, reference};
 pub use host::Ownership;
 pub use limits::{SharedMemory, out_of, stack_size, thread};
-pub use memory::{metered, release_large_blocks_at_once};
+pub use memory::{metered, release_freed, release_large_blocks_at_once};
 pub use outline::Outline;
 pub use run::{Outcome, Terms, run};
 
@@ -42,6 +43,8 @@ struct Compiled {
     warnings: Vec<Diagnostic>,
     /// Whether the script might look at `event.old`, which is otherwise not worth parsing.
     reads_old: bool,
+    /// The same for the `managedFields` of the event's objects.
+    reads_managed_fields: bool,
 }
 
 /// One file.

@@ -121,8 +121,8 @@ impl StatusRegistry {
     }
 
     /// Takes note of how a run has ended. `behaviour` is that of its chore.
-    pub fn observe(&self, run: &RunRecord, behaviour: &str) {
-        self.0.lock().entry(run.chore.clone()).or_default().failures.observe(run, behaviour);
+    pub fn observe(&self, run: &RunRecord, behaviour: &str, had_body: bool) {
+        self.0.lock().entry(run.chore.clone()).or_default().failures.observe(run, behaviour, had_body);
     }
 
     /// For an object that the trigger owes nothing more, though its last run may have failed.

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use crate::chore::{ChoreSpec, WatchScope};
+use crate::chore::WatchScope;
 use crate::cluster::watch::Cache;
 use crate::effect::Target;
 use crate::kubernetes::Object;
 
 pub struct Caches {
     /// Of every watch in the chore's file, whether or not it runs here.
-    scopes: Vec<WatchScope>,
+    scopes: Arc<[WatchScope]>,
     running: Vec<Arc<Cache>>,
 }
 
 impl Caches {
-    pub fn new(spec: &ChoreSpec, running: Vec<Arc<Cache>>) -> Self {
-        Self { scopes: spec.scopes().collect(), running }
+    pub fn new(scopes: Arc<[WatchScope]>, running: Vec<Arc<Cache>>) -> Self {
+        Self { scopes, running }
     }
 
     /// The watch that a `.cached()` handle stands for, among those with `index`. Of several, the fullest wins.

@@ -51,7 +51,9 @@ impl Cost {
 
 impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} deletes and {} other writes", self.deletes, self.writes.saturating_sub(self.deletes))
+        let (deletes, others) = (self.deletes, self.writes.saturating_sub(self.deletes));
+        let ending = |count: u64| if count == 1 { "" } else { "s" };
+        write!(f, "{deletes} delete{} and {others} other write{}", ending(deletes), ending(others))
     }
 }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{Cluster, Request};
 use crate::fault::{Cause, Fault};
 use crate::json::parts;
-use crate::kubernetes::object::{Unreadable, decode_fields, unexpected};
+use crate::kubernetes::object::{Unreadable, unexpected};
 use crate::kubernetes::{Api, Cursor, ListOptions, Object, decode};
 
 const USUAL_LIMIT: usize = 250;
@@ -137,11 +137,10 @@ impl Cluster {
 }
 
 fn parse_page(body: &[u8], api: &Api, options: &ListOptions, paging: Paging, limit: usize) -> Result<Page, Fault> {
-    let list = decode_fields(body)?;
+    let list = str::from_utf8(body).ok().and_then(|text| parts::fields_and_items(text, "items"));
     // Both are required, so that an answer which isn't a list never reads as an empty one.
-    let (&metadata, &items) = list.get("metadata").zip(list.get("items")).ok_or_else(unexpected)?;
-    let metadata: ListMetadata = decode(metadata.as_bytes())?;
-    let items = if items == "null" { Vec::new() } else { parts::items(items).ok_or_else(unexpected)? };
+    let (fields, items) = list.ok_or_else(unexpected)?;
+    let metadata: ListMetadata = decode(fields.get("metadata").ok_or_else(unexpected)?.as_bytes())?;
     let limit = paging.next_limit(limit, &items);
     let items = items.into_iter().map(|item| Object::from_named_item(item, api, options.metadata_only));
     Ok(Page {

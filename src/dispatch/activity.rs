@@ -10,7 +10,7 @@ use crate::chore::brakes::Cost;
 
 const MINUTES: i64 = 60;
 
-/// The real runs that ended in one minute.
+/// The real runs that ended in one minute. The present one also has those that have gone on for a while.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Minute {
     #[schema(value_type = String)]
@@ -22,7 +22,7 @@ pub struct Minute {
 }
 
 /// The oldest comes first, and quiet minutes are left out.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Activity(VecDeque<Minute>);
 
 impl Activity {

@@ -103,7 +103,7 @@ impl Archive {
         let loaded = self.dispatcher.loaded(chore);
         for run in runs.iter().rev().filter(|run| run.event == EventType::Cron || run.event.is_call()) {
             let unedited = loaded.as_ref().filter(|chore| chore.version == run.version);
-            status.observe(run, unedited.map_or("", |chore| &chore.behaviour));
+            status.observe(run, unedited.map_or("", |chore| &chore.behaviour), false);
         }
     }
 

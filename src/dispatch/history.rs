@@ -9,10 +9,11 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, broadcast};
 
 use self::ended::Ended;
+use crate::chore::brakes::Cost;
 use crate::chore::{ChoreName, EventType};
 use crate::fault::Fault;
 use crate::run::recording::Recording;
-use crate::run::{Deadline, Progress, Retry, RunRecord, RunStatus};
+use crate::run::{Change, Deadline, Progress, Retry, RunRecord, RunStatus};
 
 mod ended;
 
@@ -42,6 +43,8 @@ struct Running {
     /// `None` until the run has a worker.
     progress: Option<Progress>,
     since: Instant,
+    /// Of the changes that `take_progress` has given.
+    told: Cost,
 }
 
 impl Default for History {
@@ -137,7 +140,13 @@ impl History {
 
     pub(super) fn begin(&self, record: RunRecord, deadline: Deadline, progress: Option<Progress>) -> Arc<RunRecord> {
         let record = Arc::new(record);
-        let running = Running { record: record.clone(), deadline: deadline.clone(), progress, since: Instant::now() };
+        let running = Running {
+            record: record.clone(),
+            deadline: deadline.clone(),
+            progress,
+            since: Instant::now(),
+            told: Cost::default(),
+        };
         let queued = self.runs.lock().running.insert(record.id.clone(), running);
         if let Some(Err(fault)) = queued.map(|queued| queued.deadline.check()) {
             deadline.cut_short(fault);
@@ -187,13 +196,21 @@ impl History {
 
     /// For each run that has gone on for `age`, a record of what it has changed since the last call.
     pub(super) fn take_progress(&self, age: Duration) -> Vec<RunRecord> {
-        let runs = self.runs.lock();
-        let long = runs.running.values().filter(|running| running.since.elapsed() >= age);
-        let partial = |running: &Running| {
+        let mut runs = self.runs.lock();
+        let long = runs.running.values_mut().filter(|running| running.since.elapsed() >= age);
+        let partial = |running: &mut Running| {
             let changes = std::mem::take(&mut *running.progress.as_ref()?.lock());
+            running.told = changes.iter().map(Change::cost).fold(running.told, Cost::plus);
             (!changes.is_empty()).then(|| RunRecord { changes, truncated: true, ..RunRecord::clone(&running.record) })
         };
         long.filter_map(partial).collect()
+    }
+
+    /// What the chore's long runs have changed so far.
+    pub(super) fn cost_under_way(&self, chore: &ChoreName) -> Cost {
+        let runs = self.runs.lock();
+        let own = runs.running.values().filter(|running| running.record.chore == *chore);
+        own.map(|running| running.told).fold(Cost::default(), Cost::plus)
     }
 
     pub fn forget_pending(&self, is_meant: impl Fn(&str) -> bool) {

@@ -16,6 +16,7 @@ use crate::run::{ObjectName, ObjectRef, ObjectSearch, RunRecord, RunStatus};
 
 /// A list is also for looking at a daemon whose API server is in trouble.
 const LIST_PATIENCE: Duration = Duration::from_secs(3);
+const SEARCH_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub struct RunFilter {
@@ -80,7 +81,7 @@ impl Dispatcher {
             return Ok(in_memory);
         }
         let search = Search { run: Some(id.into()), ..Search::default() };
-        match (self.journal().records.find(&search, id, usize::MAX, |_| true).await, in_memory) {
+        match (self.journal().records.find(&search, id, usize::MAX, Some).await, in_memory) {
             (Ok(mut found), in_memory) if !found.items.is_empty() => {
                 let (has_recording, retry) =
                     in_memory.map(|run| (run.has_recording, run.retry.clone())).unwrap_or_default();
@@ -99,18 +100,17 @@ impl Dispatcher {
         let (records, wanted) = (&self.journal().records, filter.clone());
         let search = Search { chore: filter.chore.clone(), ..Search::default() };
         let needle = filter.name().map(|name| serde_json::json!(name).to_string()).unwrap_or_default();
-        let find = records.find(&search, &needle, filter.limit, move |run| wanted.wants(run));
+        let find = records.find(&search, &needle, filter.limit, move |run| wanted.wants(&run).then_some(run));
         let may_be_stored = matches!(filter.status, None | Some(RunStatus::Succeeded | RunStatus::Failed));
         let found = match &filter.chore {
-            _ if filter.name().is_some() => Some(find.await?),
+            _ if filter.object.is_some() => Some(find.await?),
+            _ if filter.search.is_some() => Some(within(SEARCH_PATIENCE, find).await),
             Some(chore) if may_be_stored && in_memory < filter.limit => {
                 let more = async {
                     let has_more = self.0.history.has_dropped_changes(chore) || records.has_foreign(chore).await;
                     if has_more { find.await } else { Ok(Found::default()) }
                 };
-                let slow = || Fault::unavailable("the API server is slow to answer");
-                let found = tokio::time::timeout(LIST_PATIENCE, more).await.unwrap_or_else(|_| Err(slow()));
-                Some(found.unwrap_or_else(|fault| Found { items: Vec::new(), problems: vec![fault.message] }))
+                Some(within(LIST_PATIENCE, more).await)
             }
             _ => None,
         };
@@ -130,6 +130,13 @@ impl Dispatcher {
         let runs = self.0.history.list(filter.chore.as_deref(), filter.status, usize::MAX);
         runs.into_iter().filter(|run| filter.wants(run)).take(filter.limit).collect()
     }
+}
+
+/// A failure becomes a problem, so that the list still has what is in memory.
+async fn within(patience: Duration, find: impl Future<Output = Result<Found<RunRecord>, Fault>>) -> Found<RunRecord> {
+    let slow = |_| Err(Fault::unavailable("the API server is slow to answer"));
+    let found = tokio::time::timeout(patience, find).await.unwrap_or_else(slow);
+    found.unwrap_or_else(|fault| Found { items: Vec::new(), problems: vec![fault.message] })
 }
 
 /// For a stored record of a run that is not under way here.

@@ -89,7 +89,7 @@ impl SharedMemory for Lease {
                 }
                 Answer::Wait => {
                     status.notify(&self.chore, Topic::Memory, |_| {
-                        format!("its runs wait for memory, of which all runs may hold {total}; see `--run-memory`")
+                        format!("its runs have lately had to wait for memory, of which all runs may hold {total}; see `--run-memory`")
                     });
                     freed.wait_for(&mut ledger, ASK_EVERY);
                     self.deadline.excuse(asked.elapsed());

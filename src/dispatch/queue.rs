@@ -251,6 +251,11 @@ impl<T: Work> Queue<T> {
         }
     }
 
+    /// Nothing runs, and nothing is ready to.
+    pub fn is_at_rest(&self) -> bool {
+        self.rotation.is_empty() && self.shares.is_empty()
+    }
+
     pub fn can_take(&self) -> bool {
         self.next_lane().is_some()
     }

@@ -74,6 +74,14 @@ impl Finished {
     }
 }
 
+struct Awaited(Deadline);
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        self.0.cut_short(Fault::new(ErrorKind::Cancelled, "nobody waits for the run any more"));
+    }
+}
+
 #[derive(Clone)]
 pub struct Runner {
     backend: Backend,
@@ -107,12 +115,14 @@ impl Runner {
         }
     }
 
-    /// Runs on a thread of its own, for callers that have no workers.
+    /// Runs on a thread of its own, for callers that have no workers. The run ends if the future is dropped.
     pub async fn run_once(&self, job: Job) -> Finished {
         let (this, mut record, unrun) = (self.clone(), self.blank_record(&job), job.clone());
         let (sender, done) = tokio::sync::oneshot::channel();
+        let deadline = job.start_deadline();
+        let _awaited = Awaited(deadline.clone());
         let spawned = script::thread("run", job.chore.spec.limits.memory)
-            .spawn(move || _ = sender.send(this.run(&job, job.start_deadline())));
+            .spawn(move || _ = sender.send(this.run(&job, deadline)));
         done.await.unwrap_or_else(|_| {
             let why = spawned.err().map_or_else(|| "it ended unexpectedly".into(), |error| error.to_string());
             record.status = RunStatus::Failed;
@@ -252,6 +262,7 @@ impl Runner {
             is_manual: job.is_manual,
             deadline: deadline.clone(),
             fence: job.fence.clone(),
+            scopes: job.chore.scopes.clone(),
             caches: self.caches.read().get(&spec.name).cloned().unwrap_or_default(),
             writer,
             replayed: job.replayed.clone(),
@@ -259,6 +270,7 @@ impl Runner {
         let end = if dry_run { self.backend.plan(spec, terms) } else { self.backend.live(spec, terms) };
         let terms = guard::Terms {
             run_id: job.id.clone(),
+            permissions: job.chore.permissions.clone(),
             clock: self.backend.clock.clone(),
             deadline: deadline.clone(),
             fence: job.fence.clone(),

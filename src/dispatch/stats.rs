@@ -13,7 +13,7 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::Histogram;
 
-use super::activity::{Activity, Minute};
+use super::activity::Activity;
 use crate::chore::{ChoreName, EventType};
 use crate::meter::Meter;
 use crate::run::{RunRecord, RunStatus};
@@ -72,8 +72,8 @@ impl Stats {
         }
     }
 
-    pub fn activity(&self, chore: &ChoreName) -> Vec<Minute> {
-        self.0.lock().get(chore).map(|stats| stats.activity.last_hour(Timestamp::now())).unwrap_or_default()
+    pub fn activity(&self, chore: &ChoreName) -> Activity {
+        self.0.lock().get(chore).map(|stats| stats.activity.clone()).unwrap_or_default()
     }
 
     pub fn count_loop(&self, chore: &ChoreName) {

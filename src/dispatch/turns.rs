@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -24,7 +23,15 @@ struct Line {
     turn: Arc<tokio::sync::Mutex<()>>,
     /// When the turn was last taken.
     taken_at: Mutex<Timestamp>,
-    is_pausing: AtomicBool,
+    awaited: Mutex<Option<Awaited>>,
+}
+
+/// What the holder of a turn waits for between two attempts.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Awaited {
+    Retry,
+    /// The end of a pause, or of a lapse of the Lease.
+    Resume,
 }
 
 /// The right to the one cron, startup or HTTP run that a chore may have at a time.
@@ -34,11 +41,11 @@ pub struct Turn {
 }
 
 impl Turn {
-    /// Keeps the turn through the pause between two attempts.
-    pub async fn through<T>(&self, pause: impl Future<Output = T>) -> T {
-        self.line.is_pausing.store(true, Ordering::Relaxed);
-        let outcome = pause.await;
-        self.line.is_pausing.store(false, Ordering::Relaxed);
+    /// Keeps the turn through the wait between two attempts.
+    pub async fn through<T>(&self, awaited: Awaited, wait: impl Future<Output = T>) -> T {
+        *self.line.awaited.lock() = Some(awaited);
+        let outcome = wait.await;
+        *self.line.awaited.lock() = None;
         outcome
     }
 }
@@ -58,8 +65,8 @@ impl Turns {
         }
     }
 
-    pub(super) fn is_pausing(&self, chore: &ChoreName) -> bool {
-        self.line(chore).is_pausing.load(Ordering::Relaxed)
+    pub fn awaited(&self, chore: &ChoreName) -> Option<Awaited> {
+        *self.line(chore).awaited.lock()
     }
 
     /// `None` if too many requested runs of the chore are running or waiting.
@@ -76,8 +83,7 @@ impl Turns {
     }
 
     fn line(&self, chore: &ChoreName) -> Arc<Line> {
-        let new =
-            || Line { turn: Arc::default(), taken_at: Mutex::new(Timestamp::MIN), is_pausing: AtomicBool::new(false) };
+        let new = || Line { turn: Arc::default(), taken_at: Mutex::new(Timestamp::MIN), awaited: Mutex::default() };
         self.lines.lock().entry(chore.clone()).or_insert_with(|| Arc::new(new())).clone()
     }
 }

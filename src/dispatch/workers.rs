@@ -13,6 +13,8 @@ use crate::chore::status::Load;
 use crate::script;
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(45);
+/// After this many items, a pool that falls idle hands back the memory that their queue and their threads took.
+const LARGE_BURST: usize = 5000;
 
 pub struct Workers<T>(Arc<Shared<T>>);
 
@@ -29,6 +31,8 @@ struct State<T> {
     free: usize,
     /// When a thread that is watching the time will wake.
     alarm: Option<Instant>,
+    /// Since memory was last handed back.
+    items_done: usize,
 }
 
 impl<T> Clone for Workers<T> {
@@ -41,7 +45,7 @@ impl<T: Work> Workers<T> {
     /// One chore can have all but a fifth of `size`. The queue says when a thread may start beyond it.
     pub fn new(name: &'static str, size: usize, max_memory: u64) -> Self {
         let queue = Queue::new(size, (size - size.div_ceil(5)).max(1));
-        let state = Mutex::new(State { queue, free: 0, alarm: None });
+        let state = Mutex::new(State { queue, free: 0, alarm: None, items_done: 0 });
         Self(Arc::new(Shared { name, max_memory, state, work_arrived: Condvar::new() }))
     }
 
@@ -100,7 +104,15 @@ impl<T: Work> Workers<T> {
                 state.queue.advance(now);
                 state.queue.finish(place, again.ok().flatten().map(|(item, pause)| (item, now + pause)));
                 state.free += 1;
+                state.items_done += 1;
                 idle_until = now + IDLE_LIFETIME;
+                continue;
+            }
+            if state.items_done >= LARGE_BURST && state.queue.is_at_rest() {
+                state.items_done = 0;
+                state.free -= 1;
+                MutexGuard::unlocked(&mut state, script::release_freed);
+                state.free += 1;
                 continue;
             }
             let wake = state.queue.next_wake();

@@ -1,4 +1,5 @@
-//! Refuses what is malformed, or outside the chore's permissions. No request comes before it, discovery included.
+//! Refuses what is malformed, or outside the chore's permissions. No request comes before it, but for the discovery
+//! that a tenant's list needs.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -38,7 +39,10 @@ impl Layer for Authorise {
         }
         match effect {
             Effect::Get(get) => self.get(get, next)?,
-            Effect::List(list) => self.list(&list.target, next)?,
+            Effect::List(list) => {
+                self.keep_at_home(&mut list.target, next);
+                self.list(&list.target, next)?;
+            }
             Effect::Logs(logs) => self.logs(logs, next)?,
             Effect::Discover(target) => self.list(target, next)?,
             Effect::Note(Note::Enqueue(enqueued)) => self.enqueue(enqueued)?,
@@ -90,6 +94,16 @@ impl Authorise {
         }
         let access = target.access(Verb::List, "");
         self.resource(target, &access, self.grants.permissions.allows_some_name(&access), next).map(drop)
+    }
+
+    /// A tenant's list with no namespace means its own, as its watch does.
+    fn keep_at_home(&self, target: &mut Target, next: &mut dyn Handler) {
+        if let Some(home) =
+            self.grants.chore.tenant().filter(|_| target.namespace.is_none() && target.cluster.is_empty())
+            && matches!(next.handle(&mut Effect::Discover(target.clone())), Ok(Reply::Api(api)) if api.namespaced)
+        {
+            target.namespace = Some(home.into());
+        }
     }
 
     fn logs(&self, logs: &mut Logs, next: &mut dyn Handler) -> Result<(), Fault> {

@@ -10,7 +10,7 @@ use crate::fault::Fault;
 
 pub struct Grants {
     pub chore: ChoreName,
-    pub permissions: Permissions,
+    pub permissions: Arc<Permissions>,
     /// No permission opens these.
     pub own: Arc<OwnObjects>,
     /// Its plans name objects by UID, so a delete is worth a list to learn that.
@@ -21,10 +21,15 @@ pub struct Grants {
 }
 
 impl Grants {
-    pub fn new(spec: &ChoreSpec, own: Arc<OwnObjects>, advice: Option<&'static str>) -> Self {
+    pub fn new(
+        spec: &ChoreSpec,
+        permissions: Arc<Permissions>,
+        own: Arc<OwnObjects>,
+        advice: Option<&'static str>,
+    ) -> Self {
         Self {
             chore: spec.name.clone(),
-            permissions: spec.script_permissions(),
+            permissions,
             own,
             has_approval: spec.approval.is_some(),
             watches: spec.watch_names().map(Into::into).collect(),

@@ -53,6 +53,8 @@ pub struct RunOrder {
     /// `None` if this worker has had it before.
     pub source: Option<Arc<Source>>,
     pub event: Event,
+    /// The chore's `limits.timeout`, for the error that names it.
+    pub timeout: Duration,
     pub time_left: Duration,
     pub dry_run: bool,
     pub ownership: Ownership,

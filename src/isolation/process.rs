@@ -95,9 +95,13 @@ impl Process {
             _ => {
                 let _ = self.child.kill();
                 // A refused allocation aborts it, and so does the end of its stack.
-                match self.child.wait().ok().and_then(|status| status.signal()).and_then(Signal::from_named_raw) {
+                let status = self.child.wait().ok();
+                match status.and_then(|status| status.signal()).and_then(Signal::from_named_raw) {
                     Some(Signal::ABORT | Signal::SEGV) => script::out_of(self.memory),
-                    _ => Fault::unavailable("the worker process ended unexpectedly"),
+                    _ => {
+                        let how = status.map(|status| format!(", with {status}")).unwrap_or_default();
+                        Fault::unavailable(format!("the worker process ended unexpectedly{how}"))
+                    }
                 }
             }
         }

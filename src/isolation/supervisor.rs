@@ -41,6 +41,7 @@ impl Isolated {
             id: self.source.id,
             source: process.programs.insert(self.source.id).then(|| self.source.clone()),
             event: event.clone(),
+            timeout: terms.deadline.timeout(),
             time_left: limits.time_left(),
             dry_run: terms.dry_run,
             ownership: terms.ownership.clone(),
@@ -52,7 +53,7 @@ impl Isolated {
             pool.put_back(process, purpose, bytes);
         }
         outcome.map_err(|error| match terms.deadline.check() {
-            // The worker knows only how much time was left.
+            // The worker doesn't know whether it was a caller that set the end.
             Err(Fault { kind, message, cause, .. }) if error.kind == ErrorKind::Timeout => {
                 RunError { kind, message, cause, ..error }
             }

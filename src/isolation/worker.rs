@@ -60,8 +60,8 @@ fn run(
     programs: &mut HashMap<u64, Program>,
     memory: u64,
 ) -> Result<Outcome, RunError> {
-    let RunOrder { id, source, event, time_left, dry_run, ownership, params } = order;
-    let deadline = Deadline::after(time_left, None);
+    let RunOrder { id, source, event, timeout, time_left, dry_run, ownership, params } = order;
+    let deadline = Deadline::under_way(timeout, time_left);
     programs.extend(source.and_then(|source| Some((id, script::compile_here(&source.outline, &source.scripts).ok()?))));
     let program = programs.get(&id).ok_or_else(|| Fault::new(ErrorKind::Script, "the script no longer compiles"))?;
     let daemon = Daemon { socket: socket.clone(), deadline: deadline.clone(), held_bytes: Cell::new(0) };

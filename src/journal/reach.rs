@@ -25,7 +25,7 @@ impl Journal {
     pub async fn reach(&self, search: &Search, reader: Reader) -> Result<Reach, Fault> {
         let (mut entries, since) = (self.entries.find(search, reader).await?, search.since);
         let needle = search.run.as_deref().unwrap_or_default();
-        let mut runs = self.records.find(search, needle, usize::MAX, |_| true).await?;
+        let mut runs = self.records.find(search, needle, usize::MAX, |run| Some(run.cut_details_to(0))).await?;
         runs.items.retain(|run| {
             let end = run.started_at.as_millisecond().saturating_add_unsigned(run.duration_ms);
             run.status == RunStatus::Running || since.is_none_or(|since| end >= since.as_millisecond())

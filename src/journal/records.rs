@@ -198,23 +198,23 @@ impl Records {
         batches.iter().map(|batch| batch.created).min()
     }
 
-    /// About the newest `limit` records that are `wanted`. Those hold the text `needle`, which spares parsing the rest.
+    /// About the newest `limit` records that `keep` gives. Those hold the text `needle`, which spares parsing the rest.
     pub async fn find(
         &self,
         search: &Search,
         needle: &str,
         limit: usize,
-        wanted: impl Fn(&RunRecord) -> bool + Clone + Send + 'static,
+        keep: impl Fn(RunRecord) -> Option<RunRecord> + Clone + Send + 'static,
     ) -> Result<Found<RunRecord>, Fault> {
         let parse = async |lines: Vec<String>| {
-            let (search, wanted) = (search.clone(), wanted.clone());
+            let (search, keep) = (search.clone(), keep.clone());
             let is_wanted = move |record: &RunRecord| {
                 search.chore.as_ref().is_none_or(|chore| chore == record.chore.as_str())
                     && search.run.as_ref().is_none_or(|run| *run == record.id)
-                    && wanted(record)
             };
             let records = lines.into_iter().rev().filter_map(|line| serde_json::from_str(&line).ok());
-            off_runtime(move || records.filter(is_wanted).take(limit).collect::<Vec<RunRecord>>()).await
+            off_runtime(move || records.filter(is_wanted).filter_map(keep).take(limit).collect::<Vec<RunRecord>>())
+                .await
         };
         let unsaved: Vec<String> = {
             let all = self.unsaved.lock();

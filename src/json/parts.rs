@@ -11,8 +11,20 @@ pub fn fields(map: &str) -> Option<BTreeMap<&str, &str>> {
     whole(each_part(map, '{', '}', next_field)?).map(BTreeMap::from_iter)
 }
 
-pub fn items(array: &str) -> Option<Vec<&str>> {
-    whole(each_part(array, '[', ']', next_value)?)
+/// The items of the array or the null under `key`, and the map's other fields. The array is read only once.
+pub fn fields_and_items<'a>(map: &'a str, key: &str) -> Option<(BTreeMap<&'a str, &'a str>, Vec<&'a str>)> {
+    let mut items = None;
+    let next = |text| match next_key(text)? {
+        (name, value) if name == key => {
+            let null = || Some((Vec::new(), skip_space(value).strip_prefix("null")?));
+            let (found, rest) = null().or_else(|| each_part(value, '[', ']', next_value))?;
+            items = Some(found);
+            Some((None, skip_space(rest)))
+        }
+        _ => next_field(text).map(|(field, rest)| (Some(field), rest)),
+    };
+    let fields = whole(each_part(map, '{', '}', next)?)?;
+    Some((fields.into_iter().flatten().collect(), items?))
 }
 
 /// The fields of the map at `path`. What follows that map is not read.
@@ -48,7 +60,7 @@ fn each_part<'a, T>(
     text: &'a str,
     open: char,
     close: char,
-    next: fn(&'a str) -> Option<(T, &'a str)>,
+    mut next: impl FnMut(&'a str) -> Option<(T, &'a str)>,
 ) -> Option<(Vec<T>, &'a str)> {
     let mut rest = skip_space(skip_space(text).strip_prefix(open)?);
     let mut parts = Vec::new();
@@ -89,12 +101,27 @@ fn skip_space(text: &str) -> &str {
 mod tests {
     use super::*;
 
+    fn items(array: &str) -> Option<Vec<String>> {
+        let list = format!(r#"{{"items":{array}}}"#);
+        Some(fields_and_items(&list, "items")?.1.into_iter().map(Into::into).collect())
+    }
+
     #[test]
     fn parts_keep_their_text_whatever_they_hold() {
         let odd = r#"{"$serde_json::private::RawValue":"],}"}"#;
         assert_eq!(items(&format!(" [ {odd} ,\n1,null, [] ]\n")).unwrap(), [odd, "1", "null", "[]"]);
         assert_eq!(fields(&format!(r#"{{"a" : {odd},"b":-1.5}}"#)).unwrap(), [("a", odd), ("b", "-1.5")].into());
         assert_eq!((items("[ ]"), fields("{}")), (Some(vec![]), Some([].into())));
+    }
+
+    #[test]
+    fn a_list_needs_its_items_and_its_end() {
+        let split = |text| fields_and_items(text, "items");
+        assert_eq!(split(r#"{"items": [1, [2]] , "a": 3}"#), Some(([("a", "3")].into(), vec!["1", "[2]"])));
+        assert_eq!(split(r#"{"items": null}"#), Some(([].into(), vec![])));
+        for broken in [r#"{"a": []}"#, r#"{"items": {}}"#, r#"{"items": [1]"#, r#"{"items": nullx}"#] {
+            assert_eq!(split(broken), None, "{broken}");
+        }
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! Parses an object, but leaves its `managedFields` as text. They are half of most objects, and seldom needed.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use crate::fault::Fault;
@@ -7,13 +9,20 @@ use crate::json::parts;
 use crate::kubernetes::decode;
 
 pub fn decode_lean(json: &[u8]) -> Result<Value, Fault> {
-    let parts = str::from_utf8(json).ok().and_then(|text| parts::around(text, &["metadata", "managedFields"]));
-    let Some([before, managed, after]) = parts else { return decode(json) };
-    let mut object: Value = decode([before, "null", after].concat().as_bytes())?;
+    let (rest, managed) = set_apart(json);
+    let mut object: Value = decode(&rest)?;
     if let Some(place) = object.get_mut("metadata").and_then(|metadata| metadata.get_mut("managedFields")) {
         *place = managed.into();
     }
     Ok(object)
+}
+
+/// The object with null for its `managedFields`, and their text.
+pub fn set_apart(json: &[u8]) -> (Cow<'_, [u8]>, Option<&str>) {
+    match str::from_utf8(json).ok().and_then(|text| parts::around(text, &["metadata", "managedFields"])) {
+        Some([before, managed, after]) => ([before, "null", after].concat().into_bytes().into(), Some(managed)),
+        None => (json.into(), None),
+    }
 }
 
 /// The entries of this manager, or of all others, in an object from `decode_lean`.

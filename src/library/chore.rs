@@ -1,12 +1,14 @@
 //! One version of one chore, compiled and ready to run.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
 use super::sources::{Sources, chore_name};
+use crate::chore::permission::Permissions;
 use crate::chore::settings::Settings;
-use crate::chore::{ChoreSpec, TriggerKind};
+use crate::chore::{ChoreSpec, TriggerKind, WatchScope};
 use crate::config::chore_file;
 use crate::config::yaml::suggest;
 use crate::diagnostic::Diagnostic;
@@ -23,6 +25,9 @@ pub struct Chore {
     pub code: Code,
     /// The chore file, the script and its imports.
     pub files: BTreeMap<String, String>,
+    /// The spec's `script_permissions` and `scopes`, which every run needs.
+    pub permissions: Arc<Permissions>,
+    pub scopes: Arc<[WatchScope]>,
 }
 
 impl Chore {
@@ -52,7 +57,9 @@ impl Chore {
         let behaviour = sha256_hex(format!("{behaviour}{account}").as_bytes());
         files.extend(used);
         let identity = serde_json::json!([files, spec.params, spec.suspend, spec.dry_run]).to_string();
-        Ok(Self { version: sha256_hex(identity.as_bytes())[..12].into(), behaviour, spec, code, files })
+        let version = sha256_hex(identity.as_bytes())[..12].into();
+        let (permissions, scopes) = (spec.script_permissions().into(), spec.scopes().collect());
+        Ok(Self { version, behaviour, spec, code, files, permissions, scopes })
     }
 
     /// What is likely a mistake, in its scripts or its triggers.

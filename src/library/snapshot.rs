@@ -124,7 +124,10 @@ fn keep_at_most(names: &mut BTreeSet<ChoreName>, most: usize, previous: Option<&
     ordered.sort_by_key(|name| !previous.is_some_and(|snapshot| snapshot.entries.contains_key(name)));
     let surplus = ordered.split_off(most.min(ordered.len()));
     names.extend(ordered);
-    let message = format!("a tenant can have {most} chores, so {} more are not loaded, this among them", surplus.len());
+    let mut shown: Vec<&str> = surplus.iter().take(10).map(ChoreName::local).collect();
+    shown.extend((surplus.len() > shown.len()).then_some("…"));
+    let message =
+        format!("a tenant can have {most} chores, so {} more are not loaded: {}", surplus.len(), shown.join(", "));
     Some(
         Diagnostic::error(surplus.first()?.file(), message)
             .with_hint("remove some, or ask for a larger `tenants.maxChores`"),

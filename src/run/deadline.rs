@@ -34,6 +34,13 @@ impl Deadline {
         }))
     }
 
+    /// For a run that has `time_left` of its `timeout`.
+    pub fn under_way(timeout: Duration, time_left: Duration) -> Self {
+        let deadline = Self::after(timeout, None);
+        *deadline.0.own_end.lock() = Instant::now() + time_left;
+        deadline
+    }
+
     /// The chore's `limits.timeout`.
     pub fn timeout(&self) -> Duration {
         self.0.timeout

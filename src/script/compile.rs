@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
+use parking_lot::Mutex;
 use rhai::{ASTNode, Engine, Expr, LexError, OptimizationLevel, ParseError, ParseErrorType, Position, Stmt, Token};
 
-use super::{Compiled, Outline, Program, Unit, check, library_file};
+use super::{Compiled, Outline, Program, Unit, check, library_file, managed_fields};
 use crate::chore::ChoreSpec;
 use crate::diagnostic::{Diagnostic, closest};
 
@@ -37,9 +37,10 @@ pub fn compile_here(spec: &Outline, scripts: &BTreeMap<String, String>) -> Resul
         let message = format!("the chore `{}` has no script `{}`", spec.name, spec.script);
         return Err(vec![Diagnostic::error(&spec.script, message).with_hint(missing_hint(&spec.script, scripts))]);
     }
-    let mut loader = Loader { scripts, units: BTreeMap::new(), seen: Vec::new(), problems: Vec::new() };
+    let mut loader =
+        Loader { scripts, units: BTreeMap::new(), tokens: Vec::new(), seen: Vec::new(), problems: Vec::new() };
     loader.load(&spec.script, &mut Vec::new());
-    let Loader { units, mut problems, .. } = loader;
+    let Loader { units, tokens, mut problems, .. } = loader;
     let findings = check::program(spec, &units);
     problems.extend(findings.problems);
     let only_watches = spec.triggers > 0 && spec.watches.len() == spec.triggers;
@@ -52,8 +53,10 @@ pub fn compile_here(spec: &Outline, scripts: &BTreeMap<String, String>) -> Resul
     if problems.iter().any(Diagnostic::is_error) {
         return Err(problems);
     }
-    let main = spec.script.clone();
-    Ok(Program(Arc::new(Compiled { main, units, warnings: problems, reads_old: findings.reads_old })))
+    let (main, reads_old) = (spec.script.clone(), findings.reads_old);
+    let defines = |function: &str| units.values().any(|unit| unit.defines(function));
+    let reads_managed_fields = managed_fields::are_visible(&tokens, defines);
+    Ok(Program(Arc::new(Compiled { main, units, warnings: problems, reads_old, reads_managed_fields })))
 }
 
 fn missing_hint(file: &str, scripts: &BTreeMap<String, String>) -> String {
@@ -66,6 +69,8 @@ fn missing_hint(file: &str, scripts: &BTreeMap<String, String>) -> String {
 struct Loader<'a> {
     scripts: &'a BTreeMap<String, String>,
     units: BTreeMap<String, Unit>,
+    /// Of all the files.
+    tokens: Vec<Token>,
     seen: Vec<String>,
     problems: Vec<Diagnostic>,
 }
@@ -73,10 +78,11 @@ struct Loader<'a> {
 impl Loader<'_> {
     fn load(&mut self, file: &str, importers: &mut Vec<String>) {
         self.seen.push(file.into());
-        let unit = match parse(file, &self.scripts[file]) {
-            Ok(unit) => unit,
+        let (unit, tokens) = match parse(file, &self.scripts[file]) {
+            Ok(parsed) => parsed,
             Err(problem) => return self.problems.push(problem),
         };
+        self.tokens.extend(tokens);
         importers.push(file.into());
         for import in imports(&unit) {
             let error = |message: String| located(Diagnostic::error(file, message), import.position);
@@ -132,24 +138,27 @@ pub fn located(problem: Diagnostic, position: Position) -> Diagnostic {
     }
 }
 
-fn parse(file: &str, text: &str) -> Result<Unit, Diagnostic> {
+fn parse(file: &str, text: &str) -> Result<(Unit, Vec<Token>), Diagnostic> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let mut parser = Engine::new_raw();
     // The optimizer would run the script's arithmetic here, outside any limit: `const b = a + a;` and so on.
     parser.set_optimization_level(OptimizationLevel::None);
     parser.set_max_expr_depths(MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_DEPTH).disable_symbol("eval");
     parser.set_max_functions(MAX_FUNCTIONS).set_max_strings_interned(256);
-    let tokens = AtomicUsize::new(0);
+    let tokens = Arc::new(Mutex::new(Vec::new()));
+    let noted = tokens.clone();
     #[expect(deprecated, reason = "Rhai marks its volatile hooks this way")]
-    parser.on_parse_token(move |token, _, _| match tokens.fetch_add(1, Ordering::Relaxed) {
-        MAX_TOKENS.. if token != Token::EOF => {
-            Token::LexError(LexError::Runtime(format!("the script has more than {MAX_TOKENS} tokens")).into())
+    parser.on_parse_token(move |token, _, _| {
+        let mut noted = noted.lock();
+        if noted.len() >= MAX_TOKENS && token != Token::EOF {
+            return Token::LexError(LexError::Runtime(format!("the script has more than {MAX_TOKENS} tokens")).into());
         }
-        _ => token,
+        noted.push(token.clone());
+        token
     });
     let mut ast = parser.compile(&text).map_err(|error| syntax_error(file, &text, &error))?;
     ast.set_source(file);
-    Ok(Unit { name: file.into(), text, ast })
+    Ok((Unit { name: file.into(), text, ast }, std::mem::take(&mut tokens.lock())))
 }
 
 fn syntax_error(file: &str, text: &str, ParseError(cause, position): &ParseError) -> Diagnostic {

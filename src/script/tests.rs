@@ -200,6 +200,8 @@ impl World {
             behaviour: String::new(),
             code: crate::isolation::Code::InProcess(program.clone()),
             files: BTreeMap::new(),
+            permissions: self.spec.script_permissions().into(),
+            scopes: self.spec.scopes().collect(),
         };
         let job = Job::new(Arc::new(chore), self.event.clone());
         let runner = Runner::new(self.backend.clone(), Policy::new(OwnObjects::new("kubechore"), &Default::default()));

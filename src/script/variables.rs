@@ -11,6 +11,7 @@ use super::error::{Throws, throw};
 use super::host::Host;
 use super::run::{self, Run, host};
 use super::{json, limits};
+use crate::kubernetes::lean;
 use crate::run::event::{Conversion, Observed};
 
 /// What Rhai turns a variable into when a closure captures it.
@@ -127,7 +128,11 @@ fn event(run: &Run) -> Throws<Map> {
         fields.insert("headers".into(), headers.into());
     }
     if let Some(subject) = &event.subject {
-        let object = |text: Option<&bytes::Bytes>| text.map_or(Ok(Dynamic::UNIT), |text| json::parse_object(text));
+        let object = |text: Option<&bytes::Bytes>| match text {
+            None => Ok(Dynamic::UNIT),
+            Some(text) if run.program.0.reads_managed_fields => json::parse_object(text),
+            Some(text) => json::parse_object(&lean::set_apart(text).0),
+        };
         fields.extend(map_of([
             ("resource", subject.resource.to_string().into()),
             ("cluster", (&subject.cluster).into()),

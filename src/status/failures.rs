@@ -40,6 +40,8 @@ struct Noted {
     event: EventType,
     /// The chore's, in that run.
     behaviour: String,
+    /// One request with a body has failed, which may be its caller's mistake. A second in a row counts.
+    is_doubtful: bool,
 }
 
 /// A trigger's name, and for a watch an object's namespace and name.
@@ -50,7 +52,7 @@ pub struct Failures(HashMap<Key, Noted>);
 
 impl Failures {
     /// Plans, runs that did not end or that a pause ended, and a caller's bad request change nothing.
-    pub fn observe(&mut self, run: &RunRecord, behaviour: &str) {
+    pub fn observe(&mut self, run: &RunRecord, behaviour: &str, had_body: bool) {
         if run.dry_run || run.paused || run.status == RunStatus::Succeeded && self.0.is_empty() {
             return;
         }
@@ -73,7 +75,8 @@ impl Failures {
                     line: error.line,
                     stopped: error.is_at_change_limit(),
                 };
-                self.0.insert(key, Noted { failure, event: run.event, behaviour: behaviour.into() });
+                let is_doubtful = run.event == EventType::Http && had_body && !self.0.contains_key(&key);
+                self.0.insert(key, Noted { failure, event: run.event, behaviour: behaviour.into(), is_doubtful });
             }
             _ => {}
         }
@@ -95,7 +98,7 @@ impl Failures {
             let is_on = !spec.suspend && spec.triggers.iter().any(|trigger| trigger.name == noted.failure.trigger);
             match noted.event {
                 // Nothing may ever run it again, so an edit has to count as the fix.
-                EventType::Http => noted.behaviour == behaviour,
+                EventType::Http => noted.behaviour == behaviour && !noted.is_doubtful,
                 EventType::Startup | EventType::Hook => is_on && noted.behaviour == behaviour,
                 _ => is_on && (!noted.failure.stopped || noted.behaviour == behaviour),
             }

@@ -11,7 +11,7 @@ use self::position::{Position, Step};
 use super::LiveTrigger;
 use super::slots::Slots;
 use crate::chore::{CronTrigger, EventType};
-use crate::dispatch::{Job, Turn, timers};
+use crate::dispatch::{Awaited, Job, Turn, timers};
 use crate::duration::backoff;
 use crate::fault::ErrorKind;
 use crate::run::event::Event;
@@ -160,9 +160,12 @@ impl Timer {
     fn skip_for_earlier_run(self: &Arc<Self>, slot: Timestamp) {
         let LiveTrigger { chore_name, dispatcher, status, .. } = &*self.trigger;
         let reason = dispatcher.explain_taken_turn(chore_name);
-        status.notify(chore_name, Topic::SkippedSlots, |count| {
-            format!("it is behind: {count} cron slots were skipped, the last because {reason}")
-        });
+        // A chore that has just been resumed is not behind.
+        if dispatcher.turns().awaited(chore_name) != Some(Awaited::Resume) {
+            status.notify(chore_name, Topic::SkippedSlots, |count| {
+                format!("it is behind: cron slots were skipped ({count} so far), the last because {reason}")
+            });
+        }
         self.skip(slot, &reason);
     }
 
@@ -212,7 +215,7 @@ async fn run_with_retries(
     let (mut failures, mut deleted) = (0, Deleted::new());
     loop {
         if !trigger.fence.is_open() || trigger.is_paused() {
-            let reopened = trigger.stopped.run_until_cancelled(turn.through(trigger.may_run())).await;
+            let reopened = trigger.stopped.run_until_cancelled(turn.through(Awaited::Resume, trigger.may_run())).await;
             if reopened != Some(true) || !is_timely() {
                 return false;
             }
@@ -238,7 +241,8 @@ async fn run_with_retries(
         }
         let pause = backoff(2 * FIRST_PAUSE, LONGEST_PAUSE, failures);
         note(Retry::after(pause));
-        if trigger.stopped.run_until_cancelled(turn.through(tokio::time::sleep(pause))).await.is_none() {
+        if trigger.stopped.run_until_cancelled(turn.through(Awaited::Retry, tokio::time::sleep(pause))).await.is_none()
+        {
             return false;
         }
         failures += 1;

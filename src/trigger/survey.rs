@@ -20,6 +20,7 @@ use crate::run::{Change, RunError, RunRecord, RunStatus};
 use crate::trigger::watch::{Driver, Entry, Prepared};
 
 const RUNS_AT_ONCE: usize = 4;
+const KEPT_FAILURES: usize = 20;
 /// Past this, changes are listed without their diffs.
 const MAX_DETAIL_BYTES: usize = 8 << 20;
 
@@ -35,8 +36,9 @@ pub struct Survey {
     /// The changes of all the runs, as if of one.
     pub record: RunRecord,
     pub runs: usize,
-    /// Each with the object or trigger of its run.
+    /// The first few, each with the object or trigger of its run.
     pub failures: Vec<(String, RunError)>,
+    pub failure_count: usize,
     /// Runs don't see each other's plans, so several may plan what only the first would do.
     seen: HashSet<String>,
     detail_bytes: usize,
@@ -83,20 +85,27 @@ impl Surveyor {
         turns.entry(chore.party().into()).or_default().clone()
     }
 
+    pub fn is_busy(&self, chore: &ChoreName) -> bool {
+        self.turn_of(chore).try_lock().is_err()
+    }
+
     /// Given the `running` version, a failure that it shares is no failure, and the first other one ends the survey.
     pub async fn survey(&self, chore: &Arc<Chore>, running: Option<&Arc<Chore>>) -> Result<Survey, Fault> {
         let _turn = self.turn_of(&chore.spec.name).lock_owned().await;
         let (started, job) =
             (Instant::now(), Job { dry_run: true, ..Job::new(chore.clone(), Event::new(EventType::Manual)) });
         let record = self.runner.blank_record(&job);
-        let mut survey = Survey { record, runs: 0, failures: Vec::new(), seen: HashSet::new(), detail_bytes: 0 };
+        let mut survey =
+            Survey { record, runs: 0, failures: Vec::new(), failure_count: 0, seen: HashSet::new(), detail_bytes: 0 };
         let events = self.events(&chore.spec).await?;
         let mut runs =
             futures::stream::iter(events).map(|event| self.plan(chore, running, event)).buffered(RUNS_AT_ONCE);
         while let Some(mut run) = runs.next().await {
             let subject =
                 run.object.as_ref().map_or_else(|| format!("the trigger `{}`", run.trigger), ToString::to_string);
+            survey.failure_count += usize::from(run.error.is_some());
             survey.failures.extend(run.error.take().map(|error| (subject, error)));
+            survey.failures.truncate(KEPT_FAILURES);
             survey.add(run);
             if running.is_some() && !survey.failures.is_empty() {
                 break;

@@ -200,8 +200,11 @@ impl Auth {
             Right::Approve(chore) => format!("approve or reject for the chore `{chore}`"),
         };
         let (tenant, right) = right.at_home().map_or((None, right), |(tenant, right)| (Some(tenant), right));
+        let names_chore = matches!(right, Right::Run(_) | Right::Pause(Some(_)) | Right::Approve(_));
+        let may_mean_tenants = names_chore && tenant.is_none() && !self.tenants().is_empty();
+        let hint = if may_mean_tenants { "; a tenant's chore is named NAMESPACE.NAME" } else { "" };
         let rule = self.kubernetes.as_ref().map(|reviewer| reviewer.rule_for(tenant, right)).unwrap_or_default();
-        ApiError::new(StatusCode::FORBIDDEN, format!("{} may not {action}: that takes {rule}", caller.name()))
+        ApiError::new(StatusCode::FORBIDDEN, format!("{} may not {action}: that takes {rule}{hint}", caller.name()))
     }
 }
 

@@ -24,8 +24,8 @@ pub struct Capacity {
     pub hooks: Pool,
     pub streams: Pool,
     pub scrapes: Pool,
-    /// Each holds many objects, or much of the journal.
     pub surveys: Pool,
+    pub undo_previews: Pool,
     renderer: Arc<Semaphore>,
     compiler: Arc<Semaphore>,
 }
@@ -39,7 +39,8 @@ impl Default for Capacity {
             hooks: Pool::new(64, "calls of hooks"),
             streams: Pool::new(64, "streams"),
             scrapes: Pool::new(16, "requests for metrics"),
-            surveys: Pool::new(4, "plans of all objects and looks at the journal"),
+            surveys: Pool::new(4, "plans of all objects"),
+            undo_previews: Pool::new(4, "looks at the journal"),
             renderer: Arc::new(Semaphore::new(1)),
             compiler: Arc::new(Semaphore::new(1)),
         }

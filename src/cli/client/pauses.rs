@@ -1,7 +1,7 @@
 //! `pause` and `resume`: through a daemon if one answers, and else with the kubeconfig.
 
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use reqwest::StatusCode;
@@ -18,12 +18,14 @@ use crate::cli::args::{Global, Output, Usage, print};
 use crate::clock::Clock;
 use crate::cluster::packed::{Holder, Packed};
 use crate::cluster::{Cluster, Request};
+use crate::config::yaml::suggest;
 use crate::kubernetes::decode;
 use crate::library::stored_chore;
 use crate::web::wire::{PauseAnswer, PauseRequest};
 
 /// After this, the kubeconfig is the quicker way to a pause.
 const PAUSE_PATIENCE: Duration = Duration::from_secs(3);
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(200);
 /// A resume may wait for a rehearsal.
 const RESUME_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -46,7 +48,7 @@ pub enum Switch {
 
 pub async fn switch(Chores { name, server, .. }: Chores, switch: Switch, global: &Global) -> anyhow::Result<ExitCode> {
     let (answer, has_token, tunnel) = match server.connect(global).await {
-        Ok(daemon) => (ask(&daemon, name.as_ref(), &switch).await, daemon.has_token(), daemon.tunnel()),
+        Ok(daemon) => (ask_until_heard(&daemon, name.as_ref(), &switch).await, daemon.has_token(), daemon.tunnel()),
         Err(error) if error.is::<NoTunnel>() => (Err(error), false, None),
         Err(error) => return Err(error),
     };
@@ -87,6 +89,23 @@ pub async fn switch(Chores { name, server, .. }: Chores, switch: Switch, global:
         print(&format!("Note: {}.\n", one_line(note)));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// A daemon that is busy is worth a short wait, since it knows its namespace and the kubeconfig may not.
+async fn ask_until_heard(
+    daemon: &Connection,
+    name: Option<&ChoreName>,
+    switch: &Switch,
+) -> anyhow::Result<PauseAnswer> {
+    let give_up = Instant::now() + PAUSE_PATIENCE;
+    loop {
+        match ask(daemon, name, switch).await {
+            Err(error) if status_of(&error) == Some(StatusCode::TOO_MANY_REQUESTS) && Instant::now() < give_up => {
+                tokio::time::sleep(ASK_AGAIN_AFTER).await;
+            }
+            answer => return answer,
+        }
+    }
 }
 
 async fn ask(daemon: &Connection, name: Option<&ChoreName>, switch: &Switch) -> anyhow::Result<PauseAnswer> {
@@ -152,7 +171,8 @@ async fn doubt_about_aim(stored: Packed, name: Option<&ChoreName>) -> Option<Str
     }
     let known: Vec<&str> = objects.iter().filter_map(|object| stored_chore(&object.labels)).collect();
     let name = name.filter(|name| !known.is_empty() && !known.contains(&name.short().as_ref()))?;
-    Some(format!("`{name}` is not among the chores in the namespace `{namespace}`: {}", known.join(", ")))
+    let hint = suggest(name.as_str(), known.iter().copied());
+    Some(format!("`{name}` is not among the chores in the namespace `{namespace}`: {hint}"))
 }
 
 async fn user_name(cluster: &Cluster) -> String {

@@ -12,8 +12,6 @@ use crate::guard::{OwnObjects, Policy};
 use crate::library::Chore;
 use crate::trigger::{Survey, Surveyor};
 
-const SHOWN_FAILURES: usize = 20;
-
 pub fn run(chore: &Arc<Chore>, settings: &Arc<Settings>, global: &Global) -> anyhow::Result<ExitCode> {
     let survey: Survey = args::runtime()?.block_on(async {
         let (clusters, namespace) = global.connect(settings).await?;
@@ -26,10 +24,10 @@ pub fn run(chore: &Arc<Chore>, settings: &Arc<Settings>, global: &Global) -> any
         Output::Json => args::print(&format!("{}\n", serde_json::to_string_pretty(&survey.record)?)),
         Output::Text => print_record(&survey.record),
     }
-    for (subject, error) in survey.failures.iter().take(SHOWN_FAILURES) {
+    for (subject, error) in &survey.failures {
         anstream::eprintln!("failed for {}", printable(&format!("{subject}: {error}")));
     }
-    anstream::eprintln!("{} runs, of which {} failed", survey.runs, survey.failures.len());
+    anstream::eprintln!("{} runs, of which {} failed", survey.runs, survey.failure_count);
     let Some(objection) = survey.objection(&chore.spec) else { return Ok(ExitCode::SUCCESS) };
     if survey.failures.is_empty() {
         anstream::eprintln!("error: {objection}");

@@ -92,7 +92,8 @@ impl<T: Clone> Ledger<T> {
     }
 
     /// Runs of one chore tend to need the same. If all grew at once, none would finish, so past a quarter of the
-    /// memory they grow one at a time, the largest first.
+    /// memory they grow one at a time, the largest first. A tenant's runs could rest on what they hold until the others
+    /// starve, so past an eighth only its largest grows.
     fn has_turn(&self, index: usize, bytes: usize, now: Instant) -> bool {
         let own = &self.runs[index];
         let siblings = || {
@@ -104,6 +105,9 @@ impl<T: Clone> Ledger<T> {
         let mut ahead = siblings().filter(|(other, run)| (run.bytes, index) > (own.bytes, *other));
         let sizes = || siblings().map(|(_, run)| run.bytes);
         let besides_largest = bytes + sizes().sum::<usize>() - sizes().max().unwrap_or(0).max(bytes);
+        if own.chore.tenant().is_some() {
+            return besides_largest <= self.total / 8 || ahead.next().is_none();
+        }
         besides_largest <= self.total / 4 || ahead.all(|(_, run)| !run.is_waiting && now >= run.grew_at + PATIENCE)
     }
 
@@ -181,15 +185,25 @@ mod tests {
     }
 
     #[test]
-    fn a_tenant_with_many_small_runs_gives_way_to_one_larger_run_of_another() {
+    fn a_tenant_holds_an_eighth_beside_its_largest_run_however_long_the_others_rest() {
         play(&[
-            (0, "a.one", 40, Granted),
-            (0, "a.two", 41, Granted),
-            (0, "a.three", 40, Wait),
-            (2, "a.three", 40, Granted),
-            (4, "a.four", 40, Granted),
-            (4, "b.one", 60, Wait),
-            (5, "b.one", 60, End("a.two")),
+            (0, "a.one", 50, Granted),
+            (0, "a.two", 32, Granted),
+            (9, "a.two", 33, Wait),
+            (9, "a.three", 1, Wait),
+            (9, "b.one", 100, Granted),
+            (9, "a.one", 0, Granted),
+            (9, "a.two", 50, Granted),
+        ]);
+    }
+
+    #[test]
+    fn a_tenant_with_several_small_runs_gives_way_to_one_larger_run_of_another() {
+        play(&[
+            (0, "a.one", 90, Granted),
+            (0, "a.two", 30, Granted),
+            (4, "b.one", 100, Wait),
+            (5, "b.one", 100, End("a.one")),
         ]);
     }
 

@@ -43,6 +43,10 @@ impl Shares {
         self.started.iter().filter(|(_, (other, _))| party_of(other) == party).count()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.started.is_empty()
+    }
+
     pub fn start(&mut self, place: Place, now: Instant) {
         self.started.push((now, place));
     }

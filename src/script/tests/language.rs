@@ -49,6 +49,37 @@ fn the_old_object_is_there_however_the_script_reaches_it() {
 }
 
 #[test]
+fn managed_fields_are_there_however_the_script_reaches_them() {
+    let mut world = World::reviewing();
+    let subject = world.event.subject.as_mut().unwrap();
+    let object = json!({"metadata": {"name": "a", "managedFields": [{"manager": "found"}]}}).to_string();
+    (subject.object, subject.old) = (Some(object.clone().into()), Some(object.into()));
+    world.library("lib", "export const it = event.object; fn whole() { event.object }");
+    let scripts = [
+        "event.object.metadata.managedFields",
+        "event?.old?.metadata?.managedFields",
+        "event.object",
+        "event.object.metadata.values()",
+        r#"event.object.metadata["managed" + "Fields"]"#,
+        r#"event.object.get_path("metadata.managedFields")"#,
+        "let a = event; let b = a.object; const c = b.metadata; c",
+        "let a = event.object ?? 1; a",
+        "let a = (); a = event.object; a",
+        "let a = event.object; `${a}`",
+        "let a = event.object; [1].map(|x| a)",
+        "fn f() { global::A } const A = event.object; f()",
+        "fn f() { a } let a = event.object; f!()",
+        "fn label() { this } event.object.label()",
+        "let a = event.object; a.metadata.name = 1; a",
+        r#"import "lib" as lib; lib::it"#,
+    ];
+    scripts.iter().for_each(|script| assert!(world.value(script).to_string().contains("found"), "{script}"));
+    for script in ["event.name", r#"let a = event.object; [a.metadata.name, a.data?.x, a.annotation("x")]"#] {
+        assert!(!world.compile(script).unwrap().0.reads_managed_fields, "{script}");
+    }
+}
+
+#[test]
 fn a_library_keeps_its_own_constants() {
     let mut world = World::new();
     world.library(

@@ -10,7 +10,7 @@ export function syncClock(daemonTime) {
 
 export const daemonNow = () => Date.now() + skewMs;
 
-export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+export const count = (n, noun) => `${n.toLocaleString?.("en") ?? JSON.stringify(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 

@@ -94,10 +94,13 @@ function signOut() {
 
 // A link can be older than the sign-in that it would replace.
 async function followLink(linked) {
-  if (!token.get()) return startSession(linked);
   navigate();
   if (linked === token.get()) return;
   if (!(await isRefused(linked))) return startSession(linked);
+  if (!token.get()) {
+    refusal = "the link's token is wrong or has expired";
+    return draw();
+  }
   ask(
     { title: "That link no longer signs in" },
     h("p", "Its token is wrong or has expired. You stay signed in as before."),

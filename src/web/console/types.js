@@ -70,7 +70,7 @@
  */
 
 /**
- * @typedef {RunError & {trigger: string, object: ObjectRef | null, since: string, run: string, version: string}} Failure
+ * @typedef {RunError & {trigger: string, object: ObjectRef | null, since: string, run: string, version: string, stopped: boolean}} Failure
  * @typedef {{name: string, kind: string, resource: string | null, waiting: string | null, waitingSince: string | null}} Trigger
  * @typedef {{deletes: number | null, writes: number | null, per: string, ceiling: boolean, spent: Cost | null}} Budget
  *

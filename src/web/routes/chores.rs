@@ -142,7 +142,11 @@ pub async fn one(
     let snapshot = app.daemon.library.borrow().clone();
     let visible = || snapshot.entries.keys().filter(|name| scope.has(name.as_str()));
     let Some(name) = visible().find(|known| known.as_str() == name).cloned() else {
-        return Err(ApiError::no_such_chore(&name, visible()));
+        // A team knows its chores by their files, which lack the namespace.
+        return Err(match visible().find(|known| known.local() == name) {
+            Some(meant) => ApiError::not_found(format!("there is no chore `{name}`; did you mean `{meant}`?")),
+            None => ApiError::no_such_chore(&name, visible()),
+        });
     };
     let may_run = app.auth.allows(&caller, Right::Run(name.as_str())).await?;
     let stored_use = stored_use(&app, &snapshot.entries[&name]).await;

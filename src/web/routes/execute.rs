@@ -124,27 +124,20 @@ async fn start(
     chore: Arc<Chore>,
     body: Option<Value>,
 ) -> Result<Response, ApiError> {
-    require_version(&chore, query.version.as_deref())?;
     let (name, dispatcher) = (chore.spec.name.clone(), &app.daemon.dispatcher);
     let mut job = Job::new(chore, Event { body, ..Event::new(EventType::Http) });
     job.dry_run = query.dry_run == Some(true);
     job.is_pinned = query.version.is_some() || query.mode.is_some();
     job.event.caller = Some(caller.name().into());
-    match (query.mode, job.dry_run || dispatcher.is_dry_run(&job.chore.spec)) {
-        (Some(Mode::Plan), false) => {
-            return Err(ApiError::conflict(format!(
-                "nothing ran: `{name}` is not in dry run, so this would be a real run"
-            )));
-        }
-        (Some(Mode::Real), true) => {
-            return Err(ApiError::conflict(format!("nothing ran: `{name}` is in dry run, so this would only plan")));
-        }
-        _ => {}
-    }
     let pinned = job.is_pinned.then(|| job.chore.version.clone());
+    let begin = || {
+        require_version(&job.chore, query.version.as_deref())?;
+        require_mode(&name, job.dry_run || dispatcher.is_dry_run(&job.chore.spec), query.mode)?;
+        submit(app, job)
+    };
     let arrival = match &query.key {
-        Some(key) => app.requests.once(&format!("{name} {} {key}", caller.name()), || submit(app, job))?,
-        None => Arrival::First(submit(app, job)?),
+        Some(key) => app.requests.once(&format!("{name} {} {key}", caller.name()), begin)?,
+        None => Arrival::First(begin()?),
     };
     let record = match arrival {
         Arrival::Repeat(run) => return Ok(accepted(dispatcher.history().get(&run.id).unwrap_or(run))),
@@ -155,6 +148,15 @@ async fn start(
         require_version(&chore, pinned.as_deref())?;
     }
     answer(record)
+}
+
+fn require_mode(chore: &ChoreName, only_plans: bool, shown: Option<Mode>) -> Result<(), ApiError> {
+    let why = match (shown, only_plans) {
+        (Some(Mode::Plan), false) => "is not in dry run, so this would be a real run",
+        (Some(Mode::Real), true) => "is in dry run, so this would only plan",
+        _ => return Ok(()),
+    };
+    Err(ApiError::conflict(format!("nothing ran: `{chore}` {why}")))
 }
 
 pub(super) fn entry(app: &App, name: &str) -> Result<Entry, ApiError> {

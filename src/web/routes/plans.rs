@@ -1,6 +1,7 @@
 //! Plans a chore on objects, since a run on request has none.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::State;
@@ -24,7 +25,8 @@ use crate::web::error::ApiError;
 use crate::web::input::{self, Query, Segment};
 use crate::web::wire::{ErrorBody, SurveyAnswer, SurveyFailure, SurveyOutcome};
 
-const LISTED_FAILURES: usize = 20;
+/// The rehearsal of a mend waits for it.
+const LONGEST_SURVEY: Duration = Duration::from_secs(300);
 
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -80,11 +82,15 @@ pub async fn plan(
 }
 
 async fn survey(app: &App, chore: &Arc<Chore>) -> Result<Response, ApiError> {
+    if app.daemon.surveyor.is_busy(&chore.spec.name) {
+        return Err(ApiError::busy("a plan of all objects, or a rehearsal, is under way already; try again shortly"));
+    }
     let _place = app.capacity.surveys.enter()?;
-    let found = app.daemon.surveyor.survey(chore, None).await?;
-    let (objection, failure_count) = (found.objection(&chore.spec), found.failures.len());
-    let failures =
-        found.failures.into_iter().take(LISTED_FAILURES).map(|(subject, error)| SurveyFailure { subject, error });
+    let found = tokio::time::timeout(LONGEST_SURVEY, app.daemon.surveyor.survey(chore, None)).await;
+    let found =
+        found.map_err(|_| ApiError::unavailable("it takes over 5 minutes: use `kubechore run --all --dry-run`"))??;
+    let (objection, failure_count) = (found.objection(&chore.spec), found.failure_count);
+    let failures = found.failures.into_iter().map(|(subject, error)| SurveyFailure { subject, error });
     let survey = SurveyOutcome { runs: found.runs, failure_count, failures: failures.collect(), objection };
     app.capacity.render_json(|| SurveyAnswer { plan: found.record, survey }).await
 }

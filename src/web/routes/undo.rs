@@ -62,7 +62,7 @@ pub async fn preview(
         }
         _ => return Err(ApiError::invalid("give `run`, or else `chore` and `since`")),
     };
-    let _place = app.capacity.surveys.enter()?;
+    let _place = app.capacity.undo_previews.enter()?;
     let reach = dispatcher.journal().reach(&search, Reader::Daemon).await?;
     let command = format!("kubechore undo -n {} {arguments}", app.daemon.namespace);
     app.capacity

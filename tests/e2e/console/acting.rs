@@ -11,7 +11,7 @@ const MAY_DELETE: &str = "permissions: [{resource: configmaps, verbs: [get, list
 const SWEEP: &str = r#"let maps = kube("configmaps", "$NS");
 maps.patch("wall", #{ data: #{ colour: "grey" } });
 for cart in maps.list(#{ labelSelector: "cart" }) {
-    log::info(`${cart.metadata.name} is empty`);
+    log::info(`${cart.metadata.name} is empty`, #{ at: 1798872773651904001 });
     maps.delete(cart);
 }"#;
 
@@ -46,8 +46,11 @@ fn a_pause_takes_a_reason_shows_on_every_page_and_ends_by_keyboard() {
     browser.press(&format!("incident{ENTER}"));
     browser.sees(".banner", "All chores are paused");
     assert_eq!(daemon.chore("paint")["pause"]["all"], true);
+    project.write("scripts/paint.rhai", "let = ;");
     browser.click("button", "Resume all");
     browser.click("dialog button", "Resume");
+    browser.sees("dialog", "paint stays paused");
+    browser.click("dialog button", "Resume them all");
     browser.loses(".banner", "paused");
 }
 
@@ -109,7 +112,7 @@ fn a_waiting_plan_is_reviewed_shows_what_is_new_once_stale_and_is_approved_by_an
         browser.texts(".split > div h2"),
         ["Planned: 1 delete and 1 other write", "Deletes", "Other writes", "Logs"]
     );
-    assert_eq!(browser.texts(".why"), ["cart-1 is empty"]);
+    assert_eq!(browser.texts(".why"), ["cart-1 is empty · at: 1798872773651904001"]);
 
     let admin = daemon.api.clone();
     daemon.api = admin.with_token(&account(kube, &project.namespace, "runner", json!([view(), run("sweep")])));

@@ -111,9 +111,13 @@ fn a_plan_of_5000_changes_is_summed_up_and_searched_and_draws_only_a_few() {
     );
     let script = format!("for n in 0..5000 {{ http::post(`{url}/item-${{n}}`, #{{ json: #{{ n: n }} }}); }}");
     let daemon = project.chore("many", &yaml, &script).serve(&[]);
-    open(&browser, &daemon, &format!("runs/{}", id_of(&daemon.run("many", "").json())));
+    let id = id_of(&daemon.run("many", "").json()).to_string();
+    open(&browser, &daemon, &format!("runs/{id}"));
     browser.sees("h2", "Planned: 5,000 writes");
     assert_eq!(browser.texts(".change").len(), 50);
     browser.type_in("[type=search]", "item-4999");
     eventually_eq("the changes", [format!("{url}/item-4999")], || browser.texts(".change .target"));
+    open(&browser, &daemon, "");
+    open(&browser, &daemon, &format!("runs/{id}?find=item-4998"));
+    eventually_eq("the change that a link names", [format!("{url}/item-4998")], || browser.texts(".change .target"));
 }

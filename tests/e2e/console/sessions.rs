@@ -40,4 +40,9 @@ fn an_old_link_ends_no_sign_in_and_a_good_one_keeps_the_address() {
     browser.sees("dialog", "You stay signed in");
     browser.sees("main", "No failed runs");
     eventually_eq("the address", "#/runs?status=failed", || browser.eval("location.hash"));
+
+    let tab = browser.call("/window/new", json!({"type": "tab"}));
+    browser.call("/window", json!({"handle": tab["handle"]}));
+    browser.visit(&format!("{}/#token=expired", daemon.api.url));
+    browser.sees(".chores", "paint");
 }

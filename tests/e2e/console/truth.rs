@@ -53,12 +53,14 @@ fn skipped_slots_hide_no_failure_and_a_callers_bad_body_is_none() {
     let Some((_, project, browser)) = workshop() else { return };
     let slow = "let start = now(); while now() - start < duration(\"1500ms\") {} throw \"late\"";
     project.chore("slow", "triggers: [{cron: '@every 1s'}]", slow).chore("strict", "{}", "duration(event.body)");
-    let daemon = project.serve(&[]);
-    assert_eq!(daemon.run("strict", "\"soon\"").status, 422);
+    let daemon = project.chore("once", "{}", "throw 1").chore("twice", "{}", "throw 1").serve(&[]);
+    for chore in ["strict", "strict", "once", "twice", "twice"] {
+        assert_eq!(daemon.run(chore, "\"soon\"").status, 422);
+    }
     open(&browser, &daemon, "?show=attention");
     browser.sees(".concerns li", "slowfailing");
     browser.sees(".concerns li", "slowbehindbegan");
-    assert_eq!(browser.texts(".chores .row-link"), ["slow"]);
+    assert_eq!(browser.texts(".chores .row-link"), ["slow", "twice"]);
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! Pausing a chore, and cancelling a run.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use super::*;
 use crate::api::client;
 use crate::api::sign_in::{account, run as may_run, view};
-use crate::support::{Mishap, Proxy, control_plane};
+use crate::support::{Mishap, Mock, Proxy, Reply, control_plane};
 
 const STAMP: &str = r#"if event.type != "deleted" && event.type != "finalize" {
     kube("configmaps", "$NS").patch(event.name, #{data: #{seen: event.object.data.n}});
@@ -201,6 +203,17 @@ fn a_pause_with_no_daemon_warns_of_a_namespace_or_a_name_that_looks_wrong() {
     eventually("the last good version", || maps.get("kubechore-last-good-job"));
     pause("jbo").says("`jbo` is not among the chores");
     assert!(!pause("job").stderr.contains("warning"));
+}
+
+#[test]
+fn a_pause_asks_a_busy_daemon_again_before_it_turns_to_the_kubeconfig() {
+    let asked = AtomicUsize::new(0);
+    let daemon = Mock::start(move |_| match asked.fetch_add(1, Ordering::Relaxed) {
+        0 | 1 => Reply::json(429, json!({"error": {"kind": "TooManyRequests", "message": "busy"}})),
+        _ => Reply::json(200, json!({"pause": null, "notes": ["heard"]})),
+    });
+    let outcome = Project::offline().cli(&["pause", "job", "--server", &daemon.url]).success().says("heard");
+    assert_eq!((outcome.stderr.as_str(), daemon.requests().len()), ("", 3));
 }
 
 #[test]

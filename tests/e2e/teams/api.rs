@@ -59,6 +59,8 @@ fn a_team_views_runs_pauses_and_approves_its_own_chores_and_gets_no_hint_of_othe
         assert_eq!(member.post(path, "").status, 403);
     }
 
+    cli(&["pause", "job"]).says("NAMESPACE.NAME");
+    cli(&["status", "job"]).says(&format!("did you mean `{own}`"));
     cli(&["pause", &own]).success();
     cli(&["resume", &own]).success();
     let plan = id(member.post(&format!("/v1/chores/{own}/run"), ""));

@@ -43,6 +43,14 @@ fn no_object_beyond_its_accounts_rights() {
 }
 
 #[test]
+fn a_list_with_no_namespace_is_of_its_own() {
+    let Some(platform) = Platform::with_tenants("") else { return };
+    let script = r#"kube("configmaps").list().map(|it| it.metadata.namespace)"#;
+    let (daemon, red, _) = two_teams(&platform, "permissions: [{resource: configmaps, verbs: [list]}]", script);
+    assert_eq!(daemon.run(&red.chore("job"), json!(null)).ok()["result"], json!([red.name]));
+}
+
+#[test]
 fn no_credential_cluster_webhook_or_url_of_the_daemons() {
     let sink = Mock::start(|_| Reply::json(200, json!({})));
     let config = format!(

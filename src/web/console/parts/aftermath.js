@@ -11,12 +11,14 @@ import { card, prose, when } from "./widgets.js";
 
 const UNRETRIED = ["http", "hook", "validate", "mutate", "convert"];
 
-/** @param {Run} run */
-function retryWords({ retry, event, paused }) {
+/** @param {Run} run @param {Chore | null} chore */
+function retryWords({ retry, event, paused }, chore) {
   if (paused && !UNRETRIED.includes(event))
     return "A pause ended it. It is made again after the resume, if it is still due.";
   if (retry?.never) return ["It is not retried: ", prose(retry.never), "."];
   if (!retry?.at) return UNRETRIED.includes(event) ? "It is not retried: its caller got the failure." : null;
+  if (!chore) return "It is not retried: its chore has been removed.";
+  if (chore.pause || chore.state === "suspended") return `It is not retried while its chore is ${chore.state}.`;
   if (Date.parse(retry.at) > daemonNow()) return ["It is retried ", when(retry.at), ", or sooner after an edit."];
   return `Its retry was due at ${absolute(retry.at)}.`;
 }
@@ -32,7 +34,7 @@ export function aftermath(run, chore) {
   const latest = same && same.run !== run.id && h("a", { href: href(["runs", same.run]) }, "See the latest attempt.");
   const isOver = chore && !same && !run.dryRun && !run.paused && chore.failingCount === chore.failing.length;
   const lines = [
-    retryWords(run),
+    retryWords(run, chore),
     same && h("span.ink.bad", "It still fails. That began ", when(same.since), ". ", latest),
     isOver && "The chore does not count as failing for this now.",
   ].filter(Boolean);

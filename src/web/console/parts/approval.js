@@ -8,7 +8,7 @@ import { h } from "../dom.js";
 import { capitalized, count } from "../format.js";
 import { href } from "../route.js";
 import { costOf, costWords } from "./cost.js";
-import { ask, awaited, tellRefusal } from "./dialog.js";
+import { ask, awaited, sentence, tellRefusal } from "./dialog.js";
 import { banner, prose, when } from "./widgets.js";
 
 /** @param {App} app @param {Run} plan */
@@ -22,7 +22,10 @@ async function approve(app, plan) {
   if (!agreed) return;
   const address = location.hash;
   const { answer, error } = await awaited(app, "Carrying it out…", startRun(["runs", plan.id, "approve"], {}));
-  if (error) tellRefusal(error, h("a", { href: href(["runs"], { chore: plan.chore }) }, "See the chore's runs."));
+  const runs = h("a", { href: href(["runs"], { chore: plan.chore }) }, "See the chore's runs.");
+  // A browser repeats a request whose connection was cut, and the first may have been carried out.
+  if (error?.status === 409) ask({ title: "This plan can't be approved now" }, sentence(error.message), h("p", runs));
+  else if (error) tellRefusal(error, runs);
   else if (location.hash === address) location.assign(href(["runs", answer.id]));
 }
 

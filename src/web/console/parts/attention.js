@@ -10,6 +10,7 @@ import { changeWords } from "./cost.js";
 import { badge, problem, prose, when } from "./widgets.js";
 
 const NAMED_OBJECTS = 3;
+const FIRST_OF_A_KIND = 2;
 const ORDER = ["failing", "paused", "awaiting approval", "held in rehearsal", "not loading"];
 
 /**
@@ -93,7 +94,7 @@ export function concernsOf(chore, plans) {
 }
 
 /**
- * The most pressing kind comes first. A pause outlives its chore, so those of removed chores are among them.
+ * The first few of each kind come first, so that many failures hide no pause. A pause outlives its chore, so those of removed chores are among them.
  * @param {Chore[]} chores
  * @param {RunSummary[]} plans
  * @param {Status} status
@@ -111,7 +112,16 @@ export function allConcerns(chores, plans, { pauses }) {
     });
   }
   const rank = (/** @type {Concern} */ { kind }) => (ORDER.includes(kind) ? ORDER.indexOf(kind) : ORDER.length);
-  return concerns.sort((a, b) => rank(a) - rank(b));
+  const kinds = [
+    ...Map.groupBy(
+      concerns.sort((a, b) => rank(a) - rank(b)),
+      rank,
+    ).values(),
+  ];
+  return [
+    ...kinds.flatMap((all) => all.slice(0, FIRST_OF_A_KIND)),
+    ...kinds.flatMap((all) => all.slice(FIRST_OF_A_KIND)),
+  ];
 }
 
 /** @param {Concern[]} concerns @param {boolean} withChore */

@@ -22,6 +22,8 @@ const LENGTHS = [
 /** @param {string | null} chore Null stands for all. @param {string} verb */
 const pathOf = (chore, verb) => (chore === null ? [verb] : ["chores", chore, verb]);
 
+const isReview = (/** @type {RunHead} */ { event }) => ["validate", "mutate", "convert"].includes(event);
+
 /** @param {string} title @param {{notes: string[]}} answer */
 const tellNotes = (title, { notes }) => notes.length > 0 && ask({ title }, notes.map(sentence));
 
@@ -44,6 +46,7 @@ async function pause(app, chore) {
 /** @param {App} app @param {string | null} name @param {Pause} held @param {Chore} [chore] */
 async function resume(app, name, held, chore) {
   const isOutdated = Boolean(chore?.loadError);
+  const hasOverspent = held.by === "budget" && chore?.failing.some((it) => it.stopped && it.version === chore.version);
   const agreed = await ask(
     {
       title: `Resume ${name ?? "all chores"}?`,
@@ -53,12 +56,20 @@ async function resume(app, name, held, chore) {
     h("p", "Paused ", pauseWords(held)),
     chore?.version && h("p", "The version ", h("code", chore.version), " goes on, with the events that have waited."),
     isOutdated && h("p.ink.bad", "The latest edit is not live. If an earlier version did harm, it will do so again."),
+    hasOverspent && h("p.ink.bad", "This is the version that spent the budget. If that was a mistake, mend it first."),
     held.by === "budget" && h("p", "It gets its whole budget anew."),
     name === null && h("p", "A chore that has a pause of its own keeps it."),
   );
   if (!agreed) return;
   const query = { version: chore?.version, force: isOutdated };
-  const { answer, error } = await awaited(app, "Resuming…", post(pathOf(name, "resume"), query));
+  const send = (/** @type {object} */ terms) => awaited(app, "Resuming…", post(pathOf(name, "resume"), terms));
+  let { answer, error } = await send(query);
+  // Only the daemon knows which of all the chores would go on with an earlier version.
+  if (name === null && error?.status === 409) {
+    const words = { title: "Resume earlier versions too?", action: "Resume them all", isDangerous: true };
+    if (!(await ask(words, sentence(error.message)))) return;
+    ({ answer, error } = await send({ force: true }));
+  }
   if (error) tellRefusal(error);
   else tellNotes("Resumed", answer);
 }
@@ -93,7 +104,10 @@ export function cancelControl(app, run, off) {
         isDangerous: true,
       },
       h("p", "It ends as failed, and what it has changed so far stays."),
-      run.object && h("p", "A watch event is tried again. To stop that too, pause the chore."),
+      run.object &&
+        !run.dryRun &&
+        !isReview(run) &&
+        h("p", "A watch event is tried again. To stop that too, pause the chore."),
     );
     const error = agreed && (await awaited(app, "Cancelling…", post(["runs", run.id, "cancel"]))).error;
     if (error) tellRefusal(error);

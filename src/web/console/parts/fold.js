@@ -26,7 +26,8 @@ export function folder(redraw) {
       shown.set(name, length + step);
       redraw();
     };
-    const label = left <= step ? `Show the other ${count(left, noun)}` : `Show ${step} more of ${count(left, noun)}`;
+    const label =
+      left <= step ? `Show the other ${count(left, noun)}` : `Show ${step} more of the other ${count(left, noun)}`;
     return [show(items.slice(0, length)), h("button.more", { key: name, onclick }, label)];
   };
 }

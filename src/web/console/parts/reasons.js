@@ -9,11 +9,14 @@ const NAMING_KEYS = new Set(["name", "namespace", "resource"]);
 
 /** @typedef {{text: string, namespace: unknown}} Mention */
 
+/** A 64-bit integer is raw JSON, which has no other way to become text. @param {unknown} value */
+const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+
 /** @param {Record<string, unknown>} fields */
 const described = (fields) =>
   Object.entries(fields)
     .filter(([key, value]) => !NAMING_KEYS.has(key) && !(value instanceof Object))
-    .map(([key, value]) => `${key}: ${value}`);
+    .map(([key, value]) => `${key}: ${asText(value)}`);
 
 /**
  * @param {Run} run
@@ -46,7 +49,7 @@ export function reasonsOf({ changes, logs, result }) {
     if (!(value instanceof Object) || depth > MAX_RESULT_DEPTH || "apiVersion" in value) return;
     if (typeof value.name === "string") note(returned, value.name, described(value), value.namespace);
     for (const [key, inner] of Object.entries(value)) {
-      if (names.has(key)) note(returned, key, inner instanceof Object ? described(inner) : [String(inner)], undefined);
+      if (names.has(key)) note(returned, key, inner instanceof Object ? described(inner) : [asText(inner)], undefined);
       visit(inner, depth + 1);
     }
   };

@@ -15,7 +15,7 @@ import { badge, banner, card, nothing, prose, statusIcon } from "./widgets.js";
 const FIRST_LOG_LINES = 200;
 
 /** Draws a record's sections. It remembers what was unfolded, and redraws only when that or the record changes. */
-export function recordDrawer(redraw, find = "") {
+export function recordDrawer(redraw, find = () => "") {
   let last = {};
   const drawAnew = () => {
     last.drawn = null;
@@ -26,7 +26,7 @@ export function recordDrawer(redraw, find = "") {
     drawAnew();
   };
   return (run) => {
-    if (last.id !== run.id) last = { id: run.id, fold: folder(drawAnew), find };
+    if (last.id !== run.id) last = { id: run.id, fold: folder(drawAnew), find: find() };
     if (last.run !== run || !last.drawn) {
       Object.assign(last, { run, drawn: sections(run, last.fold, { text: last.find, change }) });
     }

@@ -30,7 +30,8 @@ function previewer(app) {
 
   /** @param {Query} query */
   async function look(query) {
-    state = { query };
+    // What is shown stays while it is looked at again, and with it the keyboard's focus.
+    if (state.query !== query) state = { query };
     app.draw();
     const outcome = await get(["undo"], query).then(
       (preview) => ({ preview }),
@@ -70,7 +71,9 @@ function previewer(app) {
       state.isCopied = true;
       app.draw();
     };
-    const advice = "Pause or mend the chore first. The command uses your own kubeconfig, shows its plan, and asks.";
+    const advice =
+      "Pause or mend the chore first. The command uses your own kubeconfig, shows its plan, and asks. " +
+      "This list is the journal's, so it stays after an undo. The command leaves alone what is back already.";
     return [
       undoable.length > 0
         ? [

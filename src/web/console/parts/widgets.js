@@ -83,7 +83,7 @@ export const prose = (text) => text.split(/`([^`\n]+)`/).map((part, index) => (i
 export const problem = (found) => [
   h("code.place", place(found)),
   " ",
-  prose(found.message),
+  h("span.lines", prose(found.message)),
   found.hint && h("span.hint", prose(capitalized(found.hint))),
 ];
 

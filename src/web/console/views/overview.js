@@ -13,7 +13,7 @@ import { strip } from "../parts/history.js";
 import { banner, card, choices, empty, nothing, problemList, prose, searchBox, when } from "../parts/widgets.js";
 import { href, setQuery } from "../route.js";
 
-const FIRST_CONCERNS = 8;
+const FIRST_CONCERNS = 10;
 
 const FILTERS = [
   ["", "All", () => true],
@@ -43,7 +43,7 @@ export function overview(app) {
     const top = [
       h("header.page-head", h("div", h("h1", "Chores"), whose), buttons(controls)),
       whyOff(controls),
-      concerns.length > 0 && card("Needs a person", h("span.muted", concerns.length), listed),
+      concerns.length > 0 && card("Needs a person", h("span.muted", count(concerns.length, "concern")), listed),
       sourceProblems(status.problems),
       tiles(chores, troubled.size, status),
     ];

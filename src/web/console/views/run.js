@@ -18,7 +18,11 @@ import { href } from "../route.js";
 const LOOKS_FOR_RETRY = 2;
 
 export function runView(app, id) {
-  const [drawRecord, undo, recording] = [recordDrawer(app.draw, app.query.find), runUndo(app, id), recordingOffer(app)];
+  const [drawRecord, undo, recording] = [
+    recordDrawer(app.draw, () => app.query.find ?? ""),
+    runUndo(app, id),
+    recordingOffer(app),
+  ];
   let record;
   let looks = 0;
 

@@ -96,7 +96,7 @@ export function scratchpad(app) {
       "header.page-head",
       h("div", h("h1", "Scratchpad"), h("p.muted", "Ask the cluster a question, or try a change, in Rhai.")),
     );
-    if (!adhoc) {
+    if (!adhoc && !app.status.tenants) {
       const advice = prose("To turn them on, say in the daemon's `--config` file what they may do:");
       return [
         heading,
