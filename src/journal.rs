@@ -1,6 +1,6 @@
 //! What chores have deleted and changed, kept in the cluster: entries for undo, and the records of their runs.
 //!
-//! Both are lines of JSON, stored in batches. `docs/state.md` describes the format.
+//! Both are lines of JSON, stored in batches. `docs/formats.md` describes the format.
 
 use std::sync::Arc;
 

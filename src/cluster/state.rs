@@ -1,4 +1,4 @@
-//! Durable key-value stores, kept in ConfigMaps. `docs/state.md` describes the format.
+//! Durable key-value stores, kept in ConfigMaps. `docs/formats.md` describes the format.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;

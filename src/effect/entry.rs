@@ -1,4 +1,4 @@
-//! What the journal keeps of one change, before it is sent. `docs/state.md` describes the stored form.
+//! What the journal keeps of one change, before it is sent. `docs/formats.md` describes the stored form.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

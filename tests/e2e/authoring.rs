@@ -1,11 +1,10 @@
-//! `new`, `check`, `definitions`, `completions` and the tutorial.
+//! `new`, `check`, `definitions` and `completions`.
 
 use serde_json::{Value, json};
 
 use crate::support::{Project, control_plane, repo_path};
 
 mod examples;
-pub mod tutorial;
 
 /// The file, line and severity of each problem.
 fn places(report: &Value) -> Vec<String> {

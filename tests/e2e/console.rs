@@ -155,6 +155,8 @@ fn a_failed_run_shows_everything_as_text_and_its_recording_downloads() {
     );
     let daemon = project.serve(&[]);
     let id = daemon.run("paint", json!({"colour": markup})).json()["id"].as_str().unwrap().to_owned();
+    // The chore counts as failing from the second request in a row.
+    daemon.run("paint", json!({"colour": markup}));
     let shown_as_text = |selector: &str| {
         browser.sees(selector, markup);
         assert_eq!(browser.eval("window.hacked ?? document.querySelector('main :is(img, script, b)')"), json!(null));

@@ -15,6 +15,7 @@ mod faults;
 mod fleet;
 mod manifests;
 #[cfg(target_os = "linux")]
+mod manual;
 mod node;
 mod offline;
 mod released;

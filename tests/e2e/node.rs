@@ -11,6 +11,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::chart::Release;
+use crate::manual::{Reader, opening, page};
 use crate::support::{Node, Output, Project, eventually, node};
 
 /// A release in a namespace of its own, and another namespace for it to work on.
@@ -123,5 +124,15 @@ impl Drop for Installation {
 #[test]
 fn the_tutorial_ends_with_its_chore_running_in_a_cluster() {
     let Some(node) = node() else { return };
-    crate::authoring::tutorial::follow(&node, crate::authoring::tutorial::PAGE);
+    Reader::new(&node).follow(&page("tutorial"));
+}
+
+#[test]
+fn the_pages_on_installing_open_with_examples_that_work() {
+    let Some(node) = node() else { return };
+    let mut reader = Reader::new(&node);
+    for name in ["operations", "gitops", "connecting"] {
+        reader.follow(opening(&page(name)));
+    }
+    reader.follow("```console\n$ helm uninstall kubechore -n ops\n```");
 }

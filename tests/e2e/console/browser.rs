@@ -116,7 +116,13 @@ impl Browser {
             let found = format!("[...document.querySelectorAll({selector})].find(e => e.textContent.includes({text}))");
             let element = self.eval(&found);
             let id = element.as_object().and_then(|reference| reference.values().next()?.as_str());
-            id.is_some_and(|id| self.session.post(&format!("/element/{id}/{action}"), &body).status == 200)
+            let is_taken =
+                id.is_some_and(|id| self.session.post(&format!("/element/{id}/{action}"), &body).status == 200);
+            if !is_taken {
+                // The driver doesn't scroll to an element that is in the window but under the sticky header.
+                self.eval(&format!("{found}?.scrollIntoView({{block: 'center'}})"));
+            }
+            is_taken
         });
     }
 
