@@ -25,6 +25,7 @@ children(["a", "b", "c"].map(|part| #{
 """
 DELETER = """
 budget: {deletes: 20000, per: 1h}
+undo: deletes
 limits: {deletes: 20000, writes: 20000, timeout: 10m}
 permissions: [{resource: configmaps, verbs: [list, delete], namespaces: [$NS]}]
 """
@@ -60,7 +61,9 @@ def deletes(bench: Bench) -> Results:
     async def measure(count: int) -> Figures:
         namespace = await stamp.fill(bench.cluster, count)
         daemon = Kubechore(bench, namespace).chore("tidy", DELETER, DELETE_ALL)
-        with daemon.serve() as program:
+        # By default, one chore's share of the journal ends at about 9,500 deletes.
+        (daemon.folder / "config.yaml").write_text("journal: {maxSize: 128Mi}")
+        with daemon.serve("--config=config.yaml") as program:
             record = await daemon.api("POST", "/v1/chores/tidy/run")
             if record["error"]:
                 raise RuntimeError(f"the run failed: {record['error']}")

@@ -1,6 +1,7 @@
 """Starts the programs under test and reads what they use."""
 
 import asyncio
+import ctypes
 import json
 import os
 import re
@@ -59,10 +60,12 @@ class Program:
 
 def usage_of(pid: int) -> Figures:
     """CPU time since its start, and resident memory: now, at its peak, and without the binary's shared pages."""
-    proc = Path(f"/proc/{pid}")
-    ticks = sum(map(int, (proc / "stat").read_text().rpartition(")")[2].split()[11:13]))
-    mib = {key: int(kib) / 1024 for key, kib in re.findall(r"(\w+):\s+(\d+) kB", (proc / "status").read_text())}
-    cpu = ticks / os.sysconf("SC_CLK_TCK")
+    status, clock = Path(f"/proc/{pid}/status").read_text(), ctypes.c_int()
+    # The CPU time in /proc counts in steps of 10 ms, which is a tenth of some workloads.
+    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(error, os.strerror(error))
+    mib = {key: int(kib) / 1024 for key, kib in re.findall(r"(\w+):\s+(\d+) kB", status)}
+    cpu = time.clock_gettime(clock.value)
     return {"cpu_s": cpu, "rss_mib": mib["VmRSS"], "peak_mib": mib["VmHWM"], "own_mib": mib["RssAnon"]}
 
 

@@ -32,6 +32,7 @@ mod trust;
 mod verdict;
 mod webhook;
 
+pub use certificates::WEBHOOK_SECRET;
 pub use configuration::{configuration_name, unregister};
 pub use matching::Skip;
 pub use options::Options;

@@ -3,10 +3,12 @@
 //! Both block, so they belong on a script's thread and never on the async runtime. Neither decides what is allowed.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::brakes::Brakes;
+use crate::chore::brakes::{Budget, Cost};
 use crate::chore::settings::Settings;
-use crate::chore::{ChoreSpec, WatchScope};
+use crate::chore::{ChoreName, ChoreSpec, WatchScope};
 use crate::clock::Clock;
 use crate::cluster::Clusters;
 use crate::cluster::lease::Fence;
@@ -38,6 +40,8 @@ mod view;
 
 pub use outbound::{HttpRequest, HttpResponse, Transport, read_secret};
 pub use state_rate::StateRate;
+
+const SPENT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Where the effects of all runs land.
 #[derive(Clone)]
@@ -88,6 +92,13 @@ impl Backend {
             runtime: tokio::runtime::Handle::current(),
             clusters,
         }
+    }
+
+    /// What the chore has spent of a budget. It blocks if that has to be read, and is `None` if it can't be.
+    pub fn spent(&self, chore: &ChoreName, budget: &Budget) -> Option<Cost> {
+        let budgets = &self.brakes.budgets;
+        let read = async { tokio::time::timeout(SPENT_PATIENCE, budgets.stored_use(chore, budget)).await.ok()? };
+        budgets.used(chore, budget).or_else(|| self.runtime.block_on(read))
     }
 
     pub fn live(&self, spec: &ChoreSpec, terms: Terms) -> Box<dyn Handler> {

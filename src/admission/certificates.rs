@@ -11,6 +11,8 @@ use super::Context;
 mod mounted;
 mod secret;
 
+pub use secret::NAME as WEBHOOK_SECRET;
+
 /// CA certificates, each as one PEM block.
 pub type Authorities = BTreeSet<String>;
 

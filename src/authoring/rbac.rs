@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::admission::WEBHOOK_SECRET;
 use crate::chore::permission::Verb::{Create, Delete, Get, List, Patch, Update, Watch};
 use crate::chore::permission::{ResourceGrant, Verb};
 use crate::chore::settings::Settings;
@@ -11,7 +12,6 @@ use crate::kubernetes::resource::ResourceName;
 use crate::library::{Right, rules};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
-const WEBHOOK_SECRET: &str = "kubechore-webhook-tls";
 
 pub struct Installation {
     pub namespace: String,

@@ -51,8 +51,9 @@ pub fn run(arguments: Arguments, global: &Global) -> anyhow::Result<ExitCode> {
         if undo.chores.is_empty() {
             undo.beyond.iter().for_each(|problem| anstream::eprintln!("warning: {}", printable(problem)));
             bail!(
-                "the journal in the namespace `{namespace}` has no change by {}: check that, and -n. A run that only \
-                 planned has none, and a run's entries go after `journal.keep`",
+                "the journal in the namespace `{namespace}` has no change by {}: check that, and -n. A run's entries go \
+                 after `journal.keep`. A plan has none: an approved one is carried out by another run, which \
+                 `kubechore runs ID` names",
                 arguments.run.as_ref().map_or("that chore in that time".into(), |run| format!("a run `{run}`"))
             );
         }

@@ -21,7 +21,7 @@ use crate::kubernetes::{ListOptions, Object, decode};
 /// The most that one object holds.
 pub const MAX_BYTES: usize = 768 << 10;
 const MAX_UNPACKED_BYTES: u64 = 128 << 20;
-const FORMAT_LABEL: &str = "kubechore.dev/format";
+pub const FORMAT_LABEL: &str = "kubechore.dev/format";
 const FORMAT: &str = "1";
 const FIELD: &str = "gzip";
 /// A delete may be waiting for the write, within its run's timeout.

@@ -89,7 +89,13 @@ impl SharedMemory for Lease {
                 }
                 Answer::Wait => {
                     status.notify(&self.chore, Topic::Memory, |_| {
-                        format!("its runs have lately had to wait for memory, of which all runs may hold {total}; see `--run-memory`")
+                        let bound = match self.chore.tenant() {
+                            Some(_) => {
+                                format!("of which a tenant may hold an eighth of {total} besides its largest run")
+                            }
+                            None => format!("of which all runs may hold {total}"),
+                        };
+                        format!("its runs have lately had to wait for memory, {bound}; see `--run-memory`")
                     });
                     freed.wait_for(&mut ledger, ASK_EVERY);
                     self.deadline.excuse(asked.elapsed());

@@ -74,9 +74,9 @@ impl Finished {
     }
 }
 
-struct Awaited(Deadline);
+struct CancelOnDrop(Deadline);
 
-impl Drop for Awaited {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         self.0.cut_short(Fault::new(ErrorKind::Cancelled, "nobody waits for the run any more"));
     }
@@ -120,7 +120,7 @@ impl Runner {
         let (this, mut record, unrun) = (self.clone(), self.blank_record(&job), job.clone());
         let (sender, done) = tokio::sync::oneshot::channel();
         let deadline = job.start_deadline();
-        let _awaited = Awaited(deadline.clone());
+        let _awaited = CancelOnDrop(deadline.clone());
         let spawned = script::thread("run", job.chore.spec.limits.memory)
             .spawn(move || _ = sender.send(this.run(&job, deadline)));
         done.await.unwrap_or_else(|_| {
@@ -271,6 +271,7 @@ impl Runner {
         let terms = guard::Terms {
             run_id: job.id.clone(),
             permissions: job.chore.permissions.clone(),
+            scopes: job.chore.scopes.clone(),
             clock: self.backend.clock.clone(),
             deadline: deadline.clone(),
             fence: job.fence.clone(),

@@ -9,8 +9,8 @@ use url::Url;
 
 use super::Layer;
 use super::grants::{Grants, reserved};
-use crate::chore::EventType;
 use crate::chore::permission::{Access, Verb};
+use crate::chore::{EventType, WatchScope};
 use crate::config::yaml::suggest;
 use crate::diagnostic::quotable;
 use crate::effect::{Delete, Effect, Get, Handler, Logs, Note, Removal, Reply, Target, Write, WriteBody, wrong_reply};
@@ -40,7 +40,7 @@ impl Layer for Authorise {
         match effect {
             Effect::Get(get) => self.get(get, next)?,
             Effect::List(list) => {
-                self.keep_at_home(&mut list.target, next);
+                self.keep_at_home(&mut list.target, next)?;
                 self.list(&list.target, next)?;
             }
             Effect::Logs(logs) => self.logs(logs, next)?,
@@ -96,14 +96,17 @@ impl Authorise {
         self.resource(target, &access, self.grants.permissions.allows_some_name(&access), next).map(drop)
     }
 
-    /// A tenant's list with no namespace means its own, as its watch does.
-    fn keep_at_home(&self, target: &mut Target, next: &mut dyn Handler) {
-        if let Some(home) =
-            self.grants.chore.tenant().filter(|_| target.namespace.is_none() && target.cluster.is_empty())
-            && matches!(next.handle(&mut Effect::Discover(target.clone())), Ok(Reply::Api(api)) if api.namespaced)
-        {
-            target.namespace = Some(home.into());
+    /// A tenant's list with no namespace means its own, unless it is of the cache of a watch that spans namespaces.
+    fn keep_at_home(&self, target: &mut Target, next: &mut dyn Handler) -> Result<(), Fault> {
+        let is_open = target.namespace.is_none() && target.cluster.is_empty();
+        let Some(home) = self.grants.chore.tenant().filter(|_| is_open) else { return Ok(()) };
+        let spans = |scope: &WatchScope| scope.namespace.is_none() && scope.resource.same_objects(&target.resource);
+        if target.cached && self.grants.scopes.iter().any(spans) {
+            return Ok(());
         }
+        let Reply::Api(api) = next.handle(&mut Effect::Discover(target.clone()))? else { return Err(wrong_reply()) };
+        target.namespace = api.namespaced.then(|| home.into());
+        Ok(())
     }
 
     fn logs(&self, logs: &mut Logs, next: &mut dyn Handler) -> Result<(), Fault> {

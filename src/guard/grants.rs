@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use super::OwnObjects;
 use crate::chore::permission::{Access, Permissions, Verb};
-use crate::chore::{ChoreName, ChoreSpec};
+use crate::chore::{ChoreName, ChoreSpec, WatchScope};
 use crate::effect::Target;
 use crate::fault::Fault;
 
 pub struct Grants {
     pub chore: ChoreName,
     pub permissions: Arc<Permissions>,
+    pub scopes: Arc<[WatchScope]>,
     /// No permission opens these.
     pub own: Arc<OwnObjects>,
     /// Its plans name objects by UID, so a delete is worth a list to learn that.
@@ -24,12 +25,14 @@ impl Grants {
     pub fn new(
         spec: &ChoreSpec,
         permissions: Arc<Permissions>,
+        scopes: Arc<[WatchScope]>,
         own: Arc<OwnObjects>,
         advice: Option<&'static str>,
     ) -> Self {
         Self {
             chore: spec.name.clone(),
             permissions,
+            scopes,
             own,
             has_approval: spec.approval.is_some(),
             watches: spec.watch_names().map(Into::into).collect(),

@@ -23,7 +23,7 @@ const MAX_PARTS: usize = 1000;
 /// About what an object costs etcd besides its data.
 const OVERHEAD: u64 = 1 << 10;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     Entries,
     Records,
@@ -121,11 +121,37 @@ fn label(kind: Kind) -> &'static str {
     if kind == Kind::Entries { ENTRIES_LABEL } else { RECORDS_LABEL }
 }
 
+/// The batches that this process knows of, with their sums, since each delete asks for those.
+#[derive(Default)]
+struct Known {
+    /// From the oldest to the newest.
+    by_id: BTreeMap<String, Batch>,
+    /// For each `ChoreName::party`. It is wide enough for any sizes that damaged annotations claim.
+    sizes: HashMap<(Kind, String), u128>,
+}
+
+impl Known {
+    fn insert(&mut self, batch: Batch) {
+        self.remove(&batch.id);
+        *self.size_of_party(&batch) += u128::from(batch.size());
+        self.by_id.insert(batch.id.clone(), batch);
+    }
+
+    fn remove(&mut self, id: &str) -> Option<Batch> {
+        let batch = self.by_id.remove(id)?;
+        *self.size_of_party(&batch) -= u128::from(batch.size());
+        Some(batch)
+    }
+
+    fn size_of_party(&mut self, batch: &Batch) -> &mut u128 {
+        self.sizes.entry((batch.kind, batch.chore.party().into())).or_default()
+    }
+}
+
 pub struct Batches {
     pub packed: Packed,
     pub settings: JournalSettings,
-    /// By ID, and so from the oldest to the newest.
-    known: Mutex<BTreeMap<String, Batch>>,
+    known: Mutex<Known>,
     /// When they were last listed, and how that went. Writers share the lock, so no list misses what one adds.
     listed: tokio::sync::RwLock<Option<(Instant, Result<(), Fault>)>>,
 }
@@ -147,17 +173,14 @@ impl Batches {
 
     /// What each chore or tenant takes, by `ChoreName::party`.
     pub fn usage(&self, kind: Kind) -> HashMap<String, u64> {
-        let mut usage = HashMap::<String, u64>::new();
-        for batch in self.known.lock().values().filter(|batch| batch.kind == kind) {
-            let used = usage.entry(batch.chore.party().into()).or_default();
-            *used = used.saturating_add(batch.size());
-        }
-        usage
+        let known = self.known.lock();
+        let sizes = known.sizes.iter().filter(|((of, _), size)| *of == kind && **size > 0);
+        sizes.map(|((_, party), size)| (party.clone(), u64::try_from(*size).unwrap_or(u64::MAX))).collect()
     }
 
     /// From the oldest to the newest.
     pub fn known(&self, wanted: impl Fn(&Batch) -> bool) -> Vec<Batch> {
-        self.known.lock().values().filter(|batch| wanted(batch)).cloned().collect()
+        self.known.lock().by_id.values().filter(|batch| wanted(batch)).cloned().collect()
     }
 
     /// Lists them, unless that was done within `max_age`. A failure is not tried again for a second.
@@ -186,10 +209,10 @@ impl Batches {
             all.extend(self.list(Holder::Secret).await.unwrap_or_default());
         }
         let mut known = self.known.lock();
-        for batch in &mut all {
-            batch.is_own = known.get(&batch.id).is_some_and(|batch| batch.is_own);
+        let before = std::mem::take(&mut *known);
+        for batch in all {
+            known.insert(Batch { is_own: before.by_id.get(&batch.id).is_some_and(|batch| batch.is_own), ..batch });
         }
-        *known = all.into_iter().map(|batch| (batch.id.clone(), batch)).collect();
         Ok(())
     }
 
@@ -201,7 +224,7 @@ impl Batches {
     /// The first part stands for the batch. It is stored first and removed last, so that no part is ever left behind.
     pub async fn create(&self, batch: &Batch, bytes: &[u8]) -> Result<(), Fault> {
         let _listing = self.listed.read().await;
-        self.known.lock().insert(batch.id.clone(), batch.clone());
+        self.known.lock().insert(batch.clone());
         for (part, bytes) in bytes.chunks(MAX_BYTES).enumerate() {
             let immutable = batch.kind == Kind::Entries;
             if let Err(fault) = self.packed.create(batch.holder, &batch.metadata(part), bytes, immutable).await {
@@ -216,8 +239,9 @@ impl Batches {
     pub async fn replace(&self, batch: &Batch, bytes: &[u8]) -> Result<bool, Fault> {
         let _listing = self.listed.read().await;
         let is_there = self.packed.replace(batch.holder, &batch.metadata(0), bytes).await?;
-        if let Some(known) = self.known.lock().get_mut(&batch.id) {
-            known.contents = batch.contents.clone();
+        let mut known = self.known.lock();
+        if let Some(before) = known.remove(&batch.id) {
+            known.insert(Batch { contents: batch.contents.clone(), ..before });
         }
         Ok(is_there)
     }

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use super::batches::{Batch, Batches, Kind, off_runtime};
 use super::{Found, Search};
-use crate::chore::ChoreName;
+use crate::chore::{ChoreName, tenant_of};
 use crate::cluster::packed::{Holder, pack};
 use crate::effect::{Entry, Kept};
 use crate::fault::{ErrorKind, Fault};
@@ -134,14 +134,13 @@ impl Entries {
     fn room(&self, chore: &ChoreName) -> u64 {
         let mut usage = self.batches.usage(Kind::Entries);
         let (capacity, own) = (self.batches.capacity(Kind::Entries), usage.remove(chore.party()).unwrap_or(0));
-        let among_all = room(capacity, own, usage.into_values().fold(0, u64::saturating_add));
+        let among_all = room(capacity, own, usage.values().copied().fold(0, u64::saturating_add));
         if chore.tenant().is_none() {
             return among_all;
         }
         // However many tenants there are, they leave half to the installation's own chores.
-        let is_of_other_tenant = |batch: &Batch| batch.chore.tenant().is_some() && batch.chore.party() != chore.party();
-        let others = self.batches.known(|batch| batch.kind == Kind::Entries && is_of_other_tenant(batch));
-        among_all.min(room(capacity / 2, own, others.iter().map(Batch::size).fold(0, u64::saturating_add)))
+        usage.retain(|party, _| tenant_of(party).is_some());
+        among_all.min(room(capacity / 2, own, usage.into_values().fold(0, u64::saturating_add)))
     }
 
     fn explain_full(&self, chore: &ChoreName) -> String {

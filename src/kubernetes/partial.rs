@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::lean::decode_lean;
 use super::object::LAST_APPLIED;
 use super::path::FieldPath;
 use super::{Object, decode};
@@ -12,7 +13,7 @@ const MARK: &str = "keptFields";
 
 /// Its type, its metadata and the fields at `paths`.
 pub fn keep(object: Object, paths: &[FieldPath]) -> Object {
-    let Ok(whole) = decode::<Value>(&object.json) else { return object };
+    let Ok(whole) = decode_lean(&object.json) else { return object };
     let mut kept = json!({"apiVersion": whole["apiVersion"], "kind": whole["kind"], "metadata": whole["metadata"]});
     for path in paths.iter().map(|path| path.up_to_list(&whole)).filter(|path| !path.get(&whole).is_null()) {
         *path.keys().iter().fold(&mut kept, |value, key| &mut value[key]) = path.get(&whole).clone();

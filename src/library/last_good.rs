@@ -10,6 +10,7 @@ use serde_json::{Map, json};
 use super::{Entry, Library, Snapshot, Sources, load};
 use crate::chore::settings::Settings;
 use crate::chore::{ChoreName, TENANT_LABEL, labels_for};
+use crate::cluster::packed::FORMAT_LABEL;
 use crate::cluster::{Cluster, Request};
 use crate::fault::{ErrorKind, Fault};
 use crate::kubernetes::resource::ResourceName;
@@ -19,7 +20,6 @@ use crate::kubernetes::{Api, ListOptions, Object, decode};
 pub const LABEL: &str = "kubechore.dev/last-good";
 /// Of a daemon that reads only folders. It keeps the chores that are rehearsed, and leaves all other files alone.
 const FOLDER_LABEL: &str = "kubechore.dev/from-folder";
-const FORMAT_LABEL: &str = "kubechore.dev/format";
 const FORMAT: &str = "1";
 const NAME_PREFIX: &str = "kubechore-last-good-";
 const RETRY: Duration = Duration::from_secs(5);

@@ -55,7 +55,8 @@ fn classify<'a>(before: &'a [Token], holder: Holder, after: &[Token], defines: &
         (_, [Token::Period | Token::Elvis, Token::Identifier(field), rest @ ..]) => match (holder, field.as_str()) {
             (Holder::Event, "object" | "old") => classify(before, Holder::Object, rest, defines),
             (Holder::Object, "metadata") => classify(before, Holder::Metadata, rest, defines),
-            (Holder::Metadata, "managedFields") => Use::Revealing,
+            // A closure that is stored under a method's name gets the whole object as `this`.
+            (Holder::Metadata, "managedFields") | (Holder::Object, "label" | "annotation") => Use::Revealing,
             _ => Use::Elsewhere,
         },
         ([.., Token::Let | Token::Const, Token::Identifier(name), Token::Equals], [Token::SemiColon, ..]) => {

@@ -52,7 +52,7 @@ impl Survey {
         }
         let cost = self.record.cost();
         let passed = spec.budgets.iter().find_map(|budget| budget.passed_by(cost))?;
-        Some(format!("its dry run plans {cost}, which passes {passed}"))
+        Some(format!("its dry run plans {cost}, which exceeds {passed}"))
     }
 
     fn add(&mut self, run: RunRecord) {

@@ -19,7 +19,7 @@ use crate::fault::ErrorKind;
 use crate::kubernetes::decode;
 use crate::listener::tls::parse_pair;
 
-const NAME: &str = "kubechore-webhook-tls";
+pub const NAME: &str = "kubechore-webhook-tls";
 const FORMAT: &str = "1";
 /// What the keys of the certificate before the newest start with.
 const PREVIOUS: &str = "previous-";

@@ -2,7 +2,7 @@ description: Keep a ConfigMap for each @KIND@
 # It only plans until you remove this line.
 dryRun: true
 triggers:
-  # Name the version that the script is written for, as in @VERSIONED@, before the CRD gets a second.
+  # Once the CRD has a second version, this must name the one that the script is written for: @VERSIONED@.
   - watch: @RESOURCE@
     events: [added, modified]
     owns: [configmaps]

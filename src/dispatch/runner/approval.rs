@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::{Finished, Runner};
-use crate::chore::brakes::Approval;
+use crate::chore::brakes::{Approval, Cost};
 use crate::dispatch::Job;
 use crate::guard::Binding;
 use crate::run::{Change, Deadline, Replaces, RunRecord, RunStatus};
@@ -42,12 +42,24 @@ impl Runner {
             let plan = approved.map_or(planned.plan, |waiting| waiting.plan.clone());
             return self.attempt(job, deadline, Binding::Bound(plan));
         };
+        let reason = [reason, self.budget_warning(job, cost).unwrap_or_default()].concat();
         let record = &mut planned.record;
         (record.status, record.reason, record.dry_run) = (RunStatus::Pending, Some(reason), true);
         record.expires_at = self.backend.clock.now().checked_add(approval.expires).ok();
         record.approved = None;
         record.replaces = approved.map(|stale| replaces(&stale.record, record));
         planned
+    }
+
+    /// Whoever approves should know if the run would stop halfway.
+    fn budget_warning(&self, job: &Job, cost: Cost) -> Option<String> {
+        let exceeded = job.chore.spec.budgets.iter().find_map(|budget| {
+            let spent = self.backend.spent(job.name(), budget).unwrap_or_default();
+            budget.passed_by(spent.plus(cost))
+        })?;
+        Some(format!(
+            "; with what is spent already it exceeds {exceeded}, so approving it now would pause the chore partway"
+        ))
     }
 }
 

@@ -25,13 +25,22 @@ impl Host {
         }
         children.iter().try_for_each(|child| exact::refuse_lists(&child.object, exact))?;
         let family = Family::new(self, owner, exact);
-        // One child's trouble keeps no other from being repaired, but nothing is deleted after it.
-        let (mut stored, mut first_fault) = (Vec::new(), None);
-        for child in &children {
+        // A Namespace that could not be kept may be someone else's, so those go first and nothing is put into such a one.
+        let mut in_order = Vec::from_iter(children.iter().enumerate());
+        in_order.sort_by_key(|(_, child)| !child.is_namespace());
+        // Otherwise one child's trouble keeps no other from being repaired, but nothing is deleted after it.
+        let (mut stored, mut first_fault, mut closed) = (vec![Bytes::new(); children.len()], None, Vec::new());
+        for (place, child) in in_order {
+            if closed.contains(&child.target.namespace()) {
+                continue;
+            }
             match family.keep(child) {
-                Ok(json) => stored.push(json),
+                Ok(json) => stored[place] = json,
                 Err(fault) if fault.kind.is_fatal() => return Err(fault),
-                Err(fault) => _ = first_fault.get_or_insert(fault),
+                Err(fault) => {
+                    closed.extend(child.is_namespace().then_some(Some(child.name.as_str())));
+                    first_fault.get_or_insert(fault);
+                }
             }
         }
         first_fault.map_or(Ok(()), Err)?;

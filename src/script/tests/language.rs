@@ -70,6 +70,7 @@ fn managed_fields_are_there_however_the_script_reaches_them() {
         "fn f() { global::A } const A = event.object; f()",
         "fn f() { a } let a = event.object; f!()",
         "fn label() { this } event.object.label()",
+        "let a = event.object; a.label = || this.metadata; a.label()",
         "let a = event.object; a.metadata.name = 1; a",
         r#"import "lib" as lib; lib::it"#,
     ];

@@ -9,7 +9,7 @@ const ACTION_TIMEOUT_MS = 35_000;
 const SILENCE_MS = 12_000;
 
 /** A refusal, or status 0 when there was no answer. */
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, message, problems = []) {
     super(message);
     this.status = status;

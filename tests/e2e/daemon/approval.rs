@@ -41,6 +41,22 @@ fn a_plan_over_the_threshold_waits_through_a_restart_and_is_carried_out_once() {
 }
 
 #[test]
+fn a_plan_says_so_when_what_is_left_of_the_budget_is_too_little_for_it() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    let daemon = project.chore("job", &(careful("always") + "budget: {deletes: 5}"), DELETE_ALL).serve(&[]);
+    let warns = |plan: &Value| plan["reason"].as_str().unwrap().contains("exceeds its `budget` of 5 deletes");
+    fill(&maps, 3);
+    let first = ask(&daemon);
+    assert!(!warns(&first));
+    approve(&daemon, &first).ok();
+    fill(&maps, 3);
+    assert!(warns(&ask(&daemon)));
+    assert!(warns(&ask(&restart(&project, daemon, &[]))));
+}
+
+#[test]
 fn if_the_script_would_do_something_new_nothing_is_changed_and_the_new_plan_waits() {
     let Some(kube) = control_plane() else { return };
     let project = Project::on(kube);

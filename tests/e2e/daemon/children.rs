@@ -84,6 +84,25 @@ fn what_is_not_its_own_is_never_changed_adopted_or_pruned() {
 }
 
 #[test]
+fn nothing_is_put_into_a_namespace_that_is_not_its_own() {
+    let Some(kube) = control_plane() else { return };
+    let (project, foreign) = (Project::on(kube), kube.namespace());
+    let yaml = format!(
+        "{{triggers: [{{watch: namespaces, owns: [namespaces, configmaps]}}], permissions: [{{resource: namespaces, \
+         verbs: {ALL_VERBS}}}, {{resource: configmaps, verbs: {ALL_VERBS}}}]}}"
+    );
+    let script = format!(
+        r#"let map = |namespace| #{{kind: "ConfigMap", metadata: #{{name: "part", namespace: namespace}}}};
+        let space = |name| #{{kind: "Namespace", metadata: #{{name: name}}}};
+        children([map.call("{foreign}"), map.call("$NS-new"), space.call("{foreign}"), space.call("$NS-new")]);"#
+    );
+    let owner = format!("namespaces/{}", project.namespace);
+    project.chore("job", &yaml, &script).cli(&["run", "job", "--object", &owner]).exits(1).says("AlreadyExists");
+    let part = |namespace: &str| kube.api("configmaps", namespace).get("part").is_some();
+    assert_eq!([part(&foreign), part(&format!("{}-new", project.namespace))], [false, true]);
+}
+
+#[test]
 fn an_object_that_takes_the_name_just_before_the_apply_is_not_adopted() {
     let Some(kube) = control_plane() else { return };
     let (home, proxy) = (Home::plain(kube), Proxy::start(kube));

@@ -32,7 +32,7 @@ fn an_edit_that_would_pass_the_budget_is_held_through_a_restart_until_it_is_over
     project.write("scripts/job.rhai", DELETE_IT);
     let error = await_held(&daemon, "plans 8 deletes")["loadError"].to_string();
     assert!(error.contains("item-0") && error.contains("kubechore accept job"), "{error}");
-    project.cli(&["run", "job", "--all", "--dry-run"]).exits(1).says("8 to delete").says("passes its `budget`");
+    project.cli(&["run", "job", "--all", "--dry-run"]).exits(1).says("8 to delete").says("exceeds its `budget`");
 
     client(&project, &daemon, &["status", "job"]).says("The latest edit failed its rehearsal");
 

@@ -51,6 +51,10 @@ impl Child {
         (1..).zip(objects).map(make).collect()
     }
 
+    pub fn is_namespace(&self) -> bool {
+        self.target.resource.is("namespaces", "")
+    }
+
     fn new(mut object: Value, owner: &Owner, owned: &[Owned], chore: &ChoreName) -> Result<Self, Fault> {
         let Some(name) = object["metadata"]["name"].as_str().filter(|name| !name.is_empty()).map(str::to_owned) else {
             return Err(Fault::invalid(
