@@ -34,7 +34,7 @@ impl Reader {
     pub fn new(kube: &Kube) -> Self {
         let project = Project::on(kube);
         let stand_ins = vec![
-            ("-n ops", format!("-n {}", project.namespace)),
+            (" ops", format!(" {}", project.namespace)),
             ("127.0.0.1:9443", format!("127.0.0.1:{}", free_port())),
         ];
         Self { project, daemon: None, stand_ins }
