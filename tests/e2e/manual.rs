@@ -33,10 +33,8 @@ pub struct Reader {
 impl Reader {
     pub fn new(kube: &Kube) -> Self {
         let project = Project::on(kube);
-        let stand_ins = vec![
-            (" ops", format!(" {}", project.namespace)),
-            ("127.0.0.1:9443", format!("127.0.0.1:{}", free_port())),
-        ];
+        let stand_ins =
+            vec![(" ops", format!(" {}", project.namespace)), ("127.0.0.1:9443", format!("127.0.0.1:{}", free_port()))];
         Self { project, daemon: None, stand_ins }
     }
 
