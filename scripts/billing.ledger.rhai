@@ -35,11 +35,6 @@ fn each_entry(work) {
     if outcome.skipped.is_empty() { outcome } else { throw #{ message: "the time ran out: raise limits.timeout" } }
 }
 
-fn has_entries() {
-    for item in state::scan(key("")) { return true; }
-    false
-}
-
 // Events alternate, and the first is a start.
 fn is_billed(entry) { entry.events.len() % 2 == 1 }
 

@@ -65,7 +65,7 @@ try {
     ledger::sweep(source, |entry, runtime, seen| advance(entry, runtime, seen));
 } catch (error) {
     // Until the Runtime CRD is installed the chore is waiting, and there is nothing to sweep.
-    if error.kind != "NotFound" || asked || ledger::has_entries() { throw error; }
+    if error.kind != "NotFound" || asked || state::count(ledger::key("")) > 0 { throw error; }
 }
 let stock = report::take_stock();
 let undelivered = sink::deliver_backlog(stock.remove("waiting"), started);

@@ -10,9 +10,8 @@ fn protection(shoot) {
 }
 
 fn reason_to_keep(shoot) {
-    if shoot.metadata.deletionTimestamp != () { return "it is already being deleted"; }
-    let age = now() - time(shoot.metadata.creationTimestamp);
-    protection(shoot) ?? if age <= duration(params.minAge) { `it is younger than ${params.minAge}` }
+    if shoot.is_deleting() { return "it is already being deleted"; }
+    protection(shoot) ?? if shoot.age() <= duration(params.minAge) { `it is younger than ${params.minAge}` }
 }
 
 // Decides from all that KEB holds under one Shoot name.
@@ -55,15 +54,13 @@ fn verdict(decision, reason) { #{ decision: decision, reason: reason } }
 
 fn report(results) {
     let shoots = results.map(|name, result| result + #{ name: name }).values();
-    let counts = #{};
-    for shoot in shoots { counts[shoot.decision] = (counts[shoot.decision] ?? 0) + 1; }
+    let counts = shoots.map(|shoot| shoot.decision).group_by(|decision| decision).map(|decision, all| all.len());
     #{ counts: counts, shoots: take(shoots) }
 }
 
-if params.kebUrl == "" { throw "set the param kebUrl: without KEB's answer no Shoot may be deleted"; }
-if duration(params.minAge) < duration("0s") || params.maxDeletes < 0 {
-    throw "the params minAge and maxDeletes must not be negative";
-}
+require(params.kebUrl != "", "set the param kebUrl: without KEB's answer no Shoot may be deleted");
+require(duration(params.minAge) >= duration("0s"), "the param minAge must not be negative");
+require(params.maxDeletes >= 0, "the param maxDeletes must not be negative");
 
 // Shoots are listed before KEB is asked, so KEB's answer covers each one that it made.
 let results = #{};
@@ -75,10 +72,9 @@ let eligible = steps::shoots().scan(#{ metadataOnly: true }).map(|shoot| {
 });
 
 let candidates = [];
-let runtimes = #{};
-try {
+let runtimes = attempt("nothing was deleted", || {
     let known = keb::instances_by_shoot(#{});
-    if known.is_empty() { throw "KEB lists no instance with a Shoot, which is too little to trust"; }
+    require(!known.is_empty(), "KEB lists no instance with a Shoot, which is too little to trust");
     for shoot in take(eligible) {
         let found = judge(known[shoot.name] ?? []);
         // A row that goes during paging shifts another out of view, so ask again by name.
@@ -89,24 +85,17 @@ try {
         results[shoot.name] = if found.decision == "keep" { found } else { verdict("held", found.reason) };
         if found.decision != "keep" { candidates.push(shoot + found); }
     }
-    if candidates.len() > params.maxDeletes {
-        throw `${candidates.len()} Shoots are candidates, but maxDeletes is ${params.maxDeletes}`;
-    }
-    if candidates.some(|shoot| shoot.decision == "delete") { runtimes = steps::runtimes_by_shoot(); }
-} catch (error) {
-    fail(`nothing was deleted: ${message_of(error)}`);
-    return report(results);
-}
+    let count = candidates.len();
+    require(count <= params.maxDeletes, `${count} Shoots are candidates, but maxDeletes is ${params.maxDeletes}`);
+    if candidates.some(|shoot| shoot.decision == "delete") { steps::runtimes_by_shoot() } else { #{} }
+});
+if runtimes == () { return report(results); }
 
-let failures = [];
 for shoot in candidates {
-    try {
-        results[shoot.name] = clean_up(shoot, runtimes[shoot.name] ?? []);
-        log::info(`${shoot.name}: ${results[shoot.name].decision}`, results[shoot.name]);
-    } catch (error) {
-        results[shoot.name] = verdict("failed", message_of(error));
-        failures.push(`${shoot.name}: ${message_of(error)}`);
-    }
+    let name = shoot.name;
+    results[name] = attempt(name, || clean_up(shoot, runtimes[name] ?? []), |why| verdict("failed", why));
+    log::info(`${name}: ${results[name].decision}`, results[name]);
 }
-if !failures.is_empty() { fail(`${failures.len()} of ${candidates.len()} Shoots failed: ${failures.join("; ")}`); }
-report(results)
+let outcome = report(take(results));
+if "failed" in outcome.counts { fail(`${outcome.counts.failed} of ${candidates.len()} Shoots failed`); }
+outcome

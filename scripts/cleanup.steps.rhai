@@ -11,7 +11,7 @@ fn ask_provisioner(shoot) {
     if (id ?? "") == "" { return "not found"; }
     // The provisioner stores whatever tenant it is sent, so never guess one.
     let tenant = shoot.label("account") ?? "";
-    if tenant == "" { throw "it has a runtime id but no label account, which the provisioner needs"; }
+    require(tenant != "", "it has a runtime id but no label account, which the provisioner needs");
     let reply = http::post(params.provisionerUrl, #{
         headers: #{ tenant: tenant },
         json: #{ query: "mutation($id: String!) { deprovisionRuntime(id: $id) }", variables: #{ id: id } },
@@ -21,8 +21,8 @@ fn ask_provisioner(shoot) {
     let is_accepted = reply.status == 200 && errors.is_empty() && reply.json?.data?.deprovisionRuntime != ();
     if is_accepted || !reply.sent { return "asked to deprovision"; }
     let is_unknown = !errors.is_empty() && errors.all(|error| error.extensions?.error_reason == "err_db_not_found");
-    if is_unknown { return "not found"; }
-    throw `the provisioner answered with status ${reply.status} and the errors ${to_json(errors)}`;
+    require(is_unknown, `the provisioner answered with status ${reply.status} and the errors ${to_json(errors)}`);
+    "not found"
 }
 
 fn runtimes_by_shoot() {
@@ -33,20 +33,17 @@ fn runtimes_by_shoot() {
 }
 
 fn delete_runtimes(listed, shoot_name) {
-    let outcome = "not found";
-    for runtime in listed.map(|one| runtimes().get(one.name)) {
-        if runtime?.spec?.shoot?.name != shoot_name { continue; }
-        if runtime.metadata.deletionTimestamp != () || runtimes().delete(runtime) { outcome = "deleted"; }
-    }
-    outcome
+    let own = listed.map(|one| runtimes().get(one.name)).filter(|runtime| runtime?.spec?.shoot?.name == shoot_name);
+    let outcomes = own.map(|runtime| runtime.is_deleting() || runtimes().delete(runtime));
+    if true in outcomes { "deleted" } else { "not found" }
 }
 
 // Both writes carry the resourceVersion, so a label that is added meanwhile makes them fail.
 // Then `object_to` gets the Shoot as it is now, and may give a reason to keep it.
 fn delete_shoot(shoot, object_to) {
-    for attempt in 0..5 {
+    for round in 0..5 {
         if shoot == () { return "not found"; }
-        if shoot.metadata.deletionTimestamp != () { return "already being deleted"; }
+        if shoot.is_deleting() { return "already being deleted"; }
         let name = shoot.metadata.name;
         let annotations = #{ "confirmation.gardener.cloud/deletion": "true" };
         let patch = #{ metadata: #{ resourceVersion: shoot.metadata.resourceVersion, annotations: annotations } };
@@ -54,7 +51,7 @@ fn delete_shoot(shoot, object_to) {
         if deleted != () { return if deleted { "deleted" } else { "not found" }; }
         shoot = shoots().get(name);
         let objection = object_to.call(shoot);
-        if objection != () { throw `it changed just before the delete, and stays: ${objection}`; }
+        require(objection == (), `it changed just before the delete, and stays: ${objection}`);
     }
     throw "it kept changing while it was being deleted";
 }

@@ -3,25 +3,19 @@
 // GPUs, huge pages and the like are handed out whole: their request must equal their limit.
 fn is_exclusive(resource) { resource.contains("/") || resource.starts_with("hugepages-") }
 
-fn limit(resource, amount) {
-    this.set_path(["resources", "limits", resource], amount);
-    let request = this.resources.requests?[resource];
-    if request != () && (is_exclusive(resource) || quantity(request) > quantity(amount)) {
-        this.resources.requests[resource] = amount;
-    }
-}
-
 // The first container is k3s itself. Any other gets no devices, and keeps a lower limit of its own.
-fn set_limits(limits) {
+fn limited(container, limits, is_first) {
     for resource in limits.keys() {
         let amount = limits[resource];
-        this.spec.containers[0].limit(resource, amount);
-        if is_exclusive(resource) { continue; }
-        for index in 1..this.spec.containers.len() {
-            let own = quantity(this.spec.containers[index].resources?.limits?[resource] ?? 0);
-            if own == quantity(0) || own > quantity(amount) { this.spec.containers[index].limit(resource, amount); }
+        let own = quantity(container.resources?.limits?[resource] ?? 0);
+        if !is_first && (is_exclusive(resource) || (own != quantity(0) && own <= quantity(amount))) { continue; }
+        container.set_path(["resources", "limits", resource], amount);
+        let request = container.resources.requests?[resource];
+        if request != () && (is_exclusive(resource) || quantity(request) > quantity(amount)) {
+            container.resources.requests[resource] = amount;
         }
     }
+    container
 }
 
 fn repel(labels) {
@@ -38,19 +32,16 @@ fn repel(labels) {
 
 let pod = event.object;
 let name = pod?.label("cluster") ?? "";
-let role = if pod?.label("role") == "server" {
-    #{ limit: "serverLimit", labels: #{ cluster: name, role: "server" } }
-} else if pod?.label("type") == "agent" {
-    #{ limit: "workerLimit", labels: #{ cluster: name, type: "agent" } }
-};
-if role == () || name == "" { return; }
+let is_server = pod?.label("role") == "server";
+if name == "" || !(is_server || pod.label("type") == "agent") { return; }
 // `cluster` is a common label, also where k3k isn't installed.
 let cluster = ignoring("NotFound", || kube("clusters.k3k.io", event.namespace).get(name));
 // The API server refuses a Pod without containers, with a better message than ours would be.
 if cluster == () || (pod.spec?.containers ?? []).is_empty() { return; }
 
-pod.set_limits(cluster.spec?.clusterLimit?[role.limit] ?? #{});
+let limits = cluster.spec?.clusterLimit?[if is_server { "serverLimit" } else { "workerLimit" }] ?? #{};
+pod.spec.containers = pod.spec.containers.map(|container, index| limited(container, limits, index == 0));
 let nodes = cluster.spec?.nodeSelector ?? #{};
 for key in nodes.keys() { pod.set_path(["spec", "nodeSelector", key], nodes[key]); }
-pod.repel(role.labels);
+pod.repel(if is_server { #{ cluster: name, role: "server" } } else { #{ cluster: name, type: "agent" } });
 pod

@@ -4,6 +4,9 @@ export const ROLES = ["serverLimit", "workerLimit"];
 
 fn is_about_sets() { event.resource.starts_with("clustersets.") }
 
+// The key of the reservations for objects like the event's.
+fn reservations() { `v1/${event.namespace}/${event.resource.split(".")[0]}` }
+
 // Where the CRD isn't installed, there is no set.
 fn sets_here() { ignoring("NotFound", || kube("clustersets.k3k.io", event.namespace).list()) ?? [] }
 
@@ -16,19 +19,12 @@ fn size(cluster) { ["servers", "agents", "clusterLimit", "mode", "nodeSelector"]
 
 fn limits(cluster, role) { cluster?.spec?.clusterLimit?[role] ?? #{} }
 
-fn replicas(cluster, role) { max(cluster?.spec?[if role == "serverLimit" { "servers" } else { "agents" }] ?? 0, 0) }
-
-// In shared mode k3k ignores `agents`, and runs one on each node that the Cluster selects.
-// This puts that number in its place, or 1 while there is no such node.
-fn with_agents(clusters) {
-    let counts = #{};
-    clusters.map(|cluster| {
-        if cluster?.spec?.mode != "shared" { return cluster; }
-        let nodes = cluster.spec.nodeSelector ?? #{};
-        counts[to_json(nodes)] = counts[to_json(nodes)] ?? count_nodes(nodes);
-        cluster.spec.agents = max(counts[to_json(nodes)], 1);
-        cluster
-    })
+// In shared mode k3k ignores `agents`, and runs one on each node that the Cluster selects. It counts as one at least.
+fn replicas(cluster, role) {
+    if role == "serverLimit" { return max(cluster?.spec?.servers ?? 0, 0); }
+    if cluster?.spec?.mode != "shared" { return max(cluster?.spec?.agents ?? 0, 0); }
+    let labels = cluster.spec.nodeSelector ?? #{};
+    max(memoized(to_json(labels), || count_nodes(labels)), 1)
 }
 
 // A chore file or a role from an earlier release has no right to nodes, and that must not refuse every Cluster.
@@ -53,14 +49,6 @@ fn unlimited(cluster, role, resource) {
 
 fn total(usages, resources) { resources.to_map(|it| usages.reduce(|sum, usage| sum + usage[it], quantity(0))) }
 
-// The namespace's objects, less their status and most of their metadata.
-fn stored(resource, namespace) {
-    with_agents(kube(resource, namespace).scan().map(|object| {
-        let metadata = object.metadata;
-        #{ name: metadata.name, uid: metadata.uid, resourceVersion: metadata.resourceVersion, spec: object.spec }
-    }))
-}
-
 fn used_in(namespace, resources) {
-    total(stored("clusters.k3k.io", namespace).map(|cluster| usage(cluster, resources)), resources)
+    total(kube("clusters.k3k.io", namespace).scan().map(|cluster| usage(cluster, resources)), resources)
 }

@@ -1,7 +1,6 @@
 // A namespace's ClusterSet gives its k3k Clusters their defaults, and caps what they use together.
 
 import "clusterset.k3k" as k3k;
-import "clusterset.reservations" as reservations;
 import "clusterset.status" as status;
 
 fn fill_defaults(cluster) {
@@ -27,14 +26,10 @@ fn fill_defaults(cluster) {
 fn check_cluster(cluster, old) {
     if old != () && k3k::size(cluster) == k3k::size(old) { return; }
     let sets = k3k::sets_here();
-    if sets.is_empty() { return; }
-    let versions = k3k::with_agents([cluster, old]);
     let growing = [];
     for set in sets {
-        require_limits(versions[0], versions[1], set);
-        let resources = k3k::caps(set).keys();
-        let usages = versions.map(|version| k3k::usage(version, resources));
-        growing += resources.filter(|resource| usages[0][resource] > usages[1][resource]);
+        require_limits(cluster, old, set);
+        growing += k3k::caps(set).keys().filter(|it| k3k::usage(cluster, [it])[it] > k3k::usage(old, [it])[it]);
     }
     if sets.len() > 1 && (old == () || !growing.is_empty()) {
         let names = sets.map(|set| set.metadata.name).join(", ");
@@ -43,15 +38,15 @@ fn check_cluster(cluster, old) {
     if growing.is_empty() { return; }
 
     let cap = k3k::caps(sets[0]);
-    let asked = k3k::usage(versions[0], growing);
-    reservations::reserve(asked, |others| {
+    let asked = k3k::usage(cluster, growing);
+    let claim = #{ amounts: asked, measure: |other| k3k::usage(other, growing), ttl: params.reservationTtl };
+    state::reserve(k3k::reservations(), claim, |others| {
         let used = k3k::total(others.values(), growing);
         let excess = growing.filter(|it| used[it] + asked[it] > cap[it]).map(|it| {
             `${it}: ${used[it]} used by other Clusters + ${asked[it]} asked for is over the cap of ${cap[it]}`
         });
-        if !excess.is_empty() {
-            deny(`ClusterSet ${sets[0].metadata.name} has no room for this Cluster. ${excess.join("; ")}`);
-        }
+        let name = sets[0].metadata.name;
+        if !excess.is_empty() { deny(`ClusterSet ${name} has no room for this Cluster. ${excess.join("; ")}`); }
     });
 }
 
@@ -93,14 +88,14 @@ fn check_set(set, old) {
         warn(`the ${it} cap of ${cap[it]} is below the ${used[it]} in use: existing Clusters stay, but can't grow`);
     }
     if old != () { return; }
-    reservations::reserve(#{}, |others| if !others.is_empty() {
+    state::reserve(k3k::reservations(), #{ ttl: params.reservationTtl }, |others| if !others.is_empty() {
         deny(`namespace ${event.namespace} already has the ClusterSet ${others.keys()[0]}, and can have only one`);
     });
 }
 
 switch event.type {
     "mutate" => fill_defaults(event.object),
-    "validate" if event.operation == "DELETE" => reservations::settle(event.old),
+    "validate" if event.operation == "DELETE" => state::release(k3k::reservations(), event.old),
     "validate" if k3k::is_about_sets() => check_set(event.object, event.old),
     "validate" => check_cluster(event.object, event.old),
     "http" | "manual" => #{ sets: each(kube("clustersets.k3k.io").scan(), |set| status::standing(set)).results },

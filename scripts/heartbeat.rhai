@@ -1,8 +1,6 @@
 // Keeps a Lease renewed, so that others can tell that its holder is alive.
 
-if params.intervalSeconds <= 0 {
-    throw `intervalSeconds must be positive, but it is ${params.intervalSeconds}`;
-}
+require(params.intervalSeconds > 0, `intervalSeconds must be positive, but it is ${params.intervalSeconds}`);
 
 let lease = kube("leases.coordination.k8s.io", params.namespace).apply(#{
     metadata: #{ name: params.leaseName },

@@ -3,12 +3,11 @@
 //! Both block, so they belong on a script's thread and never on the async runtime. Neither decides what is allowed.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::brakes::Brakes;
 use crate::chore::brakes::{Budget, Cost};
 use crate::chore::settings::Settings;
-use crate::chore::{ChoreName, ChoreSpec, WatchScope};
+use crate::chore::{ChoreName, ChoreSpec, Reach};
 use crate::clock::Clock;
 use crate::cluster::Clusters;
 use crate::cluster::lease::Fence;
@@ -41,8 +40,6 @@ mod view;
 pub use outbound::{HttpRequest, HttpResponse, Transport, read_secret};
 pub use state_rate::StateRate;
 
-const SPENT_PATIENCE: Duration = Duration::from_secs(2);
-
 /// Where the effects of all runs land.
 #[derive(Clone)]
 pub struct Backend {
@@ -67,9 +64,8 @@ pub struct Terms {
     pub is_manual: bool,
     pub deadline: Deadline,
     pub fence: Fence,
-    /// Of every watch in the chore's file.
-    pub scopes: Arc<[WatchScope]>,
-    /// Of those that run here.
+    pub reach: Arc<Reach>,
+    /// Of the chore's watches that run here.
     pub caches: Vec<Arc<Cache>>,
     pub writer: provenance::Writer,
     /// Empty but in a replay.
@@ -96,9 +92,7 @@ impl Backend {
 
     /// What the chore has spent of a budget. It blocks if that has to be read, and is `None` if it can't be.
     pub fn spent(&self, chore: &ChoreName, budget: &Budget) -> Option<Cost> {
-        let budgets = &self.brakes.budgets;
-        let read = async { tokio::time::timeout(SPENT_PATIENCE, budgets.stored_use(chore, budget)).await.ok()? };
-        budgets.used(chore, budget).or_else(|| self.runtime.block_on(read))
+        self.runtime.block_on(self.brakes.budgets.read_use(chore, budget))
     }
 
     pub fn live(&self, spec: &ChoreSpec, terms: Terms) -> Box<dyn Handler> {
@@ -127,7 +121,7 @@ impl Backend {
             deadline: terms.deadline,
             fence: terms.fence,
         };
-        let caches = caches::Caches::new(terms.scopes, terms.caches);
+        let caches = caches::Caches::new(terms.reach, terms.caches);
         reads::Reads::new(calls, caches, self.clock.clone(), terms.replayed, spec.limits.memory)
     }
 }

@@ -13,7 +13,7 @@ mod watch;
 
 pub use account::Account;
 pub use name::{ChoreName, DOMAIN, TENANT_LABEL, finalizer_prefix, labels_for, party_of, shortened, tenant_of};
-pub use spec::{ChoreSpec, Limits};
+pub use spec::{ChoreSpec, Limits, Reach};
 pub use trigger::{
     AdmissionTrigger, CronTrigger, EventType, FailurePolicy, HookTrigger, Signature, Trigger, TriggerKind,
 };

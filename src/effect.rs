@@ -3,6 +3,7 @@
 //! A script has no other way out. Nothing here borrows, calls back or does I/O, so an effect can be checked, stored,
 //! compared with a plan, or sent to another process.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,10 +75,11 @@ pub enum Effect {
     State(StateCall),
     /// `Done` or `Dropped`.
     SetMetric(Metric),
-    /// Drops the chore's series of this name whose labels include these.
+    /// Drops the chore's series of this name whose labels include all of `labels` and none of `except`.
     RemoveMetric {
         name: String,
         labels: Labels,
+        except: BTreeSet<(String, String)>,
     },
     Note(Note),
     /// `Time`.

@@ -13,9 +13,8 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 use url::Url;
 
-use crate::chore::permission::Permissions;
 use crate::chore::settings::Settings;
-use crate::chore::{ChoreSpec, WatchScope};
+use crate::chore::{ChoreSpec, Reach};
 use crate::clock::Clock;
 use crate::cluster::lease::Fence;
 use crate::effect::{Effect, Handler, Reply};
@@ -69,10 +68,7 @@ impl Policy {
 /// The terms of one run, beyond its chore file.
 pub struct Terms {
     pub run_id: String,
-    /// The declared ones, and reading what the chore watches.
-    pub permissions: Arc<Permissions>,
-    /// Of every watch in the chore's file.
-    pub scopes: Arc<[WatchScope]>,
+    pub reach: Arc<Reach>,
     /// Stamps log lines.
     pub clock: Clock,
     pub deadline: Deadline,
@@ -108,13 +104,7 @@ pub struct Guard {
 
 impl Guard {
     pub fn new(policy: &Policy, spec: &ChoreSpec, event: &Event, terms: Terms, end: Box<dyn Handler>) -> Self {
-        let grants = Rc::new(grants::Grants::new(
-            spec,
-            terms.permissions,
-            terms.scopes,
-            policy.own.clone(),
-            terms.rights_advice,
-        ));
+        let grants = Rc::new(grants::Grants::new(spec, terms.reach, policy.own.clone(), terms.rights_advice));
         let report = record::ReportBuilder::new(spec, terms.run_id, terms.clock, event.kind, terms.list_unchanged);
         Self {
             mask: mask::Mask::new(event),

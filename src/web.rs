@@ -36,12 +36,15 @@ pub mod wire;
 pub use auth::{StaticToken, bearer, read_token};
 pub use error::ApiError;
 
+/// Where a daemon listens, and so where a client looks, unless they are told otherwise.
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
+
 #[derive(Debug, Clone, clap::Args)]
 #[group(id = "web")]
 #[command(next_help_heading = "HTTP API")]
 pub struct Options {
     /// The address of the HTTP API and the console
-    #[arg(long, env = "KUBECHORE_LISTEN", default_value = "127.0.0.1:8080", value_name = "ADDR")]
+    #[arg(long, env = "KUBECHORE_LISTEN", default_value = DEFAULT_ADDRESS, value_name = "ADDR")]
     pub listen: String,
     /// Also serve /hooks/CHORE, and nothing else, on this address
     #[arg(long, env = "KUBECHORE_HOOKS_LISTEN", value_name = "ADDR")]

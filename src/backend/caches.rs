@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use crate::chore::WatchScope;
+use crate::chore::{Reach, WatchScope};
 use crate::cluster::watch::Cache;
 use crate::effect::Target;
 use crate::kubernetes::Object;
 
 pub struct Caches {
-    /// Of every watch in the chore's file, whether or not it runs here.
-    scopes: Arc<[WatchScope]>,
+    /// It has the scope of every watch in the chore's file, whether or not that runs here.
+    reach: Arc<Reach>,
     running: Vec<Arc<Cache>>,
 }
 
 impl Caches {
-    pub fn new(scopes: Arc<[WatchScope]>, running: Vec<Arc<Cache>>) -> Self {
-        Self { scopes, running }
+    pub fn new(reach: Arc<Reach>, running: Vec<Arc<Cache>>) -> Self {
+        Self { reach, running }
     }
 
     /// The watch that a `.cached()` handle stands for, among those with `index`. Of several, the fullest wins.
@@ -23,7 +23,7 @@ impl Caches {
         if !target.cached || target.subresource().is_some() {
             return None;
         }
-        let covering = self.scopes.iter().filter(|scope| covers(scope, target));
+        let covering = self.reach.scopes.iter().filter(|scope| covers(scope, target));
         let indexed = covering.filter(|scope| index.is_none_or(|name| scope.index(name).is_some()));
         indexed.min_by_key(|scope| {
             (scope.has_selector(), scope.is_partial(), scope.metadata_only, !scope.is_of_children())

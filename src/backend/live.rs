@@ -47,8 +47,8 @@ impl Handler for Live {
                 Ok(()) => Ok(Reply::Done),
                 Err(why) => Ok(Reply::Dropped(why)),
             },
-            Effect::RemoveMetric { name, labels } => {
-                self.metrics.remove(&self.writer.chore, name, labels);
+            Effect::RemoveMetric { name, labels, except } => {
+                self.metrics.remove(&self.writer.chore, name, labels, except);
                 Ok(Reply::Done)
             }
             Effect::Note(_) => Ok(Reply::Done),

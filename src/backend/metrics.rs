@@ -1,6 +1,6 @@
 //! The Prometheus series that scripts set.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
@@ -73,15 +73,18 @@ impl ScriptMetrics {
         Ok(())
     }
 
-    /// Drops the chore's series of `name` that have all of `labels`.
-    pub(super) fn remove(&self, chore: &ChoreName, name: &str, labels: &[(String, String)]) {
+    /// Drops the chore's series of `name` that have all of `labels` and none of `except`.
+    pub(super) fn remove(&self, chore: &ChoreName, name: &str, labels: &Labels, except: &BTreeSet<(String, String)>) {
         let (all, name) = (&mut *self.0.lock(), &*(prefix(chore) + name));
         let name = if all.families.contains_key(name) { name } else { name.strip_suffix("_total").unwrap_or(name) };
         let (Some((_, series)), Some(count)) = (all.families.get_mut(name), all.count_by_chore.get_mut(chore)) else {
             return;
         };
-        let is_named =
-            |own: &Labels, _: &mut f64| own[0].1 == chore.as_str() && labels.iter().all(|label| own.contains(label));
+        let is_named = |own: &Labels, _: &mut f64| {
+            own[0].1 == chore.as_str()
+                && labels.iter().all(|label| own.contains(label))
+                && !own.iter().any(|label| except.contains(label))
+        };
         *count -= series.extract_if(.., is_named).count();
         if series.is_empty() {
             all.families.remove(name);

@@ -17,6 +17,8 @@ use crate::cluster::lease::Fence;
 use crate::cluster::state::{StateStore, Store};
 use crate::fault::Fault;
 
+/// A status is also for looking at a daemon whose API server is in trouble.
+const READ_PATIENCE: Duration = Duration::from_secs(1);
 const KEY: &str = "ledger";
 /// What is set aside may be spent for this long, or for half of the shortest `per`.
 const LONGEST_HOLD: Duration = Duration::from_secs(1800);
@@ -206,9 +208,13 @@ impl Budgets {
         Some(book.others.used(&book.own, budget, self.clock.now()))
     }
 
-    /// The same as it is stored, for a chore that has tried no change in this process.
-    pub async fn stored_use(&self, chore: &ChoreName, budget: &Budget) -> Option<Cost> {
-        let stored = self.state.internal("budget", chore).read(KEY).await.ok()?.value;
+    /// The same, but read from the cluster for a chore that has tried no change in this process. `None` if that fails.
+    pub async fn read_use(&self, chore: &ChoreName, budget: &Budget) -> Option<Cost> {
+        if let Some(used) = self.used(chore, budget) {
+            return Some(used);
+        }
+        let store = self.state.internal("budget", chore);
+        let stored = tokio::time::timeout(READ_PATIENCE, store.read(KEY)).await.ok()?.ok()?.value;
         let ledger: Ledger = stored.map(serde_json::from_value).transpose().ok()?.unwrap_or_default();
         Some(ledger.used(&Spending::default(), budget, self.clock.now()))
     }

@@ -43,6 +43,14 @@ pub struct ChoreSpec {
     pub max_cache: Option<u64>,
 }
 
+/// What a chore's runs may touch. Every run needs it, so it is worked out once.
+pub struct Reach {
+    /// The declared ones, and reading what the chore watches.
+    pub permissions: Permissions,
+    /// Of every watch in the chore's file.
+    pub scopes: Vec<WatchScope>,
+}
+
 impl ChoreSpec {
     /// A chore with every default, no trigger and no permission.
     pub fn named(name: &ChoreName) -> Self {
@@ -127,6 +135,10 @@ impl ChoreSpec {
         let mut permissions = self.permissions.clone();
         permissions.resources.extend(self.scopes().map(|scope| scope.grant(&[Verb::Get, Verb::List, Verb::Watch])));
         permissions
+    }
+
+    pub fn reach(&self) -> Reach {
+        Reach { permissions: self.script_permissions(), scopes: self.scopes().collect() }
     }
 
     /// What the account that it acts as needs: the script's rights, and those for its watches' own work.

@@ -11,8 +11,7 @@ use super::args::{Global, Output, print, runtime};
 use super::logging;
 use super::signals::Signals;
 use crate::demo::{Demo, Folder};
-
-const USUAL_ADDRESS: &str = "127.0.0.1:8080";
+use crate::web::DEFAULT_ADDRESS;
 const BOLD: Style = Style::new().bold();
 
 #[derive(clap::Subcommand)]
@@ -36,8 +35,8 @@ pub struct Options {
 }
 
 pub fn run(Command::Demo(options): Command, global: &Global) -> anyhow::Result<ExitCode> {
-    let is_free = || TcpListener::bind(USUAL_ADDRESS).is_ok();
-    let listen = options.listen.unwrap_or_else(|| if is_free() { USUAL_ADDRESS } else { "127.0.0.1:0" }.into());
+    let is_free = || TcpListener::bind(DEFAULT_ADDRESS).is_ok();
+    let listen = options.listen.unwrap_or_else(|| if is_free() { DEFAULT_ADDRESS } else { "127.0.0.1:0" }.into());
     let folder = Folder::fill(options.dir)?;
     let _log = options.logging.start()?;
     let runtime = runtime()?;

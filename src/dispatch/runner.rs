@@ -262,7 +262,7 @@ impl Runner {
             is_manual: job.is_manual,
             deadline: deadline.clone(),
             fence: job.fence.clone(),
-            scopes: job.chore.scopes.clone(),
+            reach: job.chore.reach.clone(),
             caches: self.caches.read().get(&spec.name).cloned().unwrap_or_default(),
             writer,
             replayed: job.replayed.clone(),
@@ -270,8 +270,7 @@ impl Runner {
         let end = if dry_run { self.backend.plan(spec, terms) } else { self.backend.live(spec, terms) };
         let terms = guard::Terms {
             run_id: job.id.clone(),
-            permissions: job.chore.permissions.clone(),
-            scopes: job.chore.scopes.clone(),
+            reach: job.chore.reach.clone(),
             clock: self.backend.clock.clone(),
             deadline: deadline.clone(),
             fence: job.fence.clone(),

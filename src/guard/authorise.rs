@@ -93,7 +93,7 @@ impl Authorise {
             return Err(Fault::invalid(format!("{} is a subresource, which can't be listed", target.resource)));
         }
         let access = target.access(Verb::List, "");
-        self.resource(target, &access, self.grants.permissions.allows_some_name(&access), next).map(drop)
+        self.resource(target, &access, self.grants.reach.permissions.allows_some_name(&access), next).map(drop)
     }
 
     /// A tenant's list with no namespace means its own, unless it is of the cache of a watch that spans namespaces.
@@ -101,7 +101,7 @@ impl Authorise {
         let is_open = target.namespace.is_none() && target.cluster.is_empty();
         let Some(home) = self.grants.chore.tenant().filter(|_| is_open) else { return Ok(()) };
         let spans = |scope: &WatchScope| scope.namespace.is_none() && scope.resource.same_objects(&target.resource);
-        if target.cached && self.grants.scopes.iter().any(spans) {
+        if target.cached && self.grants.reach.scopes.iter().any(spans) {
             return Ok(());
         }
         let Reply::Api(api) = next.handle(&mut Effect::Discover(target.clone()))? else { return Err(wrong_reply()) };
@@ -176,7 +176,7 @@ impl Authorise {
         if self.grants.own.has_name(&target.resource, access.namespace, name, verb) {
             return Err(reserved(&access));
         }
-        let api = self.resource(target, &access, self.grants.permissions.allows(&access), next)?;
+        let api = self.resource(target, &access, self.grants.reach.permissions.allows(&access), next)?;
         if api.namespaced && access.namespace.is_none() {
             return Err(Fault::invalid(format!("{0} has namespaces: write kube(\"{0}\", namespace)", target.resource)));
         }

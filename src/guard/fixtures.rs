@@ -59,13 +59,7 @@ pub fn kind(reply: Result<Reply, Fault>) -> String {
 pub fn grants(permissions: &str) -> Rc<Grants> {
     let text = format!("permissions: [{permissions}]");
     let spec = chore_file::parse("job", "job.yaml", &text, &Map::new(), &Settings::default()).unwrap();
-    Rc::new(Grants::new(
-        &spec,
-        spec.script_permissions().into(),
-        spec.scopes().collect(),
-        Arc::new(OwnObjects::new(HOME)),
-        None,
-    ))
+    Rc::new(Grants::new(&spec, spec.reach().into(), Arc::new(OwnObjects::new(HOME)), None))
 }
 
 pub fn manual() -> Event {

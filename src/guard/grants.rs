@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use super::OwnObjects;
-use crate::chore::permission::{Access, Permissions, Verb};
-use crate::chore::{ChoreName, ChoreSpec, WatchScope};
+use crate::chore::permission::{Access, Verb};
+use crate::chore::{ChoreName, ChoreSpec, Reach};
 use crate::effect::Target;
 use crate::fault::Fault;
 
 pub struct Grants {
     pub chore: ChoreName,
-    pub permissions: Arc<Permissions>,
-    pub scopes: Arc<[WatchScope]>,
+    pub reach: Arc<Reach>,
     /// No permission opens these.
     pub own: Arc<OwnObjects>,
     /// Its plans name objects by UID, so a delete is worth a list to learn that.
@@ -22,17 +21,10 @@ pub struct Grants {
 }
 
 impl Grants {
-    pub fn new(
-        spec: &ChoreSpec,
-        permissions: Arc<Permissions>,
-        scopes: Arc<[WatchScope]>,
-        own: Arc<OwnObjects>,
-        advice: Option<&'static str>,
-    ) -> Self {
+    pub fn new(spec: &ChoreSpec, reach: Arc<Reach>, own: Arc<OwnObjects>, advice: Option<&'static str>) -> Self {
         Self {
             chore: spec.name.clone(),
-            permissions,
-            scopes,
+            reach,
             own,
             has_approval: spec.approval.is_some(),
             watches: spec.watch_names().map(Into::into).collect(),
@@ -41,20 +33,22 @@ impl Grants {
     }
 
     pub fn allows(&self, target: &Target, verb: Verb, name: &str) -> bool {
-        self.permissions.allows(&target.access(verb, name))
+        self.reach.permissions.allows(&target.access(verb, name))
     }
 
     /// Whether the chore may change or delete some object of the target's resource.
     pub fn may_change(&self, target: &Target) -> bool {
         let mut grants =
-            self.permissions.resources.iter().filter(|grant| grant.resource.same_objects(&target.resource));
+            self.reach.permissions.resources.iter().filter(|grant| grant.resource.same_objects(&target.resource));
         grants.any(|grant| grant.verbs.iter().any(|verb| matches!(verb, Verb::Update | Verb::Patch | Verb::Delete)))
     }
 
     pub fn refusal(&self, access: &Access<'_>) -> Fault {
         let fix = match self.advice {
             Some(advice) => advice.into(),
-            None if self.permissions.allows_some_name(access) => "add the name to `names` in its permission".into(),
+            None if self.reach.permissions.allows_some_name(access) => {
+                "add the name to `names` in its permission".into()
+            }
             None => format!("add to its permissions: {}", access.as_grant()),
         };
         Fault::denied(format!("`{}` may not {access}; {fix}", self.chore))

@@ -13,7 +13,6 @@ use crate::run::RunError;
 /// A few more than the checks ever report.
 const MAX_PROBLEMS: usize = 120;
 const MAX_TEXT_BYTES: usize = 2000;
-const MAX_FRAMES: usize = 20;
 const MAX_NAME_BYTES: usize = 253;
 
 #[derive(Default)]
@@ -68,7 +67,7 @@ impl Vetting {
         let has_cause = cause == Some(Cause::MissingValue) || self.given.iter().any(|(_, given)| *given == cause);
         let kind = if is_daemons && !was_given { ErrorKind::Script } else { error.kind };
         // These stay in the history, and don't count toward its size.
-        error.stack = Vec::from_iter(error.stack.iter().take(MAX_FRAMES).cloned());
+        error.stack = Vec::from_iter(error.stack.iter().take(RunError::MAX_FRAMES).cloned());
         let of_frames = error.stack.iter_mut().flat_map(|frame| [&mut frame.function, &mut frame.file]);
         of_frames.chain(&mut error.file).for_each(|name| cut(name, MAX_NAME_BYTES));
         RunError { kind, cause: cause.filter(|_| has_cause), ..error }

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::sources::{Sources, chore_name};
-use crate::chore::permission::Permissions;
 use crate::chore::settings::Settings;
-use crate::chore::{ChoreSpec, TriggerKind, WatchScope};
+use crate::chore::{ChoreSpec, Reach, TriggerKind};
 use crate::config::chore_file;
 use crate::config::yaml::suggest;
 use crate::diagnostic::Diagnostic;
@@ -25,9 +24,7 @@ pub struct Chore {
     pub code: Code,
     /// The chore file, the script and its imports.
     pub files: BTreeMap<String, String>,
-    /// The spec's `script_permissions` and `scopes`, which every run needs.
-    pub permissions: Arc<Permissions>,
-    pub scopes: Arc<[WatchScope]>,
+    pub reach: Arc<Reach>,
 }
 
 impl Chore {
@@ -58,8 +55,7 @@ impl Chore {
         files.extend(used);
         let identity = serde_json::json!([files, spec.params, spec.suspend, spec.dry_run]).to_string();
         let version = sha256_hex(identity.as_bytes())[..12].into();
-        let (permissions, scopes) = (spec.script_permissions().into(), spec.scopes().collect());
-        Ok(Self { version, behaviour, spec, code, files, permissions, scopes })
+        Ok(Self { version, behaviour, reach: spec.reach().into(), spec, code, files })
     }
 
     /// What is likely a mistake, in its scripts or its triggers.

@@ -32,6 +32,9 @@ pub struct Frame {
 }
 
 impl RunError {
+    /// Of its `stack`.
+    pub const MAX_FRAMES: usize = 20;
+
     /// Whether the run ended at a limit on what it may change, and so is not to be tried again.
     pub fn is_at_change_limit(&self) -> bool {
         self.cause == Some(Cause::ChangeLimit)

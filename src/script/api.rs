@@ -25,8 +25,10 @@ mod kube;
 mod objects;
 mod operators;
 mod ordering;
+mod pages;
 mod quantity;
 pub mod report;
+mod reservations;
 mod scan;
 mod standard;
 mod state;
@@ -94,11 +96,13 @@ impl Api {
             annotated,
         };
         type Declare = fn(&mut Api);
-        let sections: [(&str, Declare); 16] = [
+        let sections: [(&str, Declare); 18] = [
             ("Kubernetes objects", kube::declare),
             ("Operators", operators::declare),
             ("State", state::declare),
+            ("State", reservations::declare),
             ("HTTP", http::declare),
+            ("HTTP", pages::declare),
             ("Logs, metrics and outcomes", report::declare),
             ("Batches", each::declare),
             ("Expected errors", errors::declare),

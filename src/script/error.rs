@@ -12,7 +12,6 @@ pub type Throws<T> = Result<T, Thrown>;
 
 const MAX_THROWN_BYTES: usize = 64 << 10;
 const MAX_SOURCE_CHARS: usize = 300;
-const MAX_FRAMES: usize = 20;
 /// The tag that takes this cause through a script, whose errors have no field for it.
 const CLUSTER_SCOPED: i32 = 1;
 
@@ -58,7 +57,7 @@ pub fn locate(program: &Program, mut error: &EvalAltResult) -> RunError {
     if let (None, Some(frame)) = (located.line, stack.iter().find(|frame| frame.line.is_some())) {
         (located.file, located.line) = (Some(frame.file.clone()), frame.line);
     }
-    stack.truncate(MAX_FRAMES);
+    stack.truncate(RunError::MAX_FRAMES);
     RunError { stack, ..located }
 }
 

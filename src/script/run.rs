@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rhai::{Dynamic, EvalAltResult, FnPtr, Module, NativeCallContext, Scope};
+use rhai::{Dynamic, EvalAltResult, ImmutableString, Module, Scope};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -53,6 +53,8 @@ pub struct Run {
     pub variables: Variables,
     /// `each` has let it go on after a limit on its changes.
     pub is_past_change_limit: Cell<bool>,
+    /// By the closure's name and the key.
+    pub memoized: RefCell<BTreeMap<(String, ImmutableString), Dynamic>>,
     /// Those imported so far, by file name.
     pub libraries: RefCell<BTreeMap<String, Arc<Module>>>,
 }
@@ -87,28 +89,16 @@ pub fn host<T>(call: impl FnOnce(&Host) -> Result<T, Fault>) -> Throws<Uncounted
     answer.transpose().map_err(|fault| throw(&fault))
 }
 
-/// A script's closure, which a retry loop calls from within [`host`].
-pub struct Callback<'a> {
-    context: &'a NativeCallContext<'a>,
-    closure: &'a FnPtr,
+/// Script work that a retry loop calls from within [`host`], such as a closure.
+#[derive(Default)]
+pub struct Callback {
     thrown: Option<Thrown>,
 }
 
-impl<'a> Callback<'a> {
-    pub fn new(context: &'a NativeCallContext<'a>, closure: &'a FnPtr) -> Self {
-        Self { context, closure, thrown: None }
-    }
-
-    pub fn call(&mut self, argument: impl FnOnce() -> Throws<Dynamic>) -> Result<Value, Fault> {
-        self.call_with(|| Ok([argument()?]))
-    }
-
-    pub fn call_with<const N: usize>(
-        &mut self,
-        arguments: impl FnOnce() -> Throws<[Dynamic; N]>,
-    ) -> Result<Value, Fault> {
+impl Callback {
+    pub fn call(&mut self, work: impl FnOnce() -> Throws<Dynamic>) -> Result<Value, Fault> {
         let answer = counted(|| {
-            let answer = self.closure.call_raw(self.context, None, arguments()?)?;
+            let answer = work()?;
             // The closure may have swallowed the end of the run, and then its answer must not be written.
             limits::reserve(0)?;
             Ok(uncounted(|| json::encode(&answer)).into_inner())
@@ -143,6 +133,7 @@ pub fn run(
         shared_memory: terms.shared_memory,
         variables: Variables::default(),
         is_past_change_limit: Cell::new(false),
+        memoized: RefCell::default(),
         libraries: RefCell::default(),
     });
     CURRENT.set(Some(run.clone()));
@@ -151,6 +142,7 @@ pub fn run(
         let evaluate = || engine.eval_ast_with_scope(&mut scope, &program.main().ast);
         let result = catch_unwind(AssertUnwindSafe(evaluate)).map_err(|panic| explain_panic(program, &*panic));
         let result = uncounted(|| conclude(program, result?)).into_inner();
+        run.memoized.take();
         run.variables.break_cycles();
         result
     });

@@ -36,6 +36,7 @@ mod host;
 mod language;
 mod properties;
 mod reference;
+mod reservations;
 mod sandbox;
 mod seam;
 
@@ -200,8 +201,7 @@ impl World {
             behaviour: String::new(),
             code: crate::isolation::Code::InProcess(program.clone()),
             files: BTreeMap::new(),
-            permissions: self.spec.script_permissions().into(),
-            scopes: self.spec.scopes().collect(),
+            reach: self.spec.reach().into(),
         };
         let job = Job::new(Arc::new(chore), self.event.clone());
         let runner = Runner::new(self.backend.clone(), Policy::new(OwnObjects::new("kubechore"), &Default::default()));

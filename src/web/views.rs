@@ -120,7 +120,7 @@ pub fn loaded(chore: &Chore) -> LoadedChore {
             writes: bound(approval.over.writes),
             other_person: approval.other_person,
         }),
-        sandbox: sandbox(&chore.permissions, spec.limits),
+        sandbox: sandbox(&chore.reach.permissions, spec.limits),
         slots: slots(spec).take(COMING_SLOTS).collect(),
     }
 }

@@ -170,7 +170,11 @@ fn the_examples_of_the_reference_give_their_results_in_the_scratchpad() {
             serde_json::from_str::<Value>(doc["result"].as_str().unwrap()).unwrap(),
             "{doc}\n{run}"
         );
-        // These two show how a run is failed.
-        assert_eq!(run["error"].is_object(), doc["name"] == "fail" || doc["name"] == "each", "{doc}\n{run}");
+        // These three show how a run is failed.
+        assert_eq!(
+            run["error"].is_object(),
+            ["fail", "each", "attempt"].iter().any(|name| doc["name"] == *name),
+            "{doc}\n{run}"
+        );
     }
 }

@@ -15,12 +15,11 @@ use super::tunnel::Tunnel;
 use crate::cli::args::{Global, Usage};
 use crate::kubeconfig::is_loopback;
 use crate::run::RunRecord;
+use crate::web::DEFAULT_ADDRESS;
 use crate::web::wire::ErrorBody;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
-/// Where `serve` listens by default, and where `kubectl port-forward` usually puts an installation.
-const LOCAL_DAEMON: &str = "127.0.0.1:8080";
 
 #[derive(clap::Args)]
 #[group(id = "connection")]
@@ -77,13 +76,15 @@ impl Options {
         let tries_here = token.is_some() || global.namespace.is_none();
         let server = match &self.server {
             Some(server) => server.clone(),
-            None if tries_here && TcpStream::connect(LOCAL_DAEMON).await.is_ok() => {
-                format!("http://{LOCAL_DAEMON}").parse()?
+            None if tries_here && TcpStream::connect(DEFAULT_ADDRESS).await.is_ok() => {
+                format!("http://{DEFAULT_ADDRESS}").parse()?
             }
             None => {
                 let tunnel = Tunnel::new(global, token.as_deref()).await.map_err(|error| match tries_here {
                     true => {
-                        format!("no daemon answers at http://{LOCAL_DAEMON}: give its URL with --server\nAnd {error:#}")
+                        format!(
+                            "no daemon answers at http://{DEFAULT_ADDRESS}: give its URL with --server\nAnd {error:#}"
+                        )
                     }
                     false => format!("{error:#}"),
                 });

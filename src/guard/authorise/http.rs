@@ -40,7 +40,7 @@ impl Egress<'_> {
         if self.ceiling.is_some_and(|ceiling| !ceiling.iter().any(|base| url_is_under(url, base))) {
             return Err(Fault::denied(format!("{shown} is outside `egress` in the daemon's config")));
         }
-        self.grants.permissions.url_grant(method, url).ok_or_else(|| {
+        self.grants.reach.permissions.url_grant(method, url).ok_or_else(|| {
             let chore = &self.grants.chore;
             Fault::denied(format!(
                 "`{chore}` may not {method} {shown}; add to its permissions: {{url: \"{shown}\", methods: [{method}]}}"

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use rhai::{Array, Dynamic, FnPtr, Identifier, Map, NativeCallContext};
+use rhai::{Array, Dynamic, FnPtr, Identifier, ImmutableString, Map, NativeCallContext};
 
 use super::Api;
 use super::scan::Scan;
 use crate::script::error::{Throws, invalid, throw};
 use crate::script::json::{self, Packed};
-use crate::script::{limits, show};
+use crate::script::{limits, run, show};
 
 pub fn declare(api: &mut Api) {
     api.global.set_custom_type::<Packed>("Packed");
@@ -22,6 +22,15 @@ pub fn declare(api: &mut Api) {
         let picked = scan.objects().map(|object| call(&context, &pick, object?));
         picked.filter(|value| !value.as_ref().is_ok_and(Dynamic::is_unit)).collect()
     });
+
+    api.declare(
+        "array.flat_map(pick) -> array",
+        "The arrays that the closure returns for the items of an array or a scan, joined into one. `()` adds nothing.",
+    )
+    .yielding()
+    .example(r#"[#{ ports: [80, 443] }, #{}, #{ ports: [53] }].flat_map(|it| it.ports)"#, "[80, 443, 53]")
+    .bind(|context: NativeCallContext, items: Array, pick: FnPtr| flat_map(&context, items.into_iter().map(Ok), &pick))
+    .bind(|context: NativeCallContext, scan: Scan, pick: FnPtr| flat_map(&context, scan.objects(), &pick));
 
     api.declare("array.to_map(value) -> map", "A map with each text as a key, and what the closure returns for it.")
         .yielding()
@@ -42,6 +51,20 @@ pub fn declare(api: &mut Api) {
     .bind(group_by);
 
     api.declare(
+        "memoized(key, work)",
+        "What the closure returns. Later in the same run, the same closure with the same key gives that value again \
+         and is not called. An error is not remembered.",
+    )
+    .yielding()
+    .example(
+        r#"let calls = 0;
+for team in ["a", "b", "a"] { memoized(team, || calls += 1); }
+calls"#,
+        "2",
+    )
+    .bind(memoized);
+
+    api.declare(
         "pack(value) -> Packed",
         "Holds a value as JSON, in about a third of a map's memory. `unpack` gives it back. In a result, an object or \
          state it stands for the value.",
@@ -55,6 +78,29 @@ pub fn declare(api: &mut Api) {
     .bind(|value: Dynamic| json::encode_text(&value).map(|text| Packed::new(&text)).map_err(|fault| throw(&fault)))
     .named("unpack")
     .bind(|packed: &mut Packed| packed.unpack());
+}
+
+fn flat_map(context: &NativeCallContext, items: impl Iterator<Item = Throws<Dynamic>>, pick: &FnPtr) -> Throws<Array> {
+    let mut joined = Array::new();
+    for item in items {
+        let part = call(context, pick, item?)?;
+        if !part.is_unit() {
+            let not_array =
+                |found| invalid(format!("the closure of `flat_map` must return an array or (), not {found}"));
+            joined.extend(part.into_array().map_err(not_array)?);
+        }
+    }
+    Ok(joined)
+}
+
+fn memoized(context: NativeCallContext, key: ImmutableString, work: FnPtr) -> Throws<Dynamic> {
+    let (run, key) = (run::current(), (work.fn_name().to_owned(), key));
+    if let Some(value) = run.memoized.borrow().get(&key) {
+        return Ok(value.clone());
+    }
+    let value = work.call_raw(&context, None, [])?.flatten();
+    run.memoized.borrow_mut().insert(key, value.clone());
+    Ok(value)
 }
 
 fn group_by(context: NativeCallContext, items: Array, key: FnPtr) -> Throws<Map> {

@@ -5,15 +5,14 @@ use std::time::{Duration, Instant};
 use rhai::{Array, Dynamic, EvalAltResult, FnPtr, Map, NativeCallContext};
 
 use super::objects::text_at;
+use super::report::fail;
 use super::scan::Scan;
 use super::state::StateScan;
 use super::{Api, map_of};
-use crate::effect::Note;
 use crate::fault::{ErrorKind, Fault};
 use crate::run::RunError;
 use crate::script::error::{self, Thrown, Throws, invalid};
-use crate::script::run::{self, host};
-use crate::script::{limits, show};
+use crate::script::{limits, run, show};
 
 /// One part in this many of the run's time is kept for what follows `each`.
 const SPARE_TIME_PART: u32 = 20;
@@ -172,8 +171,4 @@ impl<'a> Batch<'a> {
 
 fn failure(name: Dynamic, kind: ErrorKind, message: &str) -> Dynamic {
     map_of([("item", name), ("kind", kind.to_string().into()), ("message", message.into())]).into()
-}
-
-fn fail(error: &RunError) -> Throws<()> {
-    host(|host| host.note(Note::Fail(error.clone()))).map(drop)
 }

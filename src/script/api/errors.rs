@@ -1,9 +1,11 @@
 //! Errors that a script expects.
 
-use rhai::{Array, Dynamic, EvalAltResult, FnPtr, NativeCallContext, Position};
+use rhai::{Array, Dynamic, EvalAltResult, FnPtr, ImmutableString, NativeCallContext, Position};
 
 use super::Api;
+use super::report::fail;
 use crate::fault::ErrorKind;
+use crate::run::RunError;
 use crate::script::error::{self, Throws, invalid};
 use crate::script::{limits, run, show};
 
@@ -19,6 +21,31 @@ pub fn declare(api: &mut Api) {
     .bind(ignoring);
 
     api.declare(
+        "attempt(label, work, fallback?)",
+        "What the closure returns. If it throws, the run fails with `LABEL: MESSAGE` but the script goes on, with `()` \
+         or with what the closure `fallback` makes of the message. A limit still ends the run.",
+    )
+    .yielding()
+    .example(
+        r#"["soon", "90m"].map(|text| attempt(text, || duration(text), |why| "unknown"))"#,
+        r#"["unknown", "1h30m"]"#,
+    )
+    .bind(|context: NativeCallContext, label: &str, work: FnPtr| attempt(&context, label, &work, None))
+    .bind(|context: NativeCallContext, label: &str, work: FnPtr, fallback: FnPtr| {
+        attempt(&context, label, &work, Some(&fallback))
+    });
+
+    api.declare("require(condition, message)", "Throws the message unless the condition is true.")
+        .yielding()
+        .example(r#"require(kube("pods", "team-a").count() > 0, "an empty list is too little to trust")"#, "null")
+        .bind(|context: NativeCallContext, condition: bool, message: ImmutableString| -> Throws<()> {
+            if condition {
+                return Ok(());
+            }
+            Err(EvalAltResult::ErrorRuntime(message.into(), context.call_position()).into())
+        });
+
+    api.declare(
         "message_of(error) -> string",
         "The message of anything that a `catch` gets, be it a map or thrown text.",
     )
@@ -29,15 +56,31 @@ pub fn declare(api: &mut Api) {
 
 fn ignoring(context: NativeCallContext, kinds: Array, work: FnPtr) -> Throws<Dynamic> {
     let kinds: Vec<ErrorKind> = kinds.iter().map(catchable).collect::<Throws<_>>()?;
-    work.call_raw(&context, None, []).or_else(|thrown| {
-        if matches!(&*thrown, EvalAltResult::ErrorFunctionNotFound(call, _) if call.starts_with(work.fn_name())) {
-            return Err(invalid("the closure of `ignoring` takes no argument"));
-        }
-        let is_exit = matches!(thrown.unwrap_inner(), EvalAltResult::Exit(..));
-        let is_expected = !is_exit && kinds.contains(&error::locate(&run::current().program, &thrown).kind);
-        // A run that has ended stays so, whatever its last error looks like.
-        if is_expected && limits::reserve(0).is_ok() { Ok(Dynamic::UNIT) } else { Err(thrown) }
+    work.call_raw(&context, None, []).or_else(|thrown| match caught(&thrown, &work, "ignoring")? {
+        Some(error) if kinds.contains(&error.kind) => Ok(Dynamic::UNIT),
+        _ => Err(thrown),
     })
+}
+
+fn attempt(context: &NativeCallContext, label: &str, work: &FnPtr, fallback: Option<&FnPtr>) -> Throws<Dynamic> {
+    work.call_raw(context, None, []).or_else(|thrown| {
+        let Some(error) = caught(&thrown, work, "attempt")? else { return Err(thrown) };
+        let message = error.message.clone();
+        fail(&RunError { message: format!("{label}: {message}"), ..error })?;
+        fallback.map_or(Ok(Dynamic::UNIT), |fallback| fallback.call_raw(context, None, [message.into()]))
+    })
+}
+
+/// The error of a closure with no arguments, or `None` if it is the end of the run, which nothing may catch.
+fn caught(thrown: &EvalAltResult, work: &FnPtr, function: &str) -> Throws<Option<RunError>> {
+    if matches!(thrown, EvalAltResult::ErrorFunctionNotFound(call, _) if call.starts_with(work.fn_name())) {
+        return Err(invalid(format!("the closure of `{function}` takes no argument")));
+    }
+    // A run that has ended stays so, whatever its last error looks like.
+    if matches!(thrown.unwrap_inner(), EvalAltResult::Exit(..)) || limits::reserve(0).is_err() {
+        return Ok(None);
+    }
+    Ok(Some(error::locate(&run::current().program, thrown)))
 }
 
 fn catchable(name: &Dynamic) -> Throws<ErrorKind> {

@@ -1,5 +1,6 @@
 //! Helpers for the parts that Kubernetes objects have in common.
 
+use jiff::SignedDuration;
 use rhai::{Array, Dynamic, Map};
 use serde_json::{Value, json};
 
@@ -11,6 +12,7 @@ use crate::script::{limits, show};
 
 pub fn declare(api: &mut Api) {
     declare_fields(api);
+    declare_life(api);
     declare_conditions(api);
     declare_labels(api);
 }
@@ -71,19 +73,28 @@ spec"#,
             r#"owner_reference(#{ apiVersion: "v1", kind: "Pod", metadata: #{ name: "web", uid: "1f" } })"#,
             r#"{"apiVersion": "v1", "kind": "Pod", "name": "web", "uid": "1f"}"#,
         )
-        .bind(|owner: &mut Dynamic| -> Throws<Map> {
-            let field = |path: &[&str]| {
-                let missing = || invalid(format!("the owner has no `{}`", path.join(".")));
-                text_at(owner, path).map(Dynamic::from).ok_or_else(missing)
-            };
-            let (name, uid) = (field(&["metadata", "name"])?, field(&["metadata", "uid"])?);
-            Ok(map_of([
-                ("apiVersion", field(&["apiVersion"])?),
-                ("kind", field(&["kind"])?),
-                ("name", name),
-                ("uid", uid),
-            ]))
+        .bind(owner_reference);
+}
+
+fn declare_life(api: &mut Api) {
+    api.declare("object.age() -> Duration", "The time since the object was created.")
+        .yielding()
+        .example(r#"kube("pods", "team-a").get("web-0").age() < duration("1h")"#, "true")
+        .bind(|object: &mut Map| -> Throws<SignedDuration> {
+            let created = object.get("metadata").and_then(|metadata| text_at(metadata, &["creationTimestamp"]));
+            let created = created.ok_or_else(|| invalid("the object has no `metadata.creationTimestamp`"))?;
+            Ok(time::now()?.timestamp().duration_since(time::Time::parse(&created).map_err(invalid)?.timestamp()))
         });
+
+    api.declare(
+        "object.is_deleting() -> bool",
+        "Whether the object's deletion has begun: it has a `deletionTimestamp`.",
+    )
+    .yielding()
+    .example(r#"kube("pods", "team-a").get("web-0").is_deleting()"#, "false")
+    .bind(|object: &mut Map| {
+        object.get("metadata").is_some_and(|metadata| !value_at(metadata, &["deletionTimestamp"]).is_unit())
+    });
 }
 
 fn declare_conditions(api: &mut Api) {
@@ -162,6 +173,15 @@ fn declare_labels(api: &mut Api) {
         .bind(|selector: Dynamic| to_selector(&selector).map(|selector| selector.to_string()));
 }
 
+pub fn owner_reference(owner: &mut Dynamic) -> Throws<Map> {
+    let field = |path: &[&str]| {
+        let missing = || invalid(format!("the owner has no `{}`", path.join(".")));
+        text_at(owner, path).map(Dynamic::from).ok_or_else(missing)
+    };
+    let (name, uid) = (field(&["metadata", "name"])?, field(&["metadata", "uid"])?);
+    Ok(map_of([("apiVersion", field(&["apiVersion"])?), ("kind", field(&["kind"])?), ("name", name), ("uid", uid)]))
+}
+
 /// `()` is refused, so that a missing field never selects everything.
 pub fn to_selector(value: &Dynamic) -> Throws<Selector> {
     const MAX_BYTES: usize = 256 << 10;
@@ -228,7 +248,7 @@ fn remove_path(object: &mut Dynamic, path: Dynamic) -> Throws<Dynamic> {
     })
 }
 
-fn value_at(object: &Dynamic, keys: &[&str]) -> Dynamic {
+pub fn value_at(object: &Dynamic, keys: &[&str]) -> Dynamic {
     match keys.split_first() {
         None => object.clone(),
         Some((key, rest)) => {

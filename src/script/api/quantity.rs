@@ -8,7 +8,7 @@ use crate::kubernetes::quantity::Quantity;
 use crate::script::error::{Throws, invalid};
 use crate::script::show;
 
-fn to_quantity(value: Dynamic) -> Throws<Quantity> {
+pub fn to_quantity(value: Dynamic) -> Throws<Quantity> {
     if value.is_string() || value.is_int() || value.is_float() {
         return value.to_string().parse().map_err(invalid);
     }

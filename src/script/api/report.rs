@@ -4,20 +4,21 @@ use rhai::{Dynamic, Map, NativeCallContext};
 
 use super::time::to_duration;
 use super::{Api, Options, Setting};
-use crate::effect::{Effect, Metric, MetricKind, Note, Target, WriteBody, WriteOptions};
+use crate::effect::{Note, Target, WriteBody, WriteOptions};
 use crate::fault::{Cause, ErrorKind, Fault};
 use crate::kubernetes;
-use crate::kubernetes::quantity::Quantity;
 use crate::kubernetes::resource::ResourceName;
-use crate::run::LogLevel;
+use crate::run::{LogLevel, RunError};
 use crate::script::error::{self, Throws, invalid};
 use crate::script::limits::{self, Stop};
 use crate::script::run::{self, host};
 use crate::script::{json, show};
 
+mod metrics;
+
 pub fn declare(api: &mut Api) {
     declare_logs(api);
-    declare_metrics(api);
+    metrics::declare(api);
     declare_outcomes(api);
 }
 
@@ -58,35 +59,6 @@ kube("events", "team-a").list()[0].reason"#,
     .bind(emit_event);
 }
 
-fn declare_metrics(api: &mut Api) {
-    let kinds = [
-        (
-            MetricKind::Gauge,
-            "metrics::gauge(name, value, labels?)",
-            "Sets a series on the daemon's `/metrics` to a number or a quantity. It gains the label `chore`. A dry run \
-             records nothing.",
-            r#"metrics::gauge("team_pods", kube("pods", "team-a").count(), #{ team: "a" })"#,
-        ),
-        (
-            MetricKind::Counter,
-            "metrics::counter(name, value, labels?)",
-            "Adds to a counter.",
-            r#"metrics::counter("restarts_total", 1)"#,
-        ),
-    ];
-    for (kind, signature, description, example) in kinds {
-        api.declare(signature, description)
-            .example(example, "null")
-            .bind(move |name: &str, value: Dynamic| metric(kind, name, &value, &Map::new()))
-            .bind(move |name: &str, value: Dynamic, labels: Map| metric(kind, name, &value, &labels));
-    }
-
-    api.declare("metrics::remove(name, labels?)", "Drops the chore's series of that name which have those labels.")
-        .example(r#"metrics::remove("team_pods", #{ team: "a" })"#, "null")
-        .bind(|name: &str| remove_metric(name, Map::new()))
-        .bind(remove_metric);
-}
-
 fn declare_outcomes(api: &mut Api) {
     api.declare("fail(message)", "Marks the run as failed, but lets it go on and keeps its result. `throw` stops it.")
         .example(
@@ -97,8 +69,7 @@ fn declare_outcomes(api: &mut Api) {
         .bind(|context: NativeCallContext, message: Dynamic| {
             let (program, message) = (run::current().program.clone(), show::text(&message)?);
             let file = context.call_source().unwrap_or(&program.main().name);
-            let fault = || Fault::new(ErrorKind::Script, message.as_str());
-            note(|| Note::Fail(error::placed(&program, fault(), file, context.call_position())))
+            fail(&error::placed(&program, Fault::new(ErrorKind::Script, message), file, context.call_position()))
         });
 
     api.declare(
@@ -143,6 +114,11 @@ fn note(make: impl FnOnce() -> Note) -> Throws<()> {
     host(|host| host.note(make())).map(drop)
 }
 
+/// Marks the run as failed, and lets it go on.
+pub(super) fn fail(error: &RunError) -> Throws<()> {
+    note(|| Note::Fail(error.clone()))
+}
+
 pub fn print(text: &str) {
     // It fails only once the run has ended.
     let _ = note(|| Note::Log { level: LogLevel::Info, message: text.into(), fields: serde_json::Map::new() });
@@ -178,22 +154,4 @@ fn emit_event(object: &mut Map, reason: &str, message: &str, options: Map) -> Th
         }
     });
     created.map(drop)
-}
-
-fn metric(kind: MetricKind, name: &str, value: &Dynamic, labels: &Map) -> Throws<()> {
-    let number = value.as_float().or_else(|_| value.as_int().map(|int| int as f64)).ok();
-    let number = number.or_else(|| value.read_lock::<Quantity>().map(|amount| amount.to_float()));
-    let number = number.ok_or_else(|| invalid(format!("a metric needs a number, not {}", show::type_name(value))))?;
-    let labels = label_pairs(labels)?;
-    host(|host| host.set_metric(Metric { kind, name: name.into(), value: number, labels: labels.clone() })).map(drop)
-}
-
-fn remove_metric(name: &str, labels: Map) -> Throws<()> {
-    let labels = label_pairs(&labels)?;
-    host(|host| host.send(Effect::RemoveMetric { name: name.into(), labels: labels.clone() })).map(drop)
-}
-
-/// To Prometheus, an empty label is a missing one.
-fn label_pairs(labels: &Map) -> Throws<Vec<(String, String)>> {
-    labels.iter().map(|(name, value)| Ok((name.to_string(), show::text(value)?))).collect()
 }

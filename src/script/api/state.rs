@@ -53,8 +53,9 @@ state::entries()"#,
     )
     .example(r#"state::update("runs", |runs| (runs ?? 0) + 1)"#, "1")
     .bind(|context: NativeCallContext, key: &str, change: FnPtr| {
-        let mut callback = Callback::new(&context, &change);
-        let new = host(|host| host.state_update(key, &mut |_, old| callback.call(|| json::decode(old))));
+        let mut callback = Callback::default();
+        let revise = |old: &Value| change.call_raw(&context, None, [json::decode(old)?]);
+        let new = host(|host| host.state_update(key, &mut |_, old| callback.call(|| revise(old))));
         json::decode(&*callback.outcome(new)?)
     });
 
@@ -92,6 +93,14 @@ state::entries("seen/")"#,
         .bind(|| entries(""))
         .bind(entries);
 
+    api.declare("state::count(prefix) -> int", "How many keys start with the prefix. It reads the whole store.")
+        .example(
+            r#"state::set_all(#{ "seen/a": 1, "seen/b": 2, other: 4 });
+state::count("seen/")"#,
+            "2",
+        )
+        .bind(|prefix: &str| Entries::new(prefix, true).map(|entry| entry.map(|_| 1)).sum::<Throws<i64>>());
+
     api.declare(
         "state::scan(prefix?) -> StateScan",
         "As `entries`, but for a `for` loop, which holds one `#{key, value}` at a time, in no order. Use it for stores \
@@ -122,8 +131,9 @@ fn update_all(context: NativeCallContext, keys: Array, change: FnPtr) -> Throws<
         limits::reserve(0).map(|()| key)
     });
     let keys: BTreeSet<String> = keys.collect::<Throws<_>>()?;
-    let mut callback = Callback::new(&context, &change);
-    let mut revise = |key: &str, old: &Value| callback.call_with(|| Ok([json::decode(old)?, key.into()]));
+    let mut callback = Callback::default();
+    let mut revise =
+        |key: &str, old: &Value| callback.call(|| change.call_raw(&context, None, [json::decode(old)?, key.into()]));
     let updated = host(|host| host.state_update_all(&keys, &mut revise));
     callback.outcome(updated).map(drop)
 }

@@ -33,6 +33,10 @@ impl Time {
         text.parse().map(Self::utc).map_err(wrong)
     }
 
+    pub fn timestamp(&self) -> Timestamp {
+        self.0.timestamp()
+    }
+
     pub fn rfc3339(&self) -> String {
         format!("{:.0}", self.0.timestamp())
     }

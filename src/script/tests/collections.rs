@@ -56,3 +56,70 @@ fn update_all_changes_each_key_once_and_its_closure_cannot_write() {
     assert!(world.error(r#"state::update_all(["a"], |value| 1)"#).message.contains("another number of arguments"));
     assert!(world.error(r#"state::update_all(["a"], |value, key| state::set("b", 1))"#).message.contains("closure"));
 }
+
+#[test]
+fn an_attempts_error_fails_the_run_and_the_script_goes_on_unless_the_run_has_ended() {
+    let mut world = World::new();
+    let script = r#"[attempt("a", || time(event.type)), attempt("b", || throw "no", |why| [why]), attempt("c", || 1)]"#;
+    let (result, failure) = world.inspect(script, |outcome, report| (outcome.unwrap().result.value(), report.failure));
+    assert_eq!(result, json!([null, ["no"], 1]));
+    let failure = failure.unwrap();
+    assert_eq!((failure.kind, failure.line), (ErrorKind::Invalid, Some(1)));
+    assert!(failure.message.starts_with("a: ") && failure.message.ends_with("; b: no"), "{}", failure.message);
+
+    assert_eq!(world.value(r#"attempt("a", || exit(7)); 8"#), 7);
+    world.spec.limits.writes = 0;
+    let write = r#"attempt("a", || kube("configmaps", "team-a").create(#{metadata: #{name: "a"}}), |why| 1)"#;
+    assert_eq!(world.error(write).kind, ErrorKind::LimitExceeded);
+}
+
+#[test]
+fn require_throws_as_throw_does() {
+    let world = World::new();
+    let error = world.error("require(true, \"a\");\nrequire(params.limit > 5, \"b\")");
+    assert_eq!((error.kind, &*error.message, error.line), (ErrorKind::Script, "b", Some(2)));
+    assert_eq!(world.value(r#"try { require(false, "a"); } catch (error) { return error; }"#), "a");
+    assert!(world.error(r#"require(event.body, "a")"#).message.contains("a missing field reads as ()"));
+}
+
+#[test]
+fn flat_map_joins_arrays_and_takes_nothing_else() {
+    let world = World::new();
+    let names = r#"kube("pods").scan().flat_map(|pod| [pod.metadata.name, [1]])"#;
+    assert_eq!(world.value(names), json!(["web-0", [1], "web-1", [1]]));
+    assert!(world.error("[1].flat_map(|n| n)").message.contains("must return an array"));
+}
+
+#[test]
+fn a_memoized_value_belongs_to_one_closure_and_one_key_and_counts_as_memory() {
+    let mut world = World::new();
+    let script = r#"
+        fn double(n) { memoized("key", || 2 * n) }
+        fn inverse(n) { ignoring("Script", || memoized("key", || 1 / n)) }
+        [double(1), double(2), memoized("key", || 3), inverse(0), inverse(1), inverse(2)]"#;
+    assert_eq!(world.value(script), json!([2, 2, 3, null, 1, 1]));
+    world.spec.limits.memory = 4 << 20;
+    let hoard = "for n in 0..1000 { memoized(`${n}`, || { let all = []; all.pad(10000, n); all }); }";
+    assert_eq!(world.error(hoard).kind, ErrorKind::MemoryLimit);
+}
+
+#[test]
+fn pages_are_read_again_until_they_add_up_and_never_given_in_part() {
+    let world = World::new();
+    let read = |answers: &str| {
+        let pages =
+            r#"|page| { let answer = answers.shift(); #{total: answer.shift(), items: answer.map(|id| #{id: id})} }"#;
+        let script = format!(r#"let answers = {answers}; read_pages("the list", {pages}).map(|item| item.id)"#);
+        world.run(&script).map(|outcome| outcome.result.value()).map_err(|error| (error.kind, error.message))
+    };
+    assert_eq!(read("[[0]]"), Ok(json!([])));
+    assert_eq!(read("[[3, 1, 2], [3, 2, 3]]"), Ok(json!([1, 2, 3])));
+    assert_eq!(read("[[3, 1, 2], [2], [2, 2, 3]]"), Ok(json!([2, 3])));
+    for reading in ["[2, 1], [2]", "[2, 1], [2, 1]", "[1, 1, 2]", "[2, 1], [3, 2]"] {
+        let refusal = (ErrorKind::Unavailable, "the pages of the list don't add up to its total".into());
+        assert_eq!(read(&format!("[{reading}, {reading}, {reading}]")), Err(refusal), "{reading}");
+    }
+    for malformed in ["[[-1]]", r#"[["1", 1]]"#, "[[1, ()]]"] {
+        assert_eq!(read(malformed).unwrap_err().0, ErrorKind::Invalid, "{malformed}");
+    }
+}

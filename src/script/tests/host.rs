@@ -77,3 +77,42 @@ fn metrics_take_numbers_and_quantities_and_can_be_removed() {
     assert!(text.contains(r#"used{chore="main",team="a"} 1024"#) && !text.contains(r#"team="b""#), "{text}");
     assert!(text.contains(r#"seen_total{chore="main"} 1.5"#), "{text}");
 }
+
+#[test]
+fn an_added_owner_replaces_its_namesake_and_spares_the_others() {
+    let world = World::new();
+    let script = r#"
+        let maps = kube("configmaps", "team-a");
+        for owner in [["a.io/v1", "old"], ["b.io/v1", "other"], ["a.io/v2", "new"]] {
+            let metadata = #{ name: "x", namespace: "team-a", uid: owner[1] };
+            maps.add_owner(maps.get("settings"), #{ apiVersion: owner[0], kind: "Site", metadata: metadata });
+        }
+        maps.get("settings").metadata.ownerReferences.map(|owner| owner.uid)"#;
+    assert_eq!(world.value(script), json!(["other", "new"]));
+}
+
+#[test]
+fn no_owner_is_added_to_a_changed_object_or_from_another_namespace() {
+    let world = World::new();
+    let start = r#"let maps = kube("configmaps"); let map = maps.list()[0]; let pod = kube("pods").list()[0];"#;
+    let stale = format!(r#"{start} map.metadata.resourceVersion = "999"; maps.add_owner(map, pod)"#);
+    assert_eq!(world.error(&stale).kind, ErrorKind::Conflict);
+    let foreign = format!(r#"{start} pod.metadata.namespace = "team-b"; maps.add_owner(map, pod)"#);
+    assert!(world.error(&foreign).message.contains("another namespace"));
+    assert_eq!(world.config_map("settings").unwrap()["metadata"].get("ownerReferences"), None);
+}
+
+#[test]
+fn gauges_drop_only_the_stale_series_under_their_labels() {
+    let world = World::new();
+    world.value(
+        r#"metrics::gauges("pods", "app", #{ web: 1, db: 2 }, #{ team: "a" });
+        metrics::gauges("pods", "app", #{ db: 3 }, #{ team: "b" });
+        metrics::gauges("pods", "app", #{ web: 4 }, #{ team: "a" });"#,
+    );
+    let (mut registry, mut text) = (prometheus_client::registry::Registry::default(), String::new());
+    registry.register_collector(Box::new(world.backend.metrics.clone()));
+    prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
+    let series = Vec::from_iter(text.lines().filter(|line| line.starts_with("pods")));
+    assert_eq!(series, [r#"pods{chore="main",app="db",team="b"} 3.0"#, r#"pods{chore="main",app="web",team="a"} 4.0"#]);
+}

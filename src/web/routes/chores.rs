@@ -1,7 +1,6 @@
 //! What is loaded, and how it is doing.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::State;
@@ -22,9 +21,6 @@ use crate::web::error::ApiError;
 use crate::web::input::{self, Query, Segment};
 use crate::web::wire::{ChoreDetail, ChoreStatus, DaemonStatus, ErrorBody, List, Refusals};
 use crate::web::{App, views};
-
-/// A status is also for looking at a daemon whose API server is in trouble.
-const LEDGER_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The daemon, its leader, and who is asking.
 #[utoipa::path(get, path = "/v1/status", responses(
@@ -149,13 +145,13 @@ pub async fn one(
         });
     };
     let may_run = app.auth.allows(&caller, Right::Run(name.as_str())).await?;
-    let stored_use = stored_use(&app, &snapshot.entries[&name]).await;
+    let spent = read_use(&app, &snapshot.entries[&name]).await;
     let shared = Arc::clone(&app);
     let detail = move || {
         let entry = &snapshot.entries[&name];
         let leaderless = leaderless.as_ref().map(|Extension(Leaderless(reason))| reason.as_str());
         let mut status = views::chore_status(&shared.daemon, &name, entry, leaderless);
-        status.budgets.iter_mut().zip(stored_use).for_each(|(budget, stored)| budget.spent = budget.spent.or(stored));
+        status.budgets.iter_mut().zip(spent).for_each(|(budget, spent)| budget.spent = budget.spent.or(spent));
         ChoreDetail {
             status,
             loaded: entry.chore.as_deref().map(views::loaded),
@@ -166,12 +162,8 @@ pub async fn one(
     app.capacity.render_json(detail).await
 }
 
-/// For each budget, what is spent of it, if only the cluster knows. A chore that is paused makes this leader no wiser.
-async fn stored_use(app: &App, entry: &Entry) -> Vec<Option<Cost>> {
+/// What is spent of each budget, even if only the cluster knows, as for a chore that is paused.
+async fn read_use(app: &App, entry: &Entry) -> Vec<Option<Cost>> {
     let (budgets, Some(chore)) = (&app.daemon.dispatcher.brakes().budgets, &entry.chore) else { return Vec::new() };
-    let read = async |budget| match budgets.used(&chore.spec.name, budget) {
-        Some(_) => None,
-        None => budgets.stored_use(&chore.spec.name, budget).await,
-    };
-    tokio::time::timeout(LEDGER_PATIENCE, join_all(chore.spec.budgets.iter().map(read))).await.unwrap_or_default()
+    join_all(chore.spec.budgets.iter().map(|budget| budgets.read_use(&chore.spec.name, budget))).await
 }

@@ -167,3 +167,24 @@ fn a_spelling_that_the_release_called_invalid_is_warned_of_before_it_is_deleted(
     assert_eq!(column(&succeeds(&project, RUN)["result"]["deleted"], "name"), ["date", "minute"]);
     assert!(maps.get("kept").is_some() && stored(kube, &project, "warned/").is_empty());
 }
+
+#[test]
+fn objects_that_always_fail_cannot_use_up_every_run() {
+    let Some(kube) = control_plane() else { return };
+    let (project, maps) = project(kube);
+    let proxy = Proxy::start(kube);
+    let project = project.through(&proxy.kube);
+    project.write("scripts/ttl.rhai", &project.read("scripts/ttl.rhai").replace("MAX_WRITES = 500", "MAX_WRITES = 2"));
+    for name in ["a-stuck", "b-stuck", "c-stuck", "d"] {
+        set_ttl(&maps, name, "1ms");
+    }
+    proxy.inject(Mishap::Status(403), usize::MAX, |request| request.body.contains("-stuck"));
+
+    fails(&project, RUN, "b-stuck");
+    assert_eq!(column(&fails(&project, RUN, "c-stuck")["result"]["warned"], "name"), ["d"]);
+    fails(&project, RUN, "b-stuck");
+    assert_eq!(column(&fails(&project, RUN, "c-stuck")["result"]["deleted"], "name"), ["d"]);
+
+    proxy.heal();
+    assert_eq!(column(&succeeds(&project, RUN)["result"]["warned"], "name"), ["a-stuck", "b-stuck"]);
+}

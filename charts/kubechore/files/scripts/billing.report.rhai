@@ -13,15 +13,14 @@ fn take_stock() {
         if ledger::backlog(entry) > 0 { waiting.push([key, ledger::backlog(entry)]); }
     });
     state::set("plans", counts.keys());
-    for plan in counts.keys() { metrics::gauge("billing_billable_clusters", counts[plan], #{ plan: plan }); }
+    metrics::gauges("billing_billable_clusters", "plan", counts);
     #{ entries: visited.done.len(), waiting: waiting }
 }
 
 // The body's `from` and `to`. By default, the calendar month (UTC) so far.
 fn period_of(body) {
-    if body != () && (type_of(body) != "map" || body.keys().some(|name| name !in ["from", "to"])) {
-        throw `the body must look like {"from": "2026-01-01T00:00:00Z", "to": "2026-02-01T00:00:00Z"}`;
-    }
+    let is_known = body == () || (type_of(body) == "map" && body.keys().all(|name| name in ["from", "to"]));
+    require(is_known, `the body must look like {"from": "2026-01-01T00:00:00Z", "to": "2026-02-01T00:00:00Z"}`);
     let to = time(body?.to ?? now());
     let from = time(body?.from ?? (to - duration("1s")).format("%Y-%m-01T00:00:00Z"));
     if body?.to != () && from > to { throw `the period ends (${to.rfc3339()}) before it begins (${from.rfc3339()})`; }

@@ -1,7 +1,6 @@
 // Shows each ClusterSet's usage in its status and in gauges.
 
 import "clusterset.k3k" as k3k;
-import "clusterset.reservations" as reservations;
 
 fn standing(set) {
     let cap = k3k::caps(set);
@@ -10,11 +9,11 @@ fn standing(set) {
 }
 
 fn with_status(set) {
-    let cap = k3k::caps(set);
-    let used = k3k::used_in(set.metadata.namespace, cap.keys());
-    let parts = cap.map(|resource, limit| `${resource} ${used[resource]}/${limit}`).values();
+    let figures = standing(set);
+    let resources = figures.cap.keys();
+    let parts = resources.map(|resource| `${resource} ${figures.used[resource]}/${figures.cap[resource]}`);
     let summary = if parts.is_empty() { "no caps" } else { parts.join(", ") };
-    let over = !cap.filter(|resource, limit| used[resource] > limit).is_empty();
+    let over = resources.some(|resource| figures.used[resource] > figures.cap[resource]);
     let before = set.status;
     set.set_condition(#{
         type: "WithinLimits",
@@ -24,36 +23,26 @@ fn with_status(set) {
         observedGeneration: set.metadata.generation,
     });
     set.status += #{ summary: summary, observedGeneration: set.metadata.generation };
-    if set.status == before { return; }
-    set.status.lastUpdateTime = now().rfc3339();
-    set
+    if set.status != before { set + #{ status: set.status + #{ lastUpdateTime: now().rfc3339() } } }
 }
 
 fn report(name) {
     ignoring("NotFound", || kube("clustersets.k3k.io", event.namespace).update_status(name, |set| with_status(set)));
 }
 
-fn drop_gauges(labels) { for name in ["clusterset_used", "clusterset_cap"] { metrics::remove(name, labels); } }
-
 // Runs for several Clusters overlap, so the status that is written last may not be the newest. Each write runs the
 // set's own watch, though, which counts again and alone sets the gauges.
 fn on_set_change(set) {
-    if event.type != "modified" { reservations::settle(set); }
+    if event.type != "modified" { state::release(k3k::reservations(), set); }
+    if event.type != "deleted" { report(event.name); }
+    let figures = if event.type == "deleted" { #{ used: #{}, cap: #{} } } else { standing(set) };
     let labels = #{ namespace: event.namespace, clusterset: event.name };
-    if event.type == "deleted" { return drop_gauges(labels); }
-    for resource in k3k::caps(event.old).keys() {
-        if resource !in k3k::caps(set) { drop_gauges(labels + #{ resource: resource }); }
-    }
-    report(event.name);
-    let figures = standing(set);
-    for resource in figures.cap.keys() {
-        metrics::gauge("clusterset_used", figures.used[resource], labels + #{ resource: resource });
-        metrics::gauge("clusterset_cap", figures.cap[resource], labels + #{ resource: resource });
-    }
+    metrics::gauges("clusterset_used", "resource", figures.used, labels);
+    metrics::gauges("clusterset_cap", "resource", figures.cap, labels);
 }
 
 fn on_cluster_change() {
     if event.initial || (event.type == "modified" && k3k::size(event.object) == k3k::size(event.old)) { return; }
-    reservations::settle(event.object);
+    state::release(k3k::reservations(), event.object);
     for set in k3k::sets_here() { report(set.metadata.name); }
 }

@@ -4,11 +4,6 @@
 const HEALTH = ["ControlPlaneHealthy", "EveryNodeReady", "SystemComponentsHealthy", "ObservabilityComponentsHealthy"];
 const OUTDATED = "OutdatedHealthCheckReport";
 
-// () for a report that can't be judged, which neither sets a condition nor clears one.
-fn is_stale(report, heartbeat, stale_before) {
-    if heartbeat != () { ignoring("Invalid", || time(heartbeat.renewTime ?? report.lastUpdateTime) < stale_before) }
-}
-
 // The Shoot with its conditions brought in line with the reports that are in doubt, or () if they already are.
 fn with_doubts(shoot, doubts) {
     let before = shoot.status;
@@ -29,24 +24,15 @@ fn with_doubts(shoot, doubts) {
     if shoot.status != before { shoot }
 }
 
-// The health conditions of all extension objects. Their `owner` is a control plane's namespace, or a BackupEntry.
-fn health_reports() {
-    let reports = [];
-    for resource in params.extensionResources {
-        // A resource that isn't installed is passed over.
-        ignoring("NotFound", || for extension in kube(resource).scan() {
-            for type in global::HEALTH.filter(|type| extension.condition(type) != ()) {
-                reports.push(#{
-                    owner: extension.metadata.namespace ?? extension.metadata.name,
-                    kind: extension.kind,
-                    controller: `${extension.kind}/${extension.get_path("spec.type")}`,
-                    condition: type,
-                    lastUpdateTime: extension.condition(type).lastUpdateTime,
-                });
-            }
-        });
-    }
-    reports
+// An extension object's health conditions. Their `owner` is a control plane's namespace, or a BackupEntry.
+fn reports_of(extension) {
+    global::HEALTH.filter(|type| extension.condition(type) != ()).map(|type| #{
+        owner: extension.metadata.namespace ?? extension.metadata.name,
+        kind: extension.kind,
+        controller: `${extension.kind}/${extension.get_path("spec.type")}`,
+        condition: type,
+        lastUpdateTime: extension.condition(type).lastUpdateTime,
+    })
 }
 
 // "Kind/type" -> ControllerRegistration -> its ControllerInstallation on this Seed -> the namespace of the Lease.
@@ -68,33 +54,28 @@ fn lease_namespaces() {
     namespaces
 }
 
-// The controller's Lease as `#{renewTime}`, where a missing Lease has no time. () if the look-up fails.
-fn heartbeat(controller, namespace) {
-    if namespace == () {
-        log::warn(`no controller for ${controller} is installed on the Seed ${params.seedName}`);
-        return;
-    }
-    try {
-        return #{ renewTime: kube("leases.coordination.k8s.io", namespace).get(params.leaseName)?.spec?.renewTime };
-    } catch (error) {
-        fail(`the heartbeat of ${controller} can't be read: ${error.message}`);
-    }
+// () for a report that can't be judged, which neither sets a condition nor clears one.
+// Where the controller has no Lease, the report's own time counts.
+fn is_stale(report, namespace, stale_before) {
+    let lease = memoized(report.controller, || {
+        if namespace == () { return log::warn(`no controller for ${report.controller} runs on ${params.seedName}`); }
+        let read = || kube("leases.coordination.k8s.io", namespace).get(params.leaseName) ?? #{};
+        attempt(`the heartbeat of ${report.controller} can't be read`, read)
+    });
+    if lease != () { ignoring("Invalid", || time(lease.spec?.renewTime ?? report.lastUpdateTime) < stale_before) }
 }
 
-if params.seedName == "" { throw "set the param seedName to the Seed that this cluster is"; }
-if duration(params.threshold) <= duration("0s") { throw "the param threshold must be positive"; }
+require(params.seedName != "", "set the param seedName to the Seed that this cluster is");
+require(duration(params.threshold) > duration("0s"), "the param threshold must be positive");
 
 // Taken before any read, so that a slow run can't make a heartbeat look old.
 let stale_before = now() - duration(params.threshold);
 let namespaces = lease_namespaces();
-let heartbeats = #{};
-let doubts = #{};
-for report in health_reports() {
-    let controller = report.controller;
-    if controller !in heartbeats { heartbeats[controller] = heartbeat(controller, namespaces[controller]); }
-    report.stale = is_stale(report, heartbeats[controller], stale_before);
-    if report.stale != false { doubts[report.owner] = (doubts[report.owner] ?? []) + [report]; }
-}
+let doubts = params.extensionResources
+    // A resource that isn't installed is passed over.
+    .flat_map(|resource| ignoring("NotFound", || kube(resource).scan().flat_map(|extension| reports_of(extension))))
+    .map(|report| report + #{ stale: is_stale(report, namespaces[report.controller], stale_before) })
+    .group_by(|report| if report.stale != false { report.owner });
 
 let shoots = kube("shoots.core.gardener.cloud", params.shootNamespace).cluster(params.gardenCluster);
 let result = #{ checked: 0, outdated: [], changed: [] };

@@ -22,23 +22,20 @@ fn orphaned_secrets() {
     // Secrets first, then old, then new: whatever is created or moved meanwhile shows up in a later list.
     let labelled = #{ labelSelector: global::CLUSTER_NAME, metadataOnly: true };
     let secrets = kube("secrets", params.namespace).scan(labelled).map(|secret| secret);
-    let used = #{};
-    let note_use = |object| {
+    let uses = |object| {
         let secret = object.spec?.kubeconfig?.secret;
-        used[`secret ${secret?.namespace ?? object.metadata.namespace}/${secret?.name}`] = true;
-        used[`cluster ${object.metadata.name}`] = true;
+        [`secret ${secret?.namespace ?? object.metadata.namespace}/${secret?.name}`, `cluster ${object.metadata.name}`]
     };
-    map_old((), note_use);
-    kube(global::NEW).scan().map(note_use);
-    secrets.filter(|secret| secret.metadata.deletionTimestamp == ()
-        && used[`secret ${params.namespace}/${secret.metadata.name}`] == ()
-        && used[`cluster ${secret.label(global::CLUSTER_NAME)}`] == ())
+    let used = (map_old((), uses) + kube(global::NEW).scan().map(uses)).flat_map(|pair| pair).to_map(|text| true);
+    secrets.filter(|secret| !secret.is_deleting()
+        && `secret ${params.namespace}/${secret.metadata.name}` !in used
+        && `cluster ${secret.label(global::CLUSTER_NAME)}` !in used)
 }
 
 // Deleting a CRD deletes its objects, and with them their Secrets.
 fn retire_old_crd() {
     let crd = crds().get(global::OLD);
-    if crd == () || crd.metadata.deletionTimestamp != () { return "gone"; }
+    if crd == () || crd.is_deleting() { return "gone"; }
     if !params.deleteCrd { return "kept"; }
     let left = kube(global::OLD).count();
     if left > 0 {

@@ -7,13 +7,13 @@ import "migrate.leftovers" as leftovers;
 fn migrate(source, has_target, owns_secret) {
     let name = source.metadata.name;
     // A copy would bring back what someone is removing.
-    if source.metadata.deletionTimestamp != () { return this.terminating.push(name); }
+    if source.is_deleting() { return this.terminating.push(name); }
 
     let targets = kube(leftovers::NEW, params.namespace);
     let copy = copy_of(source);
     if !has_target && ignoring("AlreadyExists", || targets.create(copy)) != () { this.created += 1; }
     let target = targets.get(name);
-    if target == () || target.metadata.deletionTimestamp != () {
+    if target == () || target.is_deleting() {
         return this.conflicts.push(#{ name: name, reason: "its GardenerClusterKubeconfig is being deleted" });
     }
     if target.spec != source.spec {
@@ -47,48 +47,35 @@ fn copy_of(source) {
 
 let targets = ignoring("NotFound", || kube(leftovers::NEW, params.namespace).scan(#{ metadataOnly: true })
     .map(|target| target.metadata.name).to_map(|name| true));
-if targets == () {
-    throw "install the new CRD first: kubectl apply -f charts/kubechore/files/gardenerclusterkubeconfigs.yaml";
-}
-let secret_owners = #{};
-for secret in kube("secrets", params.namespace).scan(#{ metadataOnly: true }) {
-    for owner in secret.metadata.ownerReferences ?? [] { secret_owners[owner.uid] = true; }
-}
+let install = "kubectl apply -f charts/kubechore/files/gardenerclusterkubeconfigs.yaml";
+require(targets != (), `install the new CRD first: ${install}`);
+let secrets = kube("secrets", params.namespace);
+let secret_owners = secrets.scan(#{ metadataOnly: true }).flat_map(|secret| secret.metadata.ownerReferences)
+    .map(|owner| owner.uid).to_map(|uid| true);
 // One list up front: a scan's page token would expire during a long migration.
 let sources = leftovers::map_old(params.namespace, |source| {
-    source.metadata.remove("managedFields");
-    pack(source + #{ status: () })
+    pack(source + #{ status: (), metadata: source.metadata + #{ managedFields: () } })
 });
 
-let result = #{ created: 0, deleted: 0, kept: 0, terminating: [], conflicts: [], failures: [], orphans: [] };
+let result = #{ created: 0, deleted: 0, kept: 0, terminating: [], conflicts: [], failures: [] };
+let step = |name, work| attempt(name, work, |why| result.failures.push(#{ name: name, reason: why }));
 for (packed, index) in sources {
     let source = packed.unpack();
-    try {
-        result.migrate(source, source.metadata.name in targets, source.metadata.uid in secret_owners);
-    } catch (error) {
-        result.failures.push(#{ name: source.metadata.name, reason: error.message });
-    }
+    let name = source.metadata.name;
+    step.call(name, || result.migrate(source, name in targets, source.metadata.uid in secret_owners));
     let done = index + 1;
     if done % 250 == 0 || done == sources.len() { log::info(`${done} of ${sources.len()} GardenerClusters done`); }
 }
-if result.kept > 0 {
-    log::info(`${result.kept} GardenerClusters are copied, and stay until oldControllerStopped is set`);
-}
+if result.kept > 0 { log::info(`${result.kept} copied GardenerClusters stay until oldControllerStopped is set`); }
 
-for secret in leftovers::orphaned_secrets() {
-    let orphan = #{ name: secret.metadata.name, deleted: false };
-    try {
-        orphan.deleted = params.deleteOrphans && kube("secrets", params.namespace).delete(secret);
-    } catch (error) {
-        result.failures.push(#{ name: orphan.name, reason: error.message });
-    }
-    result.orphans.push(orphan);
-}
-result.oldCrd = leftovers::retire_old_crd();
+let orphans = leftovers::orphaned_secrets().map(|secret| #{
+    name: secret.metadata.name,
+    deleted: params.deleteOrphans && step.call(secret.metadata.name, || secrets.delete(secret)) == true,
+});
+result += #{ orphans: orphans, oldCrd: leftovers::retire_old_crd() };
 
-let problems = result.conflicts + result.failures;
-if !problems.is_empty() {
-    let counts = `conflicts: ${result.conflicts.len()}, failures: ${result.failures.len()}`;
-    fail(`the migration is not finished (${counts}). ${problems[0].name}: ${problems[0].reason}`);
+for conflict in result.conflicts { fail(`${conflict.name}: ${conflict.reason}`); }
+if !(result.conflicts + result.failures).is_empty() {
+    fail(`the migration is not finished (conflicts: ${result.conflicts.len()}, failures: ${result.failures.len()})`);
 }
 result

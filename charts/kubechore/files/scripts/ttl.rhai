@@ -9,7 +9,7 @@ const MAX_WRITES = 500;
 fn ttl_of(object) {
     let ttl = object.annotation(params.annotation);
     let home = if object.kind == "Namespace" { object.metadata.name } else { object.metadata.namespace };
-    if ttl in [(), "forever"] || home in params.skipNamespaces || object.metadata.deletionTimestamp != () { return; }
+    if ttl in [(), "forever"] || home in params.skipNamespaces || object.is_deleting() { return; }
     let is_short = ttl.matches(`^\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d)?)?$`);
     if is_short { ttl + "0000-00-00T00:00:00Z".sub_string(ttl.len()) } else { ttl }
 }
@@ -36,7 +36,8 @@ fn send_warning(object, expiry) {
 let warn_before = duration(params.warnBefore);
 let warnings = state::entries("warned/v1/");
 let result = #{ deleted: [], warned: [], invalid: [], waiting: 0 };
-let writes = 0;
+// Until a backlog is gone, the objects that failed give up their turns. Otherwise they could use up every run.
+let turns = #{ first: state::get("firstTurn") ?? 0, due: 0, failed: 0 };
 
 let visit = |resource, object| {
     let ttl = ttl_of(object);
@@ -49,17 +50,16 @@ let visit = |resource, object| {
     if expiry == () { result.invalid.push(name); }
 
     let due = if expiry == () { !warned } else if warned { now() >= expiry } else { now() + warn_before >= expiry };
-    if !due || writes == MAX_WRITES {
+    if due { turns.due += 1; }
+    if !due || turns.due <= turns.first || turns.due > turns.first + MAX_WRITES {
         if expiry != () { result.waiting += 1; }
         return;
     }
-    writes += 1;
     if !warned {
         send_warning(object, expiry);
         state::set(key, sha256(ttl));
         warnings.remove(key);
-        result.warned.push(name);
-        return;
+        return result.warned.push(name);
     }
     // Passing the object makes the delete fail if it was changed or replaced since the list.
     if ignoring("Conflict", || kube(resource, object.metadata.namespace).delete(object)) != () {
@@ -71,19 +71,12 @@ let visit = |resource, object| {
 // Each object is dealt with as it comes, so that neither their number nor their size adds up.
 for resource in params.resources {
     for namespace in if params.namespaces.is_empty() { [()] } else { params.namespaces } {
-        try {
-            for object in kube(resource, namespace).scan(#{ metadataOnly: true }) {
-                try {
-                    visit.call(resource, object);
-                } catch (error) {
-                    fail(`${resource} ${object.metadata.name}: ${error.message}`);
-                }
-            }
-        } catch (error) {
-            fail(`${resource}: ${error.message}`);
-        }
+        attempt(resource, || for object in kube(resource, namespace).scan(#{ metadataOnly: true }) {
+            attempt(`${resource} ${object.metadata.name}`, || visit.call(resource, object), |why| turns.failed += 1);
+        });
     }
 }
+state::set("firstTurn", if turns.due > turns.first + MAX_WRITES { turns.first + turns.failed });
 
 // What is left belongs to objects that are gone or have another TTL, or may have while they can't be listed.
 state::set_all(warnings.map(|key, warning| ()));

@@ -4,12 +4,14 @@ use bytes::Bytes;
 use rhai::{Dynamic, FnPtr, Map, NativeCallContext};
 use serde_json::{Value, json};
 
+use super::named;
 use crate::chore::permission::Verb;
-use crate::effect::{Target, WriteBody, WriteOptions};
+use crate::effect::{DeleteTarget, Target, WriteBody, WriteOptions};
 use crate::fault::Fault;
+use crate::script::api::objects::{owner_reference, text_at, value_at};
 use crate::script::api::operators::exact_paths;
 use crate::script::api::{Api, Declaration, Options};
-use crate::script::error::{Throws, invalid};
+use crate::script::error::{Throws, invalid, throw};
 use crate::script::host::Host;
 use crate::script::json;
 use crate::script::run::{Callback, host};
@@ -121,6 +123,22 @@ kube("configmaps", "team-a").json_patch("settings", operations).data"#,
         );
     bind_update(update_status, status_of);
 
+    api.declare(
+        "handle.add_owner(object, owner) -> bool",
+        "Gives the object an owner, so that it is deleted once all its owners are gone, and says whether that took a \
+         write. An earlier owner of the same kind and name gives way, and the others stay. It throws `Conflict` if the \
+         object has changed since it was read.",
+    )
+    .yielding()
+    .needs(Verb::Patch, None)
+    .example(
+        r#"let maps = kube("configmaps", "team-a");
+let web = kube("deployments.apps", "team-a").get("web");
+[maps.add_owner(maps.get("settings"), web), maps.add_owner(maps.get("settings"), web)]"#,
+        "[true, false]",
+    )
+    .bind(add_owner);
+
     api.declare("handle.scale(name, replicas) -> map", "Sets the number of replicas, and returns the Scale object.")
         .needs(Verb::Patch, Some("scale"))
         .example(r#"kube("deployments.apps", "team-a").scale("web", 5).spec.replicas"#, "5")
@@ -152,6 +170,40 @@ fn apply(target: &mut Target, object: Map, options: Map) -> Throws<Dynamic> {
     let options = Options::new(options, &["fieldValidation", "force", "exact"])?;
     let (exact, options) = (exact_paths(&options)?, write_options(&options)?);
     stored(|host| host.apply(target, json::encode_map(&object)?.into(), &options, &exact))
+}
+
+fn add_owner(mut target: Target, object: Dynamic, mut owner: Dynamic) -> Throws<bool> {
+    let DeleteTarget { name, namespace, resource_version: Some(version), .. } = named(&object)? else {
+        return Err(invalid("`add_owner` needs the object as it was read, with its `metadata.resourceVersion`"));
+    };
+    let home = text_at(&owner, &["metadata", "namespace"]);
+    // The garbage collector takes an owner that it can't find in the object's namespace for gone.
+    if home.is_some() && home != namespace {
+        return Err(invalid(
+            "the owner is in another namespace, so Kubernetes would delete the object: pick one beside it",
+        ));
+    }
+    target.adopt_namespace(namespace.as_deref()).map_err(|fault| throw(&fault))?;
+    let (reference, owners) = (owner_reference(&mut owner)?, value_at(&object, &["metadata", "ownerReferences"]));
+    let has_written = host(|host| {
+        let reference = Value::from(json::encode_map(&reference)?);
+        let mut owners = json::encode(&owners)?.as_array().cloned().unwrap_or_default();
+        if owners.iter().any(|other| other["uid"] == reference["uid"]) {
+            return Ok(false);
+        }
+        owners.retain(|other| identity(other) != identity(&reference));
+        owners.push(reference);
+        let patch = json!({"metadata": {"resourceVersion": version, "ownerReferences": owners}});
+        host.write(target.clone(), WriteBody::Merge { name: name.clone(), patch }, &WriteOptions::default())
+            .map(|_| true)
+    });
+    Ok(*has_written?)
+}
+
+/// The group, the kind and the name of an owner reference.
+fn identity(reference: &Value) -> [Option<&str>; 3] {
+    let group = reference["apiVersion"].as_str().and_then(|text| text.split_once('/')).map(|(group, _)| group);
+    [group, reference["kind"].as_str(), reference["name"].as_str()]
 }
 
 fn bind_whole(declaration: Declaration<'_>, write: fn(Value) -> WriteBody) {
@@ -192,10 +244,10 @@ fn bind_patch(
 fn bind_update(declaration: Declaration<'_>, aim: fn(&Target) -> Target) {
     let call = move |context: NativeCallContext, target: &mut Target, name: &str, change: FnPtr, options: Map| {
         let options = write_options(&Options::new(options, &["fieldValidation"])?)?;
-        let mut callback = Callback::new(&context, &change);
-        let written = stored(|host| {
-            host.update(&aim(target), name, &options, &mut |object| callback.call(|| json::parse_object(object)))
-        });
+        let mut callback = Callback::default();
+        let revise = |object: &[u8]| change.call_raw(&context, None, [json::parse_object(object)?]);
+        let written =
+            stored(|host| host.update(&aim(target), name, &options, &mut |object| callback.call(|| revise(object))));
         callback.outcome(written)
     };
     declaration
