@@ -12,32 +12,32 @@ use crate::kubernetes::object::{Unreadable, unexpected};
 use crate::kubernetes::{Api, Cursor, ListOptions, Object, decode};
 
 const USUAL_LIMIT: usize = 250;
-/// The server's cost for a page grows with the whole collection, so small objects come in pages of about this size.
-const SMALL_OBJECTS_BYTES: usize = 1 << 20;
+const MAX_LIMIT: usize = 5000;
 
 #[derive(Clone, Copy)]
 pub struct Paging {
     /// Only a single object can make a page longer.
     most_bytes: usize,
-    most_objects: usize,
+    /// The server's cost for a page grows with the whole collection, so small objects come in pages of about this size.
+    least_bytes: usize,
     may_resume: bool,
 }
 
 impl Paging {
-    const WHOLE_LIST: Self = Self { most_bytes: 4 << 20, most_objects: 5000, may_resume: false };
+    const WHOLE_LIST: Self = Self { most_bytes: 4 << 20, least_bytes: 1 << 20, may_resume: false };
 
-    /// A page takes an eighth of the run's memory at most. With `may_resume`, the list goes on in a newer snapshot
-    /// when its own has expired.
+    /// A page takes an eighth of the run's memory at most, and one of small objects much less. With `may_resume`, the
+    /// list goes on in a newer snapshot when its own has expired.
     pub fn for_run(memory_limit: u64, may_resume: bool) -> Self {
         let most_bytes = Self::WHOLE_LIST.most_bytes.min(memory_limit as usize / 8);
-        Self { most_bytes, most_objects: USUAL_LIMIT, may_resume }
+        Self { most_bytes, least_bytes: memory_limit as usize / 64, may_resume }
     }
 
     /// It aims at half of `most_bytes`, so that few pages are given up.
     fn next_limit(&self, limit: usize, items: &[&str]) -> usize {
         let Some(largest) = items.iter().map(|item| item.len()).max() else { return limit };
         let average = items.iter().map(|item| item.len()).sum::<usize>() / items.len();
-        let wanted = (SMALL_OBJECTS_BYTES / largest).clamp(USUAL_LIMIT, self.most_objects);
+        let wanted = (self.least_bytes / largest).clamp(USUAL_LIMIT, MAX_LIMIT);
         // After large objects, a few small ones say little about the rest.
         let cautious = if limit < USUAL_LIMIT { 4 * limit } else { wanted };
         wanted.min(cautious).min(self.most_bytes / 2 / average).max(1)
@@ -76,7 +76,7 @@ impl Cluster {
     ) -> Result<Page, Fault> {
         let Cursor { mut token, mut limit } = continues.unwrap_or(Cursor { token: String::new(), limit: USUAL_LIMIT });
         // A cursor may have been in a worker process, and to the server 0 means no limit.
-        limit = limit.clamp(1, paging.most_objects);
+        limit = limit.clamp(1, MAX_LIMIT);
         loop {
             let request = request(api, namespace, options).query("limit", &limit.to_string()).query("continue", &token);
             let request = if options.metadata_only { request.metadata_list_only() } else { request };
@@ -148,4 +148,16 @@ fn parse_page(body: &[u8], api: &Api, options: &ListOptions, paging: Paging, lim
         next: metadata.r#continue.filter(|token| !token.is_empty()).map(|token| Cursor { token, limit }),
         resource_version: metadata.resource_version,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_with_more_memory_gets_more_small_objects_in_a_page() {
+        let object = "x".repeat(1024);
+        let limit = |mebibytes: u64| Paging::for_run(mebibytes << 20, true).next_limit(USUAL_LIMIT, &[&object]);
+        assert_eq!([1, 8, 64, 128, 1024].map(limit), [64, USUAL_LIMIT, 1024, 2048, 2048]);
+    }
 }
