@@ -30,7 +30,7 @@ mod supervisor;
 mod vetting;
 mod worker;
 
-pub use pool::Pool;
+pub use pool::{MAX_IDLE, Pool};
 pub use worker::serve;
 
 const COMPILE_MEMORY: u64 = 64 << 20;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use self::shares::Shares;
 use crate::chore::status::Load;
 use crate::chore::{party_of, tenant_of};
+use crate::isolation;
 use crate::meter::Meter;
 
 mod shares;
@@ -14,6 +15,8 @@ mod shares;
 /// After a burst, a lane gets one retry this often, and two more for each that succeeds.
 const RETRY_EVERY: Duration = Duration::from_millis(200);
 const RETRY_BURST: Duration = RETRY_EVERY.saturating_mul(100);
+/// How long a tenant may go on in its worker process while more tenants are busy than workers are kept.
+const TURN: Duration = Duration::from_millis(250);
 
 pub type Key = Arc<str>;
 
@@ -80,6 +83,8 @@ struct Lane<T> {
     retry_rate: Meter,
     /// The items that wait, less those that are pausing.
     depth: usize,
+    /// When the first item of its present turn was taken.
+    turn_began: Option<Instant>,
 }
 
 struct Line<T> {
@@ -139,6 +144,7 @@ impl<T: Work> Queue<T> {
             retries: BTreeSet::new(),
             retry_rate: Meter::default(),
             depth: 0,
+            turn_began: None,
         });
         lane.depth += 1;
         match lane.lines.get_mut(&key) {
@@ -173,11 +179,12 @@ impl<T: Work> Queue<T> {
         let chore = self.rotation.remove(index)?;
         let lane = self.lanes.get_mut(&chore)?;
         let (key, _) = lane.ready.pop_front()?;
+        lane.turn_began.get_or_insert(now);
         if !lane.ready.is_empty() {
             self.rotation.push_back(chore.clone());
         }
         // A tenant has had its turn, whichever of its chores took it.
-        if tenant_of(&chore).is_some() {
+        if self.shares.lanes_of_party(&chore) > 1 {
             self.rotation.make_contiguous().sort_by_key(|other| party_of(other) == party_of(&chore));
         }
         let line = lane.lines.get_mut(&key)?;
@@ -190,6 +197,7 @@ impl<T: Work> Queue<T> {
 
     /// Frees the key. `again` is the item to run again, and when.
     pub fn finish(&mut self, place: Place, again: Option<(T, Instant)>) {
+        self.extend_turn(&place.0);
         let Some(lane) = self.lanes.get_mut(&place.0) else { return };
         let Some(line) = lane.lines.get_mut(&place.1) else { return };
         self.shares.finish(&place);
@@ -218,6 +226,21 @@ impl<T: Work> Queue<T> {
                 lane.depth -= behind.len();
                 behind.into_iter().for_each(|item| self.push(&place.0, place.1.clone(), item));
             }
+        }
+    }
+
+    /// In a crowd of tenants, each would find its worker gone after every item, and a new one costs more than most runs.
+    /// So the lane goes first again until its turn is over, unless a chore that is no tenant's is waiting.
+    fn extend_turn(&mut self, chore: &Key) {
+        let (Some(lane), Some(now)) = (self.lanes.get_mut(chore), self.now) else { return };
+        let goes_on = self.shares.parties() > isolation::MAX_IDLE
+            && lane.turn_began.is_some_and(|began| now < began + TURN)
+            && self.rotation.iter().all(|waiting| tenant_of(waiting).is_some());
+        if goes_on && let Some(index) = self.rotation.iter().rposition(|waiting| waiting == chore) {
+            self.rotation.remove(index);
+            self.rotation.push_front(chore.clone());
+        } else {
+            lane.turn_began = None;
         }
     }
 

@@ -10,7 +10,7 @@ use super::process::Process;
 use crate::chore::ChoreSpec;
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(45);
-const MAX_IDLE: usize = 64;
+pub const MAX_IDLE: usize = 64;
 /// A worker never forgets a program, and may keep memory that it has freed. Past these, a new one takes its place.
 const MAX_PROGRAMS: usize = 64;
 const MAX_IDLE_BYTES: usize = 16 << 20;

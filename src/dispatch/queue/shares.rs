@@ -37,6 +37,14 @@ impl Shares {
         }
     }
 
+    pub fn parties(&self) -> usize {
+        self.parties.len()
+    }
+
+    pub fn lanes_of_party(&self, lane: &str) -> usize {
+        self.parties.get(party_of(lane)).copied().unwrap_or(0)
+    }
+
     /// Of the lane's whole party.
     pub fn running(&self, lane: &str) -> usize {
         let party = party_of(lane);

@@ -176,3 +176,22 @@ fn a_tenant_has_one_turn_and_one_share_however_many_chores_it_has() {
     let taken = Vec::from_iter(std::iter::from_fn(|| queue.take(now)).map(|taken| taken.place.0.to_string()));
     assert_eq!(taken, ["a.1", "b.1", "a.2", "b.1", "a.3", "a.4"]);
 }
+
+#[test]
+fn only_in_a_crowd_of_tenants_does_a_turn_last_for_several_items() {
+    let first_served = |tenants: usize, other_chore: Option<&str>| {
+        let (mut queue, start) = (Queue::new(1, 1), Instant::now());
+        (0..tenants).for_each(|tenant| fill(&mut queue, &format!("t{tenant}.a"), 10));
+        other_chore.into_iter().for_each(|chore| fill(&mut queue, chore, 1));
+        [0, 1, 2, 3].map(|step| {
+            let place = queue.take(start + step * TURN / 2).unwrap().place;
+            queue.advance(start + (step + 1) * TURN / 2);
+            queue.finish(place.clone(), None);
+            place.0.to_string()
+        })
+    };
+    let crowd = isolation::MAX_IDLE + 1;
+    assert_eq!(first_served(crowd, None), ["t0.a", "t0.a", "t1.a", "t1.a"]);
+    assert_eq!(first_served(crowd - 1, None), ["t0.a", "t1.a", "t2.a", "t3.a"]);
+    assert_eq!(first_served(crowd, Some("heartbeat")), ["t0.a", "t1.a", "t2.a", "t3.a"]);
+}
