@@ -281,6 +281,9 @@ struct StatusMetadata {
     r#continue: Option<Box<str>>,
 }
 
+/// The server answers an apply of an unknown field or a malformed value with a 500, before it has stored anything.
+const MALFORMED_APPLY: [&str; 2] = ["failed to create typed patch object", "failed to convert new object"];
+
 /// The fault for a Status body. A `code` of 0 takes the body's own.
 pub(super) fn status_fault(code: u16, body: &[u8]) -> Fault {
     let status: Status = serde_json::from_slice(body).unwrap_or_default();
@@ -298,6 +301,7 @@ pub(super) fn status_fault(code: u16, body: &[u8]) -> Fault {
         409 => ErrorKind::Conflict,
         408 | 410 | 429 => ErrorKind::Unavailable,
         400..500 => ErrorKind::Invalid,
+        500 if MALFORMED_APPLY.iter().any(|start| status.message.starts_with(start)) => ErrorKind::Invalid,
         _ => ErrorKind::Unavailable,
     };
     let message = match status.message.rsplit_once("\": strict decoding error: ") {

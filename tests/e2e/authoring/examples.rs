@@ -75,3 +75,15 @@ fn a_time_suits_both_kinds_of_time_field() {
         [lease.spec.renewTime, kube("events", "team-a").create(seen).lastTimestamp]"#;
     assert_eq!(result_of(&Project::on(kube), script), json!(["2026-03-02T09:30:00.000000Z", "2026-03-02T09:30:00Z"]));
 }
+
+#[test]
+fn a_malformed_apply_is_invalid_and_no_change_is_in_doubt() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    for fields in ["sepc: #{}", r#"spec: #{ hard: #{ cpu: "lots" } }"#, "spec: #{ scopes: 1 }"] {
+        let quotas = format!(r#"kube("resourcequotas", "{}")"#, project.namespace);
+        let script = format!(r#"{quotas}.apply(#{{ metadata: #{{ name: "a" }}, {fields} }})"#);
+        let record = project.cli(&["run", "-e", &script, "--write", "-o", "json"]).exits(1).json();
+        assert_eq!((&record["error"]["kind"], &record["changes"]), (&json!("Invalid"), &json!([])), "{fields}");
+    }
+}
