@@ -63,6 +63,16 @@ cases:
         expect:
           changes: [{method: DELETE}]
 
+  - name: an instance with an odd status keeps its Shoot and stops no other
+    steps:
+      - http:
+          - {url: "https://keb.example.com/runtimes?shoot=orphan", json: {data: [], count: 0, totalCount: 0}}
+          - url: *runtimes
+            json: {data: [{instanceID: i-1, shootName: known, status: {update: {data: {}}}}], count: 1, totalCount: 1}
+        event: cron
+        expect:
+          changes: [{verb: patch, name: orphan}, {verb: delete, name: orphan}]
+
   - name: an empty list from KEB deletes nothing
     steps:
       - http: [{url: *runtimes, json: {data: [], count: 0, totalCount: 0}}]

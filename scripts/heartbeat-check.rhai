@@ -54,14 +54,18 @@ fn lease_namespaces() {
     namespaces
 }
 
-// () for a report that can't be judged, which neither sets a condition nor clears one.
-// Where the controller has no Lease, the report's own time counts.
-fn is_stale(report, namespace, stale_before) {
-    let lease = memoized(report.controller, || {
-        if namespace == () { return log::warn(`no controller for ${report.controller} runs on ${params.seedName}`); }
+// The controller's Lease, which is empty if there is none. () if the look-up fails.
+fn heartbeat(controller, namespace) {
+    if namespace != () {
         let read = || kube("leases.coordination.k8s.io", namespace).get(params.leaseName) ?? #{};
-        attempt(`the heartbeat of ${report.controller} can't be read`, read)
-    });
+        return attempt(`the heartbeat of ${controller} can't be read`, read);
+    }
+    log::warn(`no controller for ${controller} is installed on the Seed ${params.seedName}`);
+}
+
+// () for a report that can't be judged, which neither sets a condition nor clears one.
+fn is_stale(report, namespace, stale_before) {
+    let lease = memoized(report.controller, || heartbeat(report.controller, namespace));
     if lease != () { ignoring("Invalid", || time(lease.spec?.renewTime ?? report.lastUpdateTime) < stale_before) }
 }
 

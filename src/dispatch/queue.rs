@@ -233,9 +233,9 @@ impl<T: Work> Queue<T> {
     /// So the lane goes first again until its turn is over, unless a chore that is no tenant's is waiting.
     fn extend_turn(&mut self, chore: &Key) {
         let (Some(lane), Some(now)) = (self.lanes.get_mut(chore), self.now) else { return };
-        let goes_on = self.shares.parties() > isolation::MAX_IDLE
+        let goes_on = self.shares.parties().min(self.rotation.len()) > isolation::MAX_IDLE
             && lane.turn_began.is_some_and(|began| now < began + TURN)
-            && self.rotation.iter().all(|waiting| tenant_of(waiting).is_some());
+            && self.rotation.iter().all(|waiting| tenant_of(waiting).is_some() || self.held.contains(waiting));
         if goes_on && let Some(index) = self.rotation.iter().rposition(|waiting| waiting == chore) {
             self.rotation.remove(index);
             self.rotation.push_front(chore.clone());

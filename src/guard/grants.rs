@@ -43,12 +43,21 @@ impl Grants {
         grants.any(|grant| grant.verbs.iter().any(|verb| matches!(verb, Verb::Update | Verb::Patch | Verb::Delete)))
     }
 
+    /// A call on one object that names no namespace is a slip, which a grant for all namespaces would not mend.
+    fn lacks_only_a_namespace(&self, access: &Access<'_>) -> bool {
+        let permissions = &self.reach.permissions;
+        let mut granted = permissions.resources.iter().flat_map(|grant| grant.namespaces.iter().flatten());
+        let is_allowed_in = |namespace: &String| permissions.allows(&Access { namespace: Some(namespace), ..*access });
+        access.namespace.is_none() && access.verb != Verb::List && granted.any(is_allowed_in)
+    }
+
     pub fn refusal(&self, access: &Access<'_>) -> Fault {
         let fix = match self.advice {
             Some(advice) => advice.into(),
             None if self.reach.permissions.allows_some_name(access) => {
                 "add the name to `names` in its permission".into()
             }
+            None if self.lacks_only_a_namespace(access) => "give its handle one of the permission's namespaces".into(),
             None => format!("add to its permissions: {}", access.as_grant()),
         };
         Fault::denied(format!("`{}` may not {access}; {fix}", self.chore))

@@ -30,6 +30,15 @@ impl Layer for Mask {
                     self.masker.string(text);
                 }
             }
+            // These name series as `SetMetric` stored them.
+            Effect::RemoveMetric { labels, except, .. } => {
+                let masked = |(name, mut value): (String, String)| {
+                    self.masker.string(&mut value);
+                    (name, value)
+                };
+                *labels = labels.drain(..).map(masked).collect();
+                *except = std::mem::take(except).into_iter().map(masked).collect();
+            }
             Effect::State(call) if call.writes().iter().any(|change| self.is_secret(&change.key, &change.new)) => {
                 return Err(Fault::denied(
                     "state is kept in ConfigMaps, so it must not hold a Secret's value: store its sha256() instead",

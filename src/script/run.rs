@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rhai::{Dynamic, EvalAltResult, ImmutableString, Module, Scope};
+use rhai::{Dynamic, EvalAltResult, Module, Scope};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -53,8 +53,8 @@ pub struct Run {
     pub variables: Variables,
     /// `each` has let it go on after a limit on its changes.
     pub is_past_change_limit: Cell<bool>,
-    /// By the closure's name and the key.
-    pub memoized: RefCell<BTreeMap<(String, ImmutableString), Dynamic>>,
+    /// By the file, the closure's name and the key.
+    pub memoized: RefCell<BTreeMap<[String; 3], Dynamic>>,
     /// Those imported so far, by file name.
     pub libraries: RefCell<BTreeMap<String, Arc<Module>>>,
 }

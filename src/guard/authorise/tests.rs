@@ -112,3 +112,14 @@ fn a_call_carries_the_credential_of_its_grant_and_no_other() {
     authorise("{url: 'https://a.example'}", EventType::Manual).handle(&mut effect, &mut next).unwrap();
     assert!(matches!(next.last(), Effect::Http(call) if call.credential.is_none()));
 }
+
+#[test]
+fn a_call_that_lacks_its_namespace_is_not_advised_to_ask_for_all_of_them() {
+    let mut layer = authorise("{resource: configmaps, verbs: [get], namespaces: [a]}", EventType::Manual);
+    let mut refusal = |resource| {
+        let get = Get { target: Target { namespace: None, ..target(resource) }, name: "a".into(), for_update: false };
+        layer.handle(&mut Effect::Get(get), &mut server()).unwrap_err().message
+    };
+    assert!(refusal("configmaps").ends_with("give its handle one of the permission's namespaces"));
+    assert!(refusal("nodes").contains("add to its permissions"));
+}

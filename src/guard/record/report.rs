@@ -51,6 +51,8 @@ pub struct ReportBuilder {
     /// How many changes `take_news` has given.
     told: usize,
     failures: usize,
+    /// Past the cap it is still kept, since a script often ends with a summary.
+    last_failure: String,
 }
 
 impl ReportBuilder {
@@ -69,6 +71,7 @@ impl ReportBuilder {
             state_changes: 0,
             told: 0,
             failures: 0,
+            last_failure: String::new(),
         }
     }
 
@@ -107,7 +110,7 @@ impl ReportBuilder {
                         };
                     }
                     Some(first) if self.failures <= MAX_REMARKS => first.message += &format!("; {}", error.message),
-                    Some(_) => {}
+                    Some(_) => self.last_failure.clone_from(&error.message),
                 }
             }
             Note::Enqueue(enqueued) => {
@@ -176,6 +179,9 @@ impl ReportBuilder {
             && self.failures > MAX_REMARKS
         {
             failure.message += &format!("; and {} more", self.failures - MAX_REMARKS);
+            if !self.last_failure.is_empty() {
+                failure.message += &format!(", the last being: {}", self.last_failure);
+            }
         }
         for line in &mut report.logs {
             masker.string(&mut line.message);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rhai::{Array, Dynamic, FnPtr, Identifier, ImmutableString, Map, NativeCallContext};
+use rhai::{Array, Dynamic, FnPtr, Identifier, Map, NativeCallContext};
 
 use super::Api;
 use super::scan::Scan;
@@ -53,7 +53,7 @@ pub fn declare(api: &mut Api) {
     api.declare(
         "memoized(key, work)",
         "What the closure returns. Later in the same run, the same closure with the same key gives that value again \
-         and is not called. An error is not remembered.",
+         and is not called, whatever its variables hold by then. An error is not remembered.",
     )
     .yielding()
     .example(
@@ -93,8 +93,9 @@ fn flat_map(context: &NativeCallContext, items: impl Iterator<Item = Throws<Dyna
     Ok(joined)
 }
 
-fn memoized(context: NativeCallContext, key: ImmutableString, work: FnPtr) -> Throws<Dynamic> {
-    let (run, key) = (run::current(), (work.fn_name().to_owned(), key));
+fn memoized(context: NativeCallContext, key: &str, work: FnPtr) -> Throws<Dynamic> {
+    let (run, key) =
+        (run::current(), [context.call_source().unwrap_or_default(), work.fn_name(), key].map(String::from));
     if let Some(value) = run.memoized.borrow().get(&key) {
         return Ok(value.clone());
     }

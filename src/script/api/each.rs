@@ -20,10 +20,11 @@ const SPARE_TIME_PART: u32 = 20;
 pub fn declare(api: &mut Api) {
     api.declare(
         "each(items, work) -> map",
-        "Calls the closure for each item of an array, a scan or a `state::scan`, and goes on after an error. It stops at a limit on \
-         changes, or when the run's time is nearly up. The run fails if an item did or if it stopped, but the script \
-         goes on; after a limit on changes it can only log and return. The result names the items that are `done`, \
-         that `failed` and that were `skipped`, and has the closure's `results` but for `()` and objects. A scan is \
+        "Calls the closure for each item of an array, a scan or a `state::scan`, and goes on after an error. It stops at `limits.writes` \
+         or `limits.deletes`, or when the run's time is nearly up. The run fails if an item did or if it stopped, but the script \
+         goes on; after one of those limits it can only log and return. A spent budget ends the run. The result \
+         names the items that are `done`, that `failed` and that were `skipped` (a map that is no object by its index), \
+         and has the closure's `results` but for `()` and objects. A scan is \
          not read beyond the item at which it stopped.",
     )
     .yielding()

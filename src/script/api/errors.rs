@@ -22,8 +22,8 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "attempt(label, work, fallback?)",
-        "What the closure returns. If it throws, the run fails with `LABEL: MESSAGE` but the script goes on, with `()` \
-         or with what the closure `fallback` makes of the message. A limit still ends the run.",
+        "What the closure returns. If it throws, that counts as a call of `fail` with `LABEL: MESSAGE`. The script goes on, \
+         with `()` or with what the closure `fallback` makes of the message. A limit still ends the run.",
     )
     .yielding()
     .example(
@@ -66,7 +66,8 @@ fn attempt(context: &NativeCallContext, label: &str, work: &FnPtr, fallback: Opt
     work.call_raw(context, None, []).or_else(|thrown| {
         let Some(error) = caught(&thrown, work, "attempt")? else { return Err(thrown) };
         let message = error.message.clone();
-        fail(&RunError { message: format!("{label}: {message}"), ..error })?;
+        // As for `fail`: the item's own kind would say too much of the whole run, such as that its caller was at fault.
+        fail(&RunError { kind: ErrorKind::Script, cause: None, message: format!("{label}: {message}"), ..error })?;
         fallback.map_or(Ok(Dynamic::UNIT), |fallback| fallback.call_raw(context, None, [message.into()]))
     })
 }

@@ -2,23 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use rhai::{Array, Dynamic, FnPtr, NativeCallContext};
+use rhai::{Array, Dynamic, FnPtr, ImmutableString, Map, NativeCallContext};
 
-use super::Api;
 use super::objects::value_at;
+use super::{Api, Options};
 use crate::fault::Fault;
 use crate::script::error::{Throws, invalid, throw};
-use crate::script::{limits, show};
+use crate::script::limits;
 
 /// How often a list is read before it counts as one that doesn't add up.
 const READINGS: usize = 3;
 
 pub fn declare(api: &mut Api) {
     api.declare(
-        "read_pages(name, read) -> array",
-        "All the items of a list with numbered pages, in the order of their `id`. The closure gets the page's number, \
-         from 1, and returns `#{total, items}`, where each item has an `id`. A list that changes meanwhile is read \
-         again. If the items don't add up to `total` in three readings, it throws `Unavailable` with the list's name.",
+        "read_pages(name, read, options?) -> array",
+        "All the items of another service's list with numbered pages, in the order of their `id`. The closure gets the \
+         page's number, from 1, and returns `#{total, items}`: the count of the whole list, and the page's items, each \
+         with an `id`. A list of several pages is read until two readings in a row have the same IDs and add up to \
+         `total`. After three readings it throws `Unavailable` with the list's name. With the option `confirm: false`, \
+         one reading that adds up is enough, which can miss an item if one goes and another comes meanwhile.",
     )
     .yielding()
     .example(
@@ -26,18 +28,38 @@ pub fn declare(api: &mut Api) {
 read_pages("the teams", |page| #{ total: 3, items: pages[page - 1] }).map(|team| team.id)"#,
         r#"["a", "b", "c"]"#,
     )
-    .bind(|context: NativeCallContext, name: &str, read: FnPtr| -> Throws<Array> {
-        for _ in 0..READINGS {
-            if let Some(items) = read_once(&context, &read)? {
-                return Ok(items);
-            }
+    .bind(|context: NativeCallContext, name: &str, read: FnPtr| read_pages(context, name, read, Map::new()))
+    .bind(read_pages);
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Id {
+    Number(i64),
+    Text(ImmutableString),
+}
+
+/// All the pages, with as many items as their total.
+struct Reading {
+    items: BTreeMap<Id, Dynamic>,
+    pages: i64,
+}
+
+fn read_pages(context: NativeCallContext, name: &str, read: FnPtr, options: Map) -> Throws<Array> {
+    let confirm = Options::new(options, &["confirm"])?.typed("confirm", "a bool")?.unwrap_or(true);
+    let mut earlier_ids: Option<Vec<Id>> = None;
+    for _ in 0..READINGS {
+        let Some(Reading { items, pages }) = read_once(&context, &read)? else { continue };
+        // An item that goes shifts another onto a page that has been read, and one that comes makes up the total.
+        if !confirm || pages == 1 || earlier_ids.is_some_and(|ids| ids.iter().eq(items.keys())) {
+            return Ok(items.into_values().collect());
         }
-        Err(throw(&Fault::unavailable(format!("the pages of {name} don't add up to its total"))))
-    });
+        earlier_ids = Some(items.into_keys().collect());
+    }
+    Err(throw(&Fault::unavailable(format!("the pages of {name} don't add up to its total, or keep changing"))))
 }
 
 /// `None` if the total changed, or the pages held more items or fewer.
-fn read_once(context: &NativeCallContext, read: &FnPtr) -> Throws<Option<Array>> {
+fn read_once(context: &NativeCallContext, read: &FnPtr) -> Throws<Option<Reading>> {
     let (mut found, mut first_total) = (BTreeMap::new(), None);
     for number in 1_i64.. {
         let (total, items) = parse_page(&read.call_raw(context, None, [number.into()])?)?;
@@ -50,7 +72,7 @@ fn read_once(context: &NativeCallContext, read: &FnPtr) -> Throws<Option<Array>>
             break;
         }
         if found.len() == total {
-            return Ok(Some(found.into_values().collect()));
+            return Ok(Some(Reading { items: found, pages: number }));
         }
         if found.len() == found_before {
             break;
@@ -66,10 +88,8 @@ fn parse_page(page: &Dynamic) -> Throws<(usize, Array)> {
     })
 }
 
-fn id_of(item: &Dynamic) -> Throws<String> {
+fn id_of(item: &Dynamic) -> Throws<Id> {
     let id = value_at(item, &["id"]);
-    if !id.is_string() && !id.is_int() {
-        return Err(invalid("each item of `read_pages` needs an `id`, as text or a whole number"));
-    }
-    show::text(&id)
+    let id = id.as_int().map(Id::Number).or_else(|_| id.into_immutable_string().map(Id::Text));
+    id.map_err(|_| invalid("each item of `read_pages` needs an `id`, as text or a whole number"))
 }

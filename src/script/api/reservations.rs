@@ -30,7 +30,7 @@ const DEFAULT_TTL: Duration = Duration::from_secs(45);
 pub fn declare(api: &mut Api) {
     api.declare(
         "state::reserve(key, claim, judge)",
-        "In a `validate` run, keeps a quota that reviews at the same moment can't pass together. The closure gets a map \
+        "In a `validate` run, enforces a quota, even when reviews run at the same time. The closure gets a map \
          of the other objects of the event's resource in its namespace, stored or just admitted, with the amounts that \
          each holds. Unless it calls `deny`, the object under review gets a reservation under the key. The claim has \
          `amounts` (a map of quantities), `measure` (a closure that gives the amounts of a stored object) and `ttl` \
@@ -171,7 +171,9 @@ fn reserve(context: NativeCallContext, key: &str, claim: Map, judge: FnPtr) -> T
         pending.retain(|reservation| reservation.is_pending(stored.get(&reservation.name), now));
         let mut others = claim.holdings(stored, &pending)?;
         others.remove(name.as_str());
-        let _ = judge.call_raw(&context, None, [others.into()])?;
+        if judge.call_raw(&context, None, [others.into()])?.is_bool() {
+            return Err(invalid("the closure of `state::reserve` refuses by calling `deny`, not by returning a bool"));
+        }
         pending.push(Reservation {
             name: name.clone(),
             uid: uid.clone(),
@@ -203,7 +205,7 @@ fn update(key: &str, revise: impl Fn(&Value) -> Throws<Dynamic>) -> Throws<()> {
 
 fn parse(key: &str, value: &Value) -> Throws<Vec<Reservation>> {
     let wrong = |_| {
-        invalid(format!("the state key `{key}` holds something else than reservations: give them a key of their own"))
+        invalid(format!("the state key `{key}` holds something other than reservations: give them a key of their own"))
     };
     Option::deserialize(value).map(Option::unwrap_or_default).map_err(wrong)
 }

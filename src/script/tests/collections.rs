@@ -64,8 +64,12 @@ fn an_attempts_error_fails_the_run_and_the_script_goes_on_unless_the_run_has_end
     let (result, failure) = world.inspect(script, |outcome, report| (outcome.unwrap().result.value(), report.failure));
     assert_eq!(result, json!([null, ["no"], 1]));
     let failure = failure.unwrap();
-    assert_eq!((failure.kind, failure.line), (ErrorKind::Invalid, Some(1)));
+    assert_eq!((failure.kind, failure.line), (ErrorKind::Script, Some(1)));
     assert!(failure.message.starts_with("a: ") && failure.message.ends_with("; b: no"), "{}", failure.message);
+
+    let many = r#"for n in 0..30 { attempt(`${n}`, || throw "no"); } fail("30 failed")"#;
+    let message = world.inspect(many, |_, report| report.failure.unwrap().message);
+    assert!(message.ends_with("; 19: no; and 11 more, the last being: 30 failed"), "{message}");
 
     assert_eq!(world.value(r#"attempt("a", || exit(7)); 8"#), 7);
     world.spec.limits.writes = 0;
@@ -98,28 +102,42 @@ fn a_memoized_value_belongs_to_one_closure_and_one_key_and_counts_as_memory() {
         fn inverse(n) { ignoring("Script", || memoized("key", || 1 / n)) }
         [double(1), double(2), memoized("key", || 3), inverse(0), inverse(1), inverse(2)]"#;
     assert_eq!(world.value(script), json!([2, 2, 3, null, 1, 1]));
+    for name in ["a", "b"] {
+        world.library(name, &format!(r#"fn name() {{ let own = "{name}"; memoized("key", || own) }}"#));
+    }
+    assert_eq!(world.value(r#"import "a" as a; import "b" as b; [a::name(), b::name()]"#), json!(["a", "b"]));
     world.spec.limits.memory = 4 << 20;
     let hoard = "for n in 0..1000 { memoized(`${n}`, || { let all = []; all.pad(10000, n); all }); }";
     assert_eq!(world.error(hoard).kind, ErrorKind::MemoryLimit);
 }
 
+/// Each answer is a page's total, and then its IDs.
+fn read_pages(answers: &str, options: &str) -> Result<serde_json::Value, (ErrorKind, String)> {
+    let pages = "|page| { let answer = answers.shift(); #{total: answer.shift(), items: answer.map(|id| #{id: id})} }";
+    let script =
+        format!(r#"let answers = {answers}; read_pages("the list", {pages}, #{{{options}}}).map(|item| item.id)"#);
+    World::new().run(&script).map(|outcome| outcome.result.value()).map_err(|error| (error.kind, error.message))
+}
+
 #[test]
 fn pages_are_read_again_until_they_add_up_and_never_given_in_part() {
-    let world = World::new();
-    let read = |answers: &str| {
-        let pages =
-            r#"|page| { let answer = answers.shift(); #{total: answer.shift(), items: answer.map(|id| #{id: id})} }"#;
-        let script = format!(r#"let answers = {answers}; read_pages("the list", {pages}).map(|item| item.id)"#);
-        world.run(&script).map(|outcome| outcome.result.value()).map_err(|error| (error.kind, error.message))
-    };
+    let read = |answers: &str| read_pages(answers, "confirm: false");
     assert_eq!(read("[[0]]"), Ok(json!([])));
-    assert_eq!(read("[[3, 1, 2], [3, 2, 3]]"), Ok(json!([1, 2, 3])));
+    assert_eq!(read(r#"[[4, 10, 2], [4, 2, 1, "1"]]"#), Ok(json!([1, 2, 10, "1"])));
     assert_eq!(read("[[3, 1, 2], [2], [2, 2, 3]]"), Ok(json!([2, 3])));
     for reading in ["[2, 1], [2]", "[2, 1], [2, 1]", "[1, 1, 2]", "[2, 1], [3, 2]"] {
-        let refusal = (ErrorKind::Unavailable, "the pages of the list don't add up to its total".into());
-        assert_eq!(read(&format!("[{reading}, {reading}, {reading}]")), Err(refusal), "{reading}");
+        let (kind, message) = read(&format!("[{reading}, {reading}, {reading}]")).unwrap_err();
+        assert!(kind == ErrorKind::Unavailable && message.contains("the list don't add up"), "{reading}: {message}");
     }
     for malformed in ["[[-1]]", r#"[["1", 1]]"#, "[[1, ()]]"] {
         assert_eq!(read(malformed).unwrap_err().0, ErrorKind::Invalid, "{malformed}");
     }
+}
+
+#[test]
+fn an_item_that_shifts_out_of_view_under_the_same_total_is_not_missed() {
+    let (shifted, settled) = ("[3, 1, 2], [3, 4]", "[3, 2, 3], [3, 4]");
+    assert_eq!(read_pages(&format!("[{shifted}, {settled}, {settled}]"), ""), Ok(json!([2, 3, 4])));
+    assert_eq!(read_pages(&format!("[{shifted}, {settled}, {shifted}]"), "").unwrap_err().0, ErrorKind::Unavailable);
+    assert_eq!(read_pages("[[2, 1, 2]]", ""), Ok(json!([1, 2])), "a single page shows one moment");
 }

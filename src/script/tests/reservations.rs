@@ -43,7 +43,7 @@ fn a_reservation_counts_for_as_long_as_its_write_may_still_be_stored() {
 
 #[test]
 fn a_review_that_is_denied_or_fails_reserves_nothing() {
-    for judge in [r#"deny("no")"#, r#"throw "no""#, r#"state::set("other", 1)"#] {
+    for judge in [r#"deny("no")"#, r#"throw "no""#, "false", r#"state::set("other", 1)"#] {
         let world = World::reviewing();
         let outcome = world.run(&format!(r#"state::reserve("key", #{{}}, |others| {judge})"#));
         assert!(outcome.is_err() || outcome.unwrap().denial.is_some(), "{judge}");

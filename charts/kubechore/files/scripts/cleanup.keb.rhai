@@ -22,8 +22,9 @@ fn state_of(status) {
     if is_suspending { "being suspended" } else { status.state ?? "no state" }
 }
 
+// A busy KEB may never give the same list twice, so the caller has to ask again by name before it acts.
 fn instances_by_shoot(filter) {
-    read_pages("KEB's /runtimes", |page| read_page(filter, page)).group_by(|instance| instance.shoot)
+    read_pages("KEB's /runtimes", |page| read_page(filter, page), #{ confirm: false }).group_by(|it| it.shoot)
 }
 
 fn read_page(filter, page) {
@@ -49,7 +50,7 @@ fn instance_of(row) {
         service: row.serviceClassID ?? "47c9dcbf-ff30-448e-ab36-d3bad66ba281",
         plan: row.servicePlanID ?? "",
         // An odd status keeps its own Shoot, and stops no other.
-        state: ignoring("Script", || state_of(row.status ?? #{})) ?? "unreadable state",
+        state: ignoring(["Script", "Invalid"], || state_of(row.status ?? #{})) ?? "unreadable state",
     }
 }
 

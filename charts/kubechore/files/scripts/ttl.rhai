@@ -37,7 +37,7 @@ let warn_before = duration(params.warnBefore);
 let warnings = state::entries("warned/v1/");
 let result = #{ deleted: [], warned: [], invalid: [], waiting: 0 };
 // Until a backlog is gone, the objects that failed give up their turns. Otherwise they could use up every run.
-let turns = #{ first: state::get("firstTurn") ?? 0, due: 0, failed: 0 };
+let turns = #{ skip: state::get("skip") ?? 0, due: 0, failed: 0 };
 
 let visit = |resource, object| {
     let ttl = ttl_of(object);
@@ -51,7 +51,7 @@ let visit = |resource, object| {
 
     let due = if expiry == () { !warned } else if warned { now() >= expiry } else { now() + warn_before >= expiry };
     if due { turns.due += 1; }
-    if !due || turns.due <= turns.first || turns.due > turns.first + MAX_WRITES {
+    if !due || turns.due <= turns.skip || turns.due > turns.skip + MAX_WRITES {
         if expiry != () { result.waiting += 1; }
         return;
     }
@@ -76,7 +76,7 @@ for resource in params.resources {
         });
     }
 }
-state::set("firstTurn", if turns.due > turns.first + MAX_WRITES { turns.first + turns.failed });
+state::set("skip", if turns.due > turns.skip + MAX_WRITES { turns.skip + turns.failed });
 
 // What is left belongs to objects that are gone or have another TTL, or may have while they can't be listed.
 state::set_all(warnings.map(|key, warning| ()));

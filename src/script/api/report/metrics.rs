@@ -36,7 +36,7 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "metrics::gauges(name, label, values, labels?)",
-        "Sets a gauge for each entry of a map, with its key as that label. It then drops the chore's other series of \
+        "Sets a gauge for each entry of a map, with its key as that label. It drops the chore's other series of \
          that name which have `labels`, so a key that is gone leaves no stale series.",
     )
     .example(r#"metrics::gauges("team_pods", "app", #{ web: 2, db: 1 }, #{ team: "a" })"#, "null")
@@ -57,15 +57,14 @@ fn metric(kind: MetricKind, name: &str, value: &Dynamic, labels: &Map) -> Throws
     host(|host| host.set_metric(Metric { kind, name: name.into(), value: number, labels: labels.clone() })).map(drop)
 }
 
-fn gauges(name: &str, label: &str, values: Map, labels: Map) -> Throws<()> {
-    let mut current = BTreeSet::new();
+fn gauges(name: &str, label: &str, values: Map, mut labels: Map) -> Throws<()> {
+    // Stale series go first, which leaves room for the new ones.
+    remove(name, &labels, &values.keys().map(|key| (label.into(), key.to_string())).collect())?;
     for (key, value) in values {
-        let mut labels = labels.clone();
-        labels.insert(label.into(), key.as_str().into());
+        labels.insert(label.into(), key.into());
         metric(MetricKind::Gauge, name, &value, &labels)?;
-        current.insert((label.into(), key.into()));
     }
-    remove(name, &labels, &current)
+    Ok(())
 }
 
 fn remove(name: &str, labels: &Map, except: &BTreeSet<(String, String)>) -> Throws<()> {
