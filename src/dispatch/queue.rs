@@ -279,6 +279,10 @@ impl<T: Work> Queue<T> {
         self.rotation.is_empty() && self.shares.is_empty()
     }
 
+    pub fn is_running(&self) -> bool {
+        !self.shares.is_empty()
+    }
+
     pub fn can_take(&self) -> bool {
         self.next_lane().is_some()
     }
