@@ -100,7 +100,7 @@ async def expect(bench: Bench, namespace: str, selector: str, count: int) -> Non
 
 
 def tenants(bench: Bench) -> Results:
-    """From the start until each tenant's chore has patched its 20 objects. Workers count too."""
+    """From the start until each tenant has patched its 20 objects. Only the workers that are left are measured."""
     cluster, objects = bench.cluster, 20
 
     async def add_tenant(home: str) -> None:

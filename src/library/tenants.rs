@@ -1,6 +1,6 @@
 //! Loads each tenant's chores apart from all others, and lays them beside the installation's own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +24,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 /// A watch gives no notice of its own troubles.
 const LOOK_EVERY: Duration = Duration::from_secs(2);
+/// A merge costs in proportion to all tenants, so the more there are, the more changes it waits for and takes at once.
+const PAUSE_PER_TENANT: Duration = Duration::from_micros(200);
 
 /// Returns once the installation's own chores are loaded. It waits for no tenant.
 pub async fn start(
@@ -122,6 +124,7 @@ impl Merger {
             problem = self.problem();
             self.follow_namespaces();
             self.published.send_replace(Arc::new(self.merge(problem.clone())));
+            tokio::time::sleep(PAUSE_PER_TENANT * self.tenants.len() as u32).await;
         }
     }
 
@@ -152,8 +155,8 @@ impl Merger {
     }
 
     fn follow_namespaces(&mut self) {
-        let mut names = Vec::from_iter(self.namespaces.cache().list(None).iter().map(|it| it.name.to_string()));
-        names.retain(|name| *name != self.loaders.options.namespace);
+        let mut names = BTreeSet::from_iter(self.namespaces.cache().list(None).iter().map(|it| it.name.to_string()));
+        names.remove(&self.loaders.options.namespace);
         for (name, _) in self.tenants.extract_if(.., |name, _| !names.contains(name)) {
             tracing::info!(tenant = name, "the namespace is no tenant any more, so its chores have stopped");
         }
