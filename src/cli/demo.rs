@@ -12,6 +12,7 @@ use super::logging;
 use super::signals::Signals;
 use crate::demo::{Demo, Folder};
 use crate::web::DEFAULT_ADDRESS;
+
 const BOLD: Style = Style::new().bold();
 
 #[derive(clap::Subcommand)]

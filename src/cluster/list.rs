@@ -19,25 +19,25 @@ pub struct Paging {
     /// Only a single object can make a page longer.
     most_bytes: usize,
     /// The server's cost for a page grows with the whole collection, so small objects come in pages of about this size.
-    least_bytes: usize,
+    small_objects_bytes: usize,
     may_resume: bool,
 }
 
 impl Paging {
-    const WHOLE_LIST: Self = Self { most_bytes: 4 << 20, least_bytes: 1 << 20, may_resume: false };
+    const WHOLE_LIST: Self = Self { most_bytes: 4 << 20, small_objects_bytes: 1 << 20, may_resume: false };
 
     /// A page takes an eighth of the run's memory at most, and one of small objects much less. With `may_resume`, the
     /// list goes on in a newer snapshot when its own has expired.
     pub fn for_run(memory_limit: u64, may_resume: bool) -> Self {
         let most_bytes = Self::WHOLE_LIST.most_bytes.min(memory_limit as usize / 8);
-        Self { most_bytes, least_bytes: memory_limit as usize / 64, may_resume }
+        Self { most_bytes, small_objects_bytes: memory_limit as usize / 64, may_resume }
     }
 
     /// It aims at half of `most_bytes`, so that few pages are given up.
     fn next_limit(&self, limit: usize, items: &[&str]) -> usize {
         let Some(largest) = items.iter().map(|item| item.len()).max() else { return limit };
         let average = items.iter().map(|item| item.len()).sum::<usize>() / items.len();
-        let wanted = (self.least_bytes / largest).clamp(USUAL_LIMIT, MAX_LIMIT);
+        let wanted = (self.small_objects_bytes / largest).clamp(USUAL_LIMIT, MAX_LIMIT);
         // After large objects, a few small ones say little about the rest.
         let cautious = if limit < USUAL_LIMIT { 4 * limit } else { wanted };
         wanted.min(cautious).min(self.most_bytes / 2 / average).max(1)

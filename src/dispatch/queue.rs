@@ -276,7 +276,7 @@ impl<T: Work> Queue<T> {
 
     /// Nothing runs, and nothing is ready to.
     pub fn is_at_rest(&self) -> bool {
-        self.rotation.is_empty() && self.shares.is_empty()
+        self.rotation.is_empty() && !self.is_running()
     }
 
     pub fn is_running(&self) -> bool {

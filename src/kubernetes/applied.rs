@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::quantity::Quantity;
-use super::resource::builtin;
+use super::resource::{builtin, group_of};
 
 /// A server rewrites the quantities in these maps, as `0.5` to `500m`.
 const OF_QUANTITIES: [&str; 3] = ["limits", "requests", "hard"];
@@ -14,7 +14,7 @@ const OF_FREE_TEXT: [&str; 3] = ["data", "labels", "annotations"];
 ///
 /// Values alone would miss what someone has added to a field that is owned whole, such as a Service's selector.
 pub fn is_applied(wanted: &Value, stored: &Value, manager: &str) -> bool {
-    let group = stored["apiVersion"].as_str().and_then(|text| text.split_once('/')).map_or("", |(group, _)| group);
+    let group = group_of(stored["apiVersion"].as_str().unwrap_or_default());
     let is_built_in = builtin::all().any(|known| known.group == group && stored["kind"] == known.kind);
     let has_values = holds(stored, wanted, "", is_built_in);
     let Some(entries) = stored["metadata"]["managedFields"].as_array() else { return has_values };

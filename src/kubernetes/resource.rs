@@ -131,6 +131,11 @@ fn is_version(text: &str) -> bool {
     })
 }
 
+/// The group in an `apiVersion`. That of the core API is empty.
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
 /// An RFC 1123 label, which is what a namespace or a chore may be called.
 pub fn is_dns_label(text: &str) -> bool {
     (1..=63).contains(&text.len())

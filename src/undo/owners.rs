@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Action, Step};
 use crate::cluster::{Clusters, Request};
 use crate::fault::Fault;
+use crate::kubernetes::resource::group_of;
 use crate::kubernetes::{Api, Object};
 
 pub struct Owners<'a> {
@@ -69,7 +70,7 @@ impl<'a> Owners<'a> {
         if !self.apis.contains_key(cluster) {
             self.apis.insert(cluster.into(), client.discover_all().await?.0);
         }
-        let group = text(owner, "apiVersion").rsplit_once('/').map_or("", |(group, _)| group);
+        let group = group_of(text(owner, "apiVersion"));
         let api = self.apis[cluster].iter().find(|api| api.kind == text(owner, "kind") && api.resource.group == group);
         let api = api.ok_or_else(|| Fault::invalid("the cluster doesn't serve its kind"))?;
         let found =

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use rhai::{Array, Dynamic, EvalAltResult, FnPtr, Map, NativeCallContext};
+use rhai::{Array, Dynamic, FnPtr, Map, NativeCallContext};
 
+use super::errors::caught;
 use super::objects::text_at;
 use super::report::fail;
 use super::scan::Scan;
@@ -11,7 +12,7 @@ use super::state::StateScan;
 use super::{Api, map_of};
 use crate::fault::{ErrorKind, Fault};
 use crate::run::RunError;
-use crate::script::error::{self, Thrown, Throws, invalid};
+use crate::script::error::{self, Thrown, Throws};
 use crate::script::{limits, run, show};
 
 /// One part in this many of the run's time is kept for what follows `each`.
@@ -140,13 +141,9 @@ impl<'a> Batch<'a> {
     }
 
     fn fail_item(&mut self, name: Dynamic, thrown: Thrown) -> Throws<()> {
-        if matches!(thrown.unwrap_inner(), EvalAltResult::Exit(..)) {
+        let Some(error) = caught(&thrown, &self.work, "`each` takes one argument: the item")? else {
             return Err(thrown);
-        }
-        if matches!(&*thrown, EvalAltResult::ErrorFunctionNotFound(call, _) if call.starts_with(self.work.fn_name())) {
-            return Err(invalid("the closure of `each` takes one argument: the item"));
-        }
-        let error = error::locate(&run::current().program, &thrown);
+        };
         let message = format!("{}: {}", show::text(&name)?, error.message);
         self.failed.push(failure(name, error.kind, &error.message));
         fail(&RunError { message, ..error })

@@ -56,7 +56,7 @@ pub fn declare(api: &mut Api) {
 
 fn ignoring(context: NativeCallContext, kinds: Array, work: FnPtr) -> Throws<Dynamic> {
     let kinds: Vec<ErrorKind> = kinds.iter().map(catchable).collect::<Throws<_>>()?;
-    work.call_raw(&context, None, []).or_else(|thrown| match caught(&thrown, &work, "ignoring")? {
+    work.call_raw(&context, None, []).or_else(|thrown| match caught(&thrown, &work, "`ignoring` takes no argument")? {
         Some(error) if kinds.contains(&error.kind) => Ok(Dynamic::UNIT),
         _ => Err(thrown),
     })
@@ -64,7 +64,7 @@ fn ignoring(context: NativeCallContext, kinds: Array, work: FnPtr) -> Throws<Dyn
 
 fn attempt(context: &NativeCallContext, label: &str, work: &FnPtr, fallback: Option<&FnPtr>) -> Throws<Dynamic> {
     work.call_raw(context, None, []).or_else(|thrown| {
-        let Some(error) = caught(&thrown, work, "attempt")? else { return Err(thrown) };
+        let Some(error) = caught(&thrown, work, "`attempt` takes no argument")? else { return Err(thrown) };
         let message = error.message.clone();
         // As for `fail`: the item's own kind would say too much of the whole run, such as that its caller was at fault.
         fail(&RunError { kind: ErrorKind::Script, cause: None, message: format!("{label}: {message}"), ..error })?;
@@ -72,10 +72,11 @@ fn attempt(context: &NativeCallContext, label: &str, work: &FnPtr, fallback: Opt
     })
 }
 
-/// The error of a closure with no arguments, or `None` if it is the end of the run, which nothing may catch.
-fn caught(thrown: &EvalAltResult, work: &FnPtr, function: &str) -> Throws<Option<RunError>> {
+/// The error of a closure, or `None` if it is the end of the run, which nothing may catch. `usage` is for a closure
+/// with the wrong number of arguments.
+pub fn caught(thrown: &EvalAltResult, work: &FnPtr, usage: &str) -> Throws<Option<RunError>> {
     if matches!(thrown, EvalAltResult::ErrorFunctionNotFound(call, _) if call.starts_with(work.fn_name())) {
-        return Err(invalid(format!("the closure of `{function}` takes no argument")));
+        return Err(invalid(format!("the closure of {usage}")));
     }
     // A run that has ended stays so, whatever its last error looks like.
     if matches!(thrown.unwrap_inner(), EvalAltResult::Exit(..)) || limits::reserve(0).is_err() {

@@ -15,14 +15,13 @@ use serde_json::{Value, json};
 use super::objects::text_at;
 use super::quantity::to_quantity;
 use super::scan::Scan;
-use super::{Api, Options, Setting, time};
+use super::{Api, Options, Setting, state, time};
 use crate::chore::EventType;
 use crate::effect::Target;
 use crate::kubernetes::quantity::Quantity;
 use crate::run::event::Subject;
 use crate::script::error::{Throws, invalid};
-use crate::script::run::{self, Callback, host};
-use crate::script::{json, limits};
+use crate::script::{json, limits, run};
 
 /// The API server gives up on a write after 34 seconds. The rest allows for clocks that differ between replicas.
 const DEFAULT_TTL: Duration = Duration::from_secs(45);
@@ -114,8 +113,7 @@ impl Claim {
         let mut stored = BTreeMap::new();
         for object in Scan::new(target, Map::new())?.objects() {
             let object = object?;
-            let [name, uid, resource_version] =
-                ["name", "uid", "resourceVersion"].map(|field| text_at(&object, &["metadata", field]));
+            let [name, uid, resource_version] = identify(&object);
             let measured = match &self.measure {
                 Some(measure) => measure.call_raw(context, None, [object])?.flatten().try_cast(),
                 None => Some(Map::new()),
@@ -148,6 +146,10 @@ impl Claim {
     }
 }
 
+fn identify(object: &Dynamic) -> [Option<String>; 3] {
+    ["name", "uid", "resourceVersion"].map(|field| text_at(object, &["metadata", field]))
+}
+
 fn amounts(fields: Map) -> Throws<Amounts> {
     fields.into_iter().map(|(resource, amount)| Ok((resource.into(), to_quantity(amount)?))).collect()
 }
@@ -161,9 +163,12 @@ fn reserve(context: NativeCallContext, key: &str, claim: Map, judge: FnPtr) -> T
         return Err(invalid("`state::reserve` is for the `validate` review of a CREATE or an UPDATE"));
     };
     let claim = Claim::new(claim)?;
-    let metadata = |json: &[u8], field| json::parse_object(json).map(|object| text_at(&object, &["metadata", field]));
-    let (name, uid) = (metadata(object, "name")?.unwrap_or_default(), metadata(object, "uid")?);
-    let based_on = subject.old.as_ref().map(|old| metadata(old, "resourceVersion")).transpose()?.flatten();
+    let [name, uid, _] = identify(&json::parse_object(object)?);
+    let name = name.unwrap_or_default();
+    let [.., based_on] = match &subject.old {
+        Some(old) => identify(&json::parse_object(old)?),
+        None => Default::default(),
+    };
 
     let revise = |old: &Value| {
         let (now, mut pending) = (time::now()?.timestamp(), parse(key, old)?);
@@ -183,24 +188,19 @@ fn reserve(context: NativeCallContext, key: &str, claim: Map, judge: FnPtr) -> T
         });
         json::decode(&json!(pending))
     };
-    update(key, revise)
+    state::update(key, revise).map(drop)
 }
 
 fn release(key: &str, object: Dynamic) -> Throws<()> {
     let uid = text_at(&object, &["metadata", "uid"]);
-    update(key, |old| {
+    state::update(key, |old| {
         let (now, mut pending) = (time::now()?.timestamp(), parse(key, old)?);
         pending.retain(|reservation| {
             reservation.expires > now && (reservation.uid != uid || reservation.based_on.is_some())
         });
         if pending.is_empty() { Ok(Dynamic::UNIT) } else { json::decode(&json!(pending)) }
     })
-}
-
-fn update(key: &str, revise: impl Fn(&Value) -> Throws<Dynamic>) -> Throws<()> {
-    let mut callback = Callback::default();
-    let updated = host(|host| host.state_update(key, &mut |_, old| callback.call(|| revise(old))));
-    callback.outcome(updated).map(drop)
+    .map(drop)
 }
 
 fn parse(key: &str, value: &Value) -> Throws<Vec<Reservation>> {

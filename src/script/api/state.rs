@@ -53,10 +53,8 @@ state::entries()"#,
     )
     .example(r#"state::update("runs", |runs| (runs ?? 0) + 1)"#, "1")
     .bind(|context: NativeCallContext, key: &str, change: FnPtr| {
-        let mut callback = Callback::default();
-        let revise = |old: &Value| change.call_raw(&context, None, [json::decode(old)?]);
-        let new = host(|host| host.state_update(key, &mut |_, old| callback.call(|| revise(old))));
-        json::decode(&*callback.outcome(new)?)
+        let new = update(key, |old| change.call_raw(&context, None, [json::decode(old)?]))?;
+        json::decode(&new)
     });
 
     api.declare(
@@ -121,6 +119,13 @@ sum"#,
 
 fn set(key: &str, value: &Dynamic) -> Throws<()> {
     host(|host| host.state_put([(key.into(), json::encode(value)?)])).map(drop)
+}
+
+/// Atomically replaces a value with what `revise` makes of it, and returns that.
+pub fn update(key: &str, revise: impl Fn(&Value) -> Throws<Dynamic>) -> Throws<Uncounted<Value>> {
+    let mut callback = Callback::default();
+    let new = host(|host| host.state_update(key, &mut |_, old| callback.call(|| revise(old))));
+    callback.outcome(new)
 }
 
 fn update_all(context: NativeCallContext, keys: Array, change: FnPtr) -> Throws<()> {

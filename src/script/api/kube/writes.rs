@@ -8,6 +8,7 @@ use super::named;
 use crate::chore::permission::Verb;
 use crate::effect::{DeleteTarget, Target, WriteBody, WriteOptions};
 use crate::fault::Fault;
+use crate::kubernetes::resource::group_of;
 use crate::script::api::objects::{owner_reference, text_at, value_at};
 use crate::script::api::operators::exact_paths;
 use crate::script::api::{Api, Declaration, Options};
@@ -202,8 +203,7 @@ fn add_owner(mut target: Target, object: Dynamic, mut owner: Dynamic) -> Throws<
 
 /// The group, the kind and the name of an owner reference.
 fn identity(reference: &Value) -> [Option<&str>; 3] {
-    let group = reference["apiVersion"].as_str().and_then(|text| text.split_once('/')).map(|(group, _)| group);
-    [group, reference["kind"].as_str(), reference["name"].as_str()]
+    [reference["apiVersion"].as_str().map(group_of), reference["kind"].as_str(), reference["name"].as_str()]
 }
 
 fn bind_whole(declaration: Declaration<'_>, write: fn(Value) -> WriteBody) {
