@@ -33,9 +33,12 @@ fn runtimes_by_shoot() {
 }
 
 fn delete_runtimes(listed, shoot_name) {
-    let own = listed.map(|one| runtimes().get(one.name)).filter(|runtime| runtime?.spec?.shoot?.name == shoot_name);
-    let outcomes = own.map(|runtime| runtime.is_deleting() || runtimes().delete(runtime));
-    if true in outcomes { "deleted" } else { "not found" }
+    let outcome = "not found";
+    for runtime in listed.map(|one| runtimes().get(one.name)) {
+        if runtime?.spec?.shoot?.name != shoot_name { continue; }
+        if runtime.is_deleting() || runtimes().delete(runtime) { outcome = "deleted"; }
+    }
+    outcome
 }
 
 // Both writes carry the resourceVersion, so a label that is added meanwhile makes them fail.

@@ -13,7 +13,8 @@ let prefixed = `k3k-${event.name}`;
 let secret = find.call(prefixed, prefixed) ?? find.call(event.name, event.name.replace_regex("^k3k-", ""));
 if secret == () {
     // k3k writes it once a server is up. Asking again needs no right to list or watch Secrets.
-    if cluster.age() < duration("1h") { requeue(min(max(cluster.age() / 10, duration("1s")), duration("30s"))); }
+    let age = cluster.age();
+    if age < duration("1h") { requeue(min(max(age / 10, duration("1s")), duration("30s"))); }
     return "no Secret yet";
 }
 

@@ -54,7 +54,8 @@ fn verdict(decision, reason) { #{ decision: decision, reason: reason } }
 
 fn report(results) {
     let shoots = results.map(|name, result| result + #{ name: name }).values();
-    let counts = shoots.map(|shoot| shoot.decision).group_by(|decision| decision).map(|decision, all| all.len());
+    let counts = #{};
+    for shoot in shoots { counts[shoot.decision] = (counts[shoot.decision] ?? 0) + 1; }
     #{ counts: counts, shoots: take(shoots) }
 }
 

@@ -23,7 +23,9 @@ fn with_status(set) {
         observedGeneration: set.metadata.generation,
     });
     set.status += #{ summary: summary, observedGeneration: set.metadata.generation };
-    if set.status != before { set + #{ status: set.status + #{ lastUpdateTime: now().rfc3339() } } }
+    if set.status == before { return; }
+    set.status.lastUpdateTime = now().rfc3339();
+    set
 }
 
 fn report(name) {
