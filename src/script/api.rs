@@ -25,15 +25,19 @@ mod kube;
 mod objects;
 mod operators;
 mod ordering;
+mod outbox;
 mod pages;
 mod quantity;
+mod reconcile;
 pub mod report;
 mod reservations;
 mod scan;
+mod shape;
 mod standard;
 mod state;
 pub mod text;
 pub mod time;
+pub mod turns;
 
 /// One entry of the function reference.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -96,17 +100,21 @@ impl Api {
             annotated,
         };
         type Declare = fn(&mut Api);
-        let sections: [(&str, Declare); 18] = [
+        let sections: [(&str, Declare); 22] = [
             ("Kubernetes objects", kube::declare),
             ("Operators", operators::declare),
             ("State", state::declare),
+            ("State", reconcile::declare),
+            ("State", outbox::declare),
             ("State", reservations::declare),
             ("HTTP", http::declare),
             ("HTTP", pages::declare),
             ("Logs, metrics and outcomes", report::declare),
             ("Batches", each::declare),
+            ("Batches", turns::declare),
             ("Expected errors", errors::declare),
             ("Collections", collections::declare),
+            ("Collections", shape::declare),
             ("Time", time::declare),
             ("Quantities", quantity::declare),
             ("Fields, conditions and labels", objects::declare),

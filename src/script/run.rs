@@ -10,6 +10,7 @@ use rhai::{Dynamic, EvalAltResult, Module, Scope};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::api::turns::Turns;
 use super::error::{self, DATA_RACE_HINT, Thrown, Throws, throw};
 use super::host::{Host, Ownership};
 use super::limits::{self, SharedMemory, Stop};
@@ -55,6 +56,8 @@ pub struct Run {
     pub is_past_change_limit: Cell<bool>,
     /// By the file, the closure's name and the key.
     pub memoized: RefCell<BTreeMap<[String; 3], Dynamic>>,
+    /// By the key of `state::take_turn`.
+    pub turns: RefCell<BTreeMap<String, Turns>>,
     /// Those imported so far, by file name.
     pub libraries: RefCell<BTreeMap<String, Arc<Module>>>,
 }
@@ -134,6 +137,7 @@ pub fn run(
         variables: Variables::default(),
         is_past_change_limit: Cell::new(false),
         memoized: RefCell::default(),
+        turns: RefCell::default(),
         libraries: RefCell::default(),
     });
     CURRENT.set(Some(run.clone()));

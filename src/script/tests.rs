@@ -28,6 +28,7 @@ use crate::run::event::{Event, Review, Subject};
 use crate::run::{Deadline, RunError};
 
 mod audit;
+mod backlogs;
 mod checks;
 mod collections;
 mod each;

@@ -50,6 +50,11 @@ pub fn declare(api: &mut Api) {
     )
     .bind(group_by);
 
+    api.declare("array.count_by(key) -> map", "As `group_by`, with the number of the items in place of each array.")
+        .yielding()
+        .example(r#"["web-0", "db-0", "web-1"].count_by(|name| name.split("-")[0])"#, r#"{"db": 1, "web": 2}"#)
+        .bind(count_by);
+
     api.declare(
         "memoized(key, work)",
         "What the closure returns. Later in the same run, the same closure with the same key gives that value again \
@@ -113,6 +118,17 @@ fn group_by(context: NativeCallContext, items: Array, key: FnPtr) -> Throws<Map>
         }
     }
     Ok(groups.into_iter().map(|(key, items)| (key, items.into())).collect())
+}
+
+fn count_by(context: NativeCallContext, items: &mut Array, key: FnPtr) -> Throws<Map> {
+    let mut counts = BTreeMap::<Identifier, i64>::new();
+    for item in items {
+        let key = call(&context, &key, item.clone())?;
+        if !key.is_unit() {
+            *counts.entry(as_key(&key)?).or_default() += 1;
+        }
+    }
+    Ok(counts.into_iter().map(|(key, count)| (key, count.into())).collect())
 }
 
 fn call(context: &NativeCallContext, closure: &FnPtr, argument: Dynamic) -> Throws<Dynamic> {

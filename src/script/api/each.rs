@@ -167,6 +167,7 @@ impl<'a> Batch<'a> {
     }
 }
 
-fn failure(name: Dynamic, kind: ErrorKind, message: &str) -> Dynamic {
+/// An entry of a result's `failed`.
+pub fn failure(name: Dynamic, kind: ErrorKind, message: &str) -> Dynamic {
     map_of([("item", name), ("kind", kind.to_string().into()), ("message", message.into())]).into()
 }

@@ -1,12 +1,13 @@
 //! Outbound HTTP.
 
+use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
 use rhai::{Dynamic, Map};
 use url::Url;
 
 use super::{Api, Options, map_of};
-use crate::effect::{HttpBody, HttpCall};
+use crate::effect::{HttpBody, HttpCall, without_query};
 use crate::encoding::url_encode;
 use crate::fault::Fault;
 use crate::script::error::{Throws, invalid};
@@ -20,8 +21,9 @@ pub fn declare(api: &mut Api) {
         "http::get(url, options?) -> map",
         "Returns `#{status, headers, body, json, sent}` for any status, and throws `Unavailable` if no answer comes. \
          Header names are in lower case, and `json` is `()` unless the body is JSON. Options: `query` (a map, whose \
-         values may be arrays), `headers`, `json`, `body`, `timeout` (10s) and `binary`, which makes the reply's \
-         `body` a blob. The chore needs a `url` permission.",
+         values may be arrays), `headers`, `json`, `body`, `timeout` (10s), `binary`, which makes the reply's \
+         `body` a blob, and `expect`: a status, a range or an array of those. Any other status then throws \
+         `Unavailable` with that `code`. The chore needs a `url` permission.",
     )
     .example(r#"http::get("https://example.com/teams", #{ query: #{ page: 2 } }).json"#, r#"{"ok": true}"#)
     .bind(|url: &str| request("GET", url, Map::new()))
@@ -29,7 +31,7 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "http::post(url, options?) -> map",
-        "As `http::get`. A dry run doesn't send it, and answers with status 202 and `sent: false`.",
+        "As `http::get`. A dry run doesn't send it, and answers with status 202 and `sent: false`, whatever is expected.",
     )
     .example(r#"http::post("https://example.com/chat", #{ json: #{ text: "hello" } }).status < 300"#, "true")
     .bind(|url: &str| request("POST", url, Map::new()))
@@ -71,8 +73,24 @@ fn with_query(url: &str, query: &[(String, String)]) -> Result<Url, Fault> {
     Ok(url)
 }
 
+fn expected_statuses(expect: &Dynamic) -> Throws<Vec<RangeInclusive<i64>>> {
+    let statuses = |one: Dynamic| {
+        let single = one.as_int().ok().map(|status| status..=status);
+        let range = one.read_lock::<Range<i64>>().map(|range| range.start..=range.end.saturating_sub(1));
+        single.or(range).or_else(|| one.try_cast()).filter(|statuses| !statuses.is_empty())
+    };
+    let given = expect.clone().into_array().unwrap_or_else(|_| vec![expect.clone()]);
+    let expected: Option<Vec<_>> = given.into_iter().map(statuses).collect();
+    expected
+        .filter(|expected| !expected.is_empty())
+        .ok_or_else(|| invalid("the option `expect` must be a status, a range such as 200..300, or an array of those"))
+}
+
 fn request(method: &str, url: &str, options: Map) -> Throws<Map> {
-    let options = Options::new(options, &["query", "headers", "json", "body", "timeout", "binary"])?;
+    let options = Options::new(options, &["query", "headers", "json", "body", "timeout", "binary", "expect"])?;
+    let expected = options.get("expect").map(expected_statuses).transpose()?;
+    let is_expected =
+        |status: u16| expected.as_ref().is_none_or(|all| all.iter().any(|it| it.contains(&status.into())));
     let pairs = |key| text_pairs(&options.typed(key, "a map")?.unwrap_or_default());
     let (query, headers) = (pairs("query")?, pairs("headers")?);
     let text: Option<String> = options.typed("body", "text")?;
@@ -85,7 +103,12 @@ fn request(method: &str, url: &str, options: Map) -> Throws<Map> {
             (None, text) => text.clone().map(HttpBody::Text),
         };
         let (method, url) = (method.to_uppercase(), with_query(url, &query)?);
+        let call = format!("{method} {}", without_query(&url));
         let reply = host.http(HttpCall { method, url, headers: headers.clone(), body, timeout, credential: None })?;
+        if reply.sent && !is_expected(reply.status) {
+            let message = format!("{call}: the server answered with status {}", reply.status);
+            return Err(Fault::unavailable(message).with_code(reply.status));
+        }
         if !binary && str::from_utf8(&reply.body).is_err() {
             host.warn("an HTTP reply is not UTF-8, so its `body` is altered: add `binary: true` for its bytes".into())?;
         }

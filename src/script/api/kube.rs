@@ -99,6 +99,14 @@ names"#,
         .bind(|target: Target| count(target, Map::new()))
         .bind(count);
     api.declare(
+        "handle.is_installed() -> bool",
+        "Whether the cluster has the resource, which it doesn't until its CRD is installed.",
+    )
+    .yielding()
+    .needs(Verb::List, None)
+    .example(r#"kube("pods", "team-a").is_installed()"#, "true")
+    .bind(|target: Target| Scan::new(target, Map::new())?.finds_resource());
+    api.declare(
         "handle.by(index, value) -> array",
         "The watched objects that have a value in one of their watch's indexes. It costs the same however many \
          others there are. A watch makes one with, say, `index: {app: metadata.labels.app}`.",

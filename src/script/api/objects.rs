@@ -133,6 +133,21 @@ let ready = #{ type: "Ready", status: "True" };
     .bind(set_condition);
 
     api.declare(
+        "object.set_condition(type, status, reason, message) -> bool",
+        "The same for a condition of the standard form, with the object's generation as `observedGeneration`. The \
+         status is a bool or text, such as `Unknown`.",
+    )
+    .yielding()
+    .example(
+        r#"let job = #{ metadata: #{ generation: 3 } };
+job.set_condition("Ready", false, "Starting", "0 of 2 are up");
+[job.condition("Ready").status, job.condition("Ready").observedGeneration]"#,
+        r#"["False", 3]"#,
+    )
+    .in_place()
+    .bind(set_standard_condition);
+
+    api.declare(
         "object.remove_condition(type) -> bool",
         "Removes a condition in place, and says whether it was there.",
     )
@@ -299,6 +314,23 @@ fn condition(object: &mut Dynamic, kind: &str) -> Dynamic {
 
 fn has_condition(object: &mut Dynamic, kind: &str, status: &str) -> bool {
     text_at(&condition(object, kind), &["status"]).as_deref() == Some(status)
+}
+
+fn set_standard_condition(
+    object: &mut Dynamic,
+    kind: &str,
+    status: Dynamic,
+    reason: &str,
+    message: &str,
+) -> Throws<bool> {
+    let fields = map_of([
+        ("type", kind.into()),
+        ("status", status.as_bool().map_or(status, |holds| if holds { "True" } else { "False" }.into())),
+        ("reason", reason.into()),
+        ("message", message.into()),
+        ("observedGeneration", value_at(object, &["metadata", "generation"])),
+    ]);
+    set_condition(object, fields)
 }
 
 fn set_condition(object: &mut Dynamic, fields: Map) -> Throws<bool> {

@@ -5,8 +5,9 @@ use rhai::{Dynamic, Map};
 use super::Options;
 use super::objects::to_selector;
 use crate::effect::{Effect, IndexEntry, List, ListId, Page, Target};
+use crate::fault::ErrorKind;
 use crate::kubernetes::{ListOptions, Object};
-use crate::script::error::Throws;
+use crate::script::error::{self, Throws};
 use crate::script::json;
 use crate::script::memory::{Charge, Uncounted, uncounted};
 use crate::script::run::{self, host};
@@ -56,6 +57,15 @@ impl Scan {
             if continues.is_none() {
                 return Ok(count);
             }
+        }
+    }
+
+    /// It asks for a page, since discovery may be out of date either way.
+    pub fn finds_resource(mut self) -> Throws<bool> {
+        self.options.metadata_only = true;
+        match self.objects().next() {
+            Some(Err(thrown)) if error::explain(&thrown).kind == ErrorKind::NotFound => Ok(false),
+            first => first.transpose().map(|_| true),
         }
     }
 

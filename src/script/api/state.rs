@@ -144,7 +144,8 @@ fn update_all(context: NativeCallContext, keys: Array, change: FnPtr) -> Throws<
 }
 
 fn entries(prefix: &str) -> Throws<Map> {
-    Entries::new(prefix, false).map(|entry| entry.map(|(key, value)| (key.into(), value))).collect()
+    let parsed = |(key, text): (String, String)| Ok((key.into(), json::parse(text.as_bytes())?));
+    Entries::new(prefix, false).map(|entry| parsed(entry?)).collect()
 }
 
 #[derive(Clone)]
@@ -154,13 +155,15 @@ pub struct StateScan {
 
 impl StateScan {
     pub fn items(self) -> impl Iterator<Item = Throws<Dynamic>> {
-        let item = |(key, value): (String, Dynamic)| map_of([("key", key.into()), ("value", value)]).into();
-        Entries::new(&self.prefix, true).map(move |entry| entry.map(item))
+        Entries::new(&self.prefix, true).map(|entry| {
+            let (key, text) = entry?;
+            Ok(map_of([("key", key.into()), ("value", json::parse(text.as_bytes())?)]).into())
+        })
     }
 }
 
-/// Goes through a store page by page, and ends after its first error.
-struct Entries {
+/// Goes through a store page by page, and ends after its first error. It gives each key with its value's JSON.
+pub struct Entries {
     /// `None` once the last page has been asked for.
     next_page: Option<StateList>,
     page: Option<(Uncounted<StatePage>, Charge)>,
@@ -169,14 +172,14 @@ struct Entries {
 }
 
 impl Entries {
-    fn new(prefix: &str, may_resume: bool) -> Self {
+    pub fn new(prefix: &str, may_resume: bool) -> Self {
         let next_page = Some(StateList { prefix: prefix.into(), continues: None, may_resume });
         Self { next_page, page: None, after: Bound::Unbounded }
     }
 }
 
 impl Iterator for Entries {
-    type Item = Throws<(String, Dynamic)>;
+    type Item = Throws<(String, String)>;
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
@@ -184,7 +187,7 @@ impl Iterator for Entries {
                 && let Some((key, text)) = page.entries.range((self.after.clone(), Bound::Unbounded)).next()
             {
                 self.after = Bound::Excluded(key.clone());
-                return Some(json::parse(text.as_bytes()).map(|value| (key.clone(), value)));
+                return Some(Ok((key.clone(), text.clone())));
             }
             (self.page, self.after) = (None, Bound::Unbounded);
             let list = self.next_page.take()?;

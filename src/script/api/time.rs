@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use jiff::tz::TimeZone;
+use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp, Zoned};
-use rhai::Dynamic;
+use rhai::{Array, Dynamic};
 
 use super::Api;
 use super::ordering::bind_ordered;
@@ -13,7 +13,7 @@ use crate::duration;
 use crate::script::error::{Throws, invalid, quote};
 use crate::script::host::Host;
 use crate::script::run::host;
-use crate::script::{memory, show};
+use crate::script::{limits, memory, show};
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 const MAX_FORMAT_BYTES: usize = 200;
@@ -51,10 +51,8 @@ impl Time {
     }
 
     fn format(&self, pattern: &str) -> Throws<String> {
-        if pattern.len() > MAX_FORMAT_BYTES {
-            return Err(invalid(format!("a time format may have at most {MAX_FORMAT_BYTES} bytes")));
-        }
-        jiff::fmt::strtime::format(pattern, &self.0).map_err(|error| invalid(format!("bad time format: {error}")))
+        jiff::fmt::strtime::format(checked_format(pattern)?, &self.0)
+            .map_err(|error| invalid(format!("bad time format: {error}")))
     }
 }
 
@@ -104,6 +102,38 @@ fn to_time(value: Dynamic) -> Throws<Time> {
     })
 }
 
+fn parse_time(text: &str, patterns: Array) -> Throws<Time> {
+    let mut tried = Vec::new();
+    for pattern in patterns {
+        limits::tick()?;
+        let pattern = pattern.into_string().map_err(|found| invalid(format!("a time format is text, not {found}")))?;
+        match read_by_pattern(text, checked_format(&pattern)?) {
+            Ok(instant) if instant.to_zoned(TimeZone::UTC).year() >= 1000 => return Ok(Time::utc(instant)),
+            _ => tried.push(quote(&pattern)),
+        }
+    }
+    if tried.is_empty() {
+        return Err(invalid("`parse_time` needs a pattern, such as %Y-%m-%d"));
+    }
+    Err(invalid(format!(
+        "{} is not a time: write it as {}, with four digits for the year",
+        quote(text),
+        tried.join(" or ")
+    )))
+}
+
+fn read_by_pattern(text: &str, pattern: &str) -> Result<Timestamp, jiff::Error> {
+    let parts = jiff::fmt::strtime::parse(pattern, text)?;
+    parts.offset().unwrap_or(Offset::UTC).to_timestamp(parts.to_datetime()?)
+}
+
+fn checked_format(pattern: &str) -> Throws<&str> {
+    if pattern.len() > MAX_FORMAT_BYTES {
+        return Err(invalid(format!("a time format may have at most {MAX_FORMAT_BYTES} bytes")));
+    }
+    Ok(pattern)
+}
+
 fn span(nanos: Option<i128>) -> Throws<SignedDuration> {
     let seconds = nanos.and_then(|nanos| i64::try_from(nanos / NANOS_PER_SECOND).ok());
     let (nanos, seconds) = nanos.zip(seconds).ok_or_else(|| invalid("the duration is out of range"))?;
@@ -135,6 +165,17 @@ fn declare_times(api: &mut Api) {
     )
     .example(r#"time("2026-03-02T12:00:00+01:00")"#, r#""2026-03-02T11:00:00.000000Z""#)
     .bind(to_time);
+
+    api.declare(
+        "parse_time(text, patterns) -> Time",
+        "Reads a time by a `strftime` pattern, or by the first in an array that fits the whole text. Without `%z` the \
+         time is UTC, and a date alone is its midnight. It throws on a year before 1000, which is likelier a short \
+         year or a day.",
+    )
+    .yielding()
+    .example(r#"parse_time("17.1.2030", ["%Y-%m-%d", "%d.%m.%Y"])"#, r#""2030-01-17T00:00:00.000000Z""#)
+    .bind(|text: &str, pattern: &str| parse_time(text, vec![pattern.into()]))
+    .bind(parse_time);
 
     api.declare("unix_time(seconds) -> Time", "The time that many seconds after 1970 began.")
         .example("unix_time(86400)", r#""1970-01-02T00:00:00.000000Z""#)

@@ -86,6 +86,12 @@ impl Host {
         Ok(())
     }
 
+    /// Whether an update would change a value that the key has had. It sends nothing but what `change` reads.
+    pub fn state_would_change(&self, key: &str, json: &str, change: &mut StateRevision) -> Result<bool, Fault> {
+        let old: Value = decode(json.as_bytes())?;
+        Ok(self.retryable(|| change(key, &old))? != old)
+    }
+
     /// Returns the new values, with an error in place of each damaged entry.
     fn update_shard(&self, keys: &[String], change: &mut StateRevision) -> Result<Vec<Result<Value, Fault>>, Fault> {
         let updated = self.swap_until_stored(keys, change);

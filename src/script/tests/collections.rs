@@ -141,3 +141,26 @@ fn an_item_that_shifts_out_of_view_under_the_same_total_is_not_missed() {
     assert_eq!(read_pages(&format!("[{shifted}, {settled}, {shifted}]"), "").unwrap_err().0, ErrorKind::Unavailable);
     assert_eq!(read_pages("[[2, 1, 2]]", ""), Ok(json!([1, 2])), "a single page shows one moment");
 }
+
+#[test]
+fn a_shape_needs_each_field_that_is_not_optional_and_a_mistake_in_it_always_throws() {
+    let world = World::new();
+    let shape = r#"#{ a: "int", "b?": [#{ c: "number", "d?": "bool" }], "e?": #{} }"#;
+    for (value, fits) in [
+        ("#{ a: 1, other: [] }", true),
+        ("#{ a: 1, b: (), e: #{ f: 1 } }", true),
+        ("#{ a: 1, b: [#{ c: 1 }, #{ c: 0.5, d: false }] }", true),
+        ("#{ a: 1.5 }", false),
+        ("#{ a: () }", false),
+        ("#{ a: 1, b: #{} }", false),
+        ("#{ a: 1, b: [#{ c: 1 }, ()] }", false),
+        ("#{ a: 1, b: [#{ c: 1, d: 0 }] }", false),
+        ("#{ a: 1, e: [] }", false),
+        ("()", false),
+    ] {
+        assert_eq!(world.value(&format!("let value = {value}; value.has_shape({shape})")), fits, "{value}");
+    }
+    for shape in [r#"#{ "a?": "text" }"#, r#"#{ "a?": [] }"#, r#"["int", "bool"]"#, "1"] {
+        assert_eq!(world.error(&format!("#{{}}.has_shape({shape})")).kind, ErrorKind::Invalid, "{shape}");
+    }
+}

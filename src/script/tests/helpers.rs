@@ -67,3 +67,15 @@ fn a_scripts_own_function_wins_over_each_that_came_after_the_first_release() {
     }
     assert!(tried > 20);
 }
+
+#[test]
+fn a_time_is_read_by_a_pattern_whole_and_never_with_a_short_year() {
+    let world = World::new();
+    let read = |text: &str| format!(r#"parse_time("{text}", ["%Y-%m-%d", "%Y-%m-%d %H:%M %z"]).rfc3339()"#);
+    assert_eq!(world.value(&read("2030-1-7")), "2030-01-07T00:00:00Z");
+    assert_eq!(world.value(&read("2030-01-07 09:30 +0100")), "2030-01-07T08:30:00Z");
+    for text in ["30-01-17", "-2030-01-17", "2030-02-30", "2030-01-17 soon", "2030-01", ""] {
+        assert!(world.error(&read(text)).message.contains("is not a time"), "{text}");
+    }
+    assert!(world.error(&read("30-01-17")).message.contains("four digits"));
+}

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::World;
+use crate::chore::permission::ResourceGrant;
 use crate::fault::ErrorKind;
 use crate::run::LogLevel::{Error, Info, Warn};
 
@@ -115,4 +116,50 @@ fn gauges_drop_only_the_stale_series_under_their_labels() {
     prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
     let series = Vec::from_iter(text.lines().filter(|line| line.starts_with("pods")));
     assert_eq!(series, [r#"pods{chore="main",app="db",team="b"} 3.0"#, r#"pods{chore="main",app="web",team="a"} 4.0"#]);
+}
+
+#[test]
+fn a_status_that_is_not_expected_throws_and_a_wrong_expectation_sends_nothing() {
+    let mut world = World::new();
+    let post = |expect: &str| format!(r#"http::post("https://example.com/a?key=1", #{{ expect: {expect} }}).status"#);
+    for expect in ["()", "[]", r#""200""#, "200..200", "[200, [201]]"] {
+        assert!(world.error(&post(expect)).message.contains("a range such as"), "{expect}");
+    }
+    assert_eq!(world.web.0.lock().len(), 0);
+    for expect in ["200", "200..201", "100..=200", "[404, 200..300]"] {
+        assert_eq!(world.value(&post(expect)), 200, "{expect}");
+    }
+    for expect in ["201", "100..200", "[404, 201..=299]"] {
+        let thrown = world.value(&format!("try {{ {} }} catch (error) {{ return error; }}", post(expect)));
+        let message = "POST https://example.com/a: the server answered with status 200";
+        assert_eq!(thrown, json!({"kind": "Unavailable", "code": 200, "message": message}), "{expect}");
+    }
+    world.dry_run = true;
+    assert_eq!(world.value(&post("200")), 202);
+}
+
+#[test]
+fn patching_an_object_that_changed_since_it_was_read_is_a_conflict() {
+    let world = World::new();
+    let script = r#"
+        let read = kube("configmaps", "team-a").get("settings");
+        kube("configmaps").patch(read, #{ metadata: #{ labels: #{ turn: "first" } } });
+        kube("configmaps").patch(read, #{ metadata: #{ labels: #{ turn: "second" } } })"#;
+    assert_eq!(world.error(script).kind, ErrorKind::Conflict);
+    assert_eq!(world.config_map("settings").unwrap()["metadata"]["labels"]["turn"], "first");
+    let unread = r#"kube("configmaps", "team-a").patch(#{ metadata: #{ name: "settings" } }, #{})"#;
+    assert!(world.error(unread).message.contains("as it was read"));
+}
+
+#[test]
+fn only_a_resource_that_is_not_found_is_not_installed() {
+    let mut world = World::new();
+    let grant = ResourceGrant {
+        resource: "widgets.example.com".parse().unwrap(),
+        ..world.spec.permissions.resources[0].clone()
+    };
+    world.spec.permissions.resources.push(grant);
+    let script = r#"["widgets.example.com", "events"].map(|resource| kube(resource).is_installed())"#;
+    assert_eq!(world.value(script), json!([false, true]));
+    assert_eq!(world.error(r#"kube("nodes").is_installed()"#).kind, ErrorKind::Denied);
 }

@@ -58,14 +58,18 @@ maps.replace(settings).data"#,
     apply.bind(|target: &mut Target, object: Map| self::apply(target, object, Map::new())).bind(self::apply);
 
     let patch = api
-        .declare("handle.patch(name, patch, options?) -> map", "A JSON merge patch: `()` removes a field. With the option `type: \"strategic\"`, lists such as `containers` \
-         merge by their key, as in `kubectl patch`. Only built-in resources take that.")
+        .declare(
+            "handle.patch(name, patch, options?) -> map",
+            "A JSON merge patch: `()` removes a field. With the option `type: \"strategic\"`, lists such as \
+             `containers` merge by their key, as in `kubectl patch`. Only built-in resources take that. Given the \
+             object in place of its name, it throws `Conflict` if that has changed since it was read.",
+        )
         .needs(Verb::Patch, None)
         .example(
             r#"kube("configmaps", "team-a").patch("settings", #{ data: #{ mode: (), size: "2" } }).data"#,
             r#"{"size": "2"}"#,
         );
-    bind_patch(patch, Target::clone, merge_patch, &["fieldValidation", "type"]);
+    bind_merge_patch(patch, Target::clone);
 
     let json_patch = api
         .declare(
@@ -78,12 +82,11 @@ maps.replace(settings).data"#,
 kube("configmaps", "team-a").json_patch("settings", operations).data"#,
             r#"{"mode": "fast"}"#,
         );
-    bind_patch(
-        json_patch,
-        Target::clone,
-        |_| Ok(|name, operations| WriteBody::JsonPatch { name, operations }),
-        &["fieldValidation"],
-    );
+    json_patch
+        .bind(|target: &mut Target, name: &str, operations: Dynamic| {
+            self::json_patch(target, name, operations, Map::new())
+        })
+        .bind(self::json_patch);
 
     let patch_status = api
         .declare("handle.patch_status(name, patch, options?) -> map", "As `patch`, on the status subresource.")
@@ -92,7 +95,7 @@ kube("configmaps", "team-a").json_patch("settings", operations).data"#,
             r#"kube("pods", "team-a").patch_status("web-0", #{ status: #{ reason: "Seen" } }).status.reason"#,
             r#""Seen""#,
         );
-    bind_patch(patch_status, status_of, merge_patch, &["fieldValidation", "type"]);
+    bind_merge_patch(patch_status, status_of);
 
     let update = api
         .declare(
@@ -173,18 +176,24 @@ fn apply(target: &mut Target, object: Map, options: Map) -> Throws<Dynamic> {
     stored(|host| host.apply(target, json::encode_map(&object)?.into(), &options, &exact))
 }
 
-fn add_owner(mut target: Target, object: Dynamic, mut owner: Dynamic) -> Throws<bool> {
-    let DeleteTarget { name, namespace, resource_version: Some(version), .. } = named(&object)? else {
-        return Err(invalid("`add_owner` needs the object as it was read, with its `metadata.resourceVersion`"));
+/// Aims at the object's namespace, and returns its name and the `resourceVersion` that a write must replace.
+fn as_read(target: &mut Target, object: &Dynamic) -> Throws<(String, String)> {
+    let DeleteTarget { name, namespace, resource_version: Some(version), .. } = named(object)? else {
+        return Err(invalid("this needs the object as it was read, with its `metadata.resourceVersion`"));
     };
-    let home = text_at(&owner, &["metadata", "namespace"]);
+    target.adopt_namespace(namespace.as_deref()).map_err(|fault| throw(&fault))?;
+    Ok((name, version))
+}
+
+fn add_owner(mut target: Target, object: Dynamic, mut owner: Dynamic) -> Throws<bool> {
+    let (name, version) = as_read(&mut target, &object)?;
+    let [home, namespace] = [&owner, &object].map(|it| text_at(it, &["metadata", "namespace"]));
     // The garbage collector takes an owner that it can't find in the object's namespace for gone.
     if home.is_some() && home != namespace {
         return Err(invalid(
             "the owner is in another namespace, so Kubernetes would delete the object: pick one beside it",
         ));
     }
-    target.adopt_namespace(namespace.as_deref()).map_err(|fault| throw(&fault))?;
     let (reference, owners) = (owner_reference(&mut owner)?, value_at(&object, &["metadata", "ownerReferences"]));
     let has_written = host(|host| {
         let reference = Value::from(json::encode_map(&reference)?);
@@ -214,31 +223,48 @@ fn bind_whole(declaration: Declaration<'_>, write: fn(Value) -> WriteBody) {
     declaration.bind(move |target: &mut Target, object: Map| call(target, object, Map::new())).bind(call);
 }
 
-/// Makes a body of an object's name and a patch.
-type Patch = fn(String, Value) -> WriteBody;
-
-fn merge_patch(options: &Options) -> Throws<Patch> {
-    match options.typed::<String>("type", "text")?.as_deref() {
-        None | Some("merge") => Ok(|name, patch| WriteBody::Merge { name, patch }),
-        Some("strategic") => Ok(|name, patch| WriteBody::Strategic { name, patch }),
-        Some(_) => Err(invalid("a patch's `type` is merge or strategic; for a list of operations use `json_patch`")),
-    }
+fn json_patch(target: &mut Target, name: &str, operations: Dynamic, options: Map) -> Throws<Dynamic> {
+    let options = write_options(&Options::new(options, &["fieldValidation"])?)?;
+    stored(|host| {
+        let body = WriteBody::JsonPatch { name: name.into(), operations: json::encode(&operations)? };
+        host.write(target.clone(), body, &options)
+    })
 }
 
-fn bind_patch(
-    declaration: Declaration<'_>,
-    aim: fn(&Target) -> Target,
-    kind: fn(&Options) -> Throws<Patch>,
-    known: &'static [&str],
-) {
-    let call = move |target: &mut Target, name: &str, patch: Dynamic, options: Map| {
-        let options = Options::new(options, known)?;
-        let (write, options) = (kind(&options)?, write_options(&options)?);
-        stored(|host| host.write(aim(target), write(name.into(), json::encode(&patch)?), &options))
+/// With a `version`, the server refuses the patch if the object has another.
+fn merge_patch(target: &Target, name: &str, version: Option<&str>, patch: &Dynamic, options: Map) -> Throws<Dynamic> {
+    let options = Options::new(options, &["fieldValidation", "type"])?;
+    let body: fn(String, Value) -> WriteBody = match options.typed::<String>("type", "text")?.as_deref() {
+        None | Some("merge") => |name, patch| WriteBody::Merge { name, patch },
+        Some("strategic") => |name, patch| WriteBody::Strategic { name, patch },
+        Some(_) => {
+            return Err(invalid("a patch's `type` is merge or strategic; for a list of operations use `json_patch`"));
+        }
+    };
+    let options = write_options(&options)?;
+    stored(|host| {
+        let mut patch = json::encode(patch)?;
+        if let Some(version) = version {
+            json_patch::merge(&mut patch, &json!({"metadata": {"resourceVersion": version}}));
+        }
+        host.write(target.clone(), body(name.into(), patch), &options)
+    })
+}
+
+fn bind_merge_patch(declaration: Declaration<'_>, aim: fn(&Target) -> Target) {
+    let by_name = move |target: &mut Target, name: &str, patch: Dynamic, options: Map| {
+        merge_patch(&aim(target), name, None, &patch, options)
+    };
+    let by_object = move |target: &mut Target, object: Map, patch: Map, options: Map| {
+        let mut target = aim(target);
+        let (name, version) = as_read(&mut target, &object.into())?;
+        merge_patch(&target, &name, Some(&version), &patch.into(), options)
     };
     declaration
-        .bind(move |target: &mut Target, name: &str, patch: Dynamic| call(target, name, patch, Map::new()))
-        .bind(call);
+        .bind(move |target: &mut Target, name: &str, patch: Dynamic| by_name(target, name, patch, Map::new()))
+        .bind(by_name)
+        .bind(move |target: &mut Target, object: Map, patch: Map| by_object(target, object, patch, Map::new()))
+        .bind(by_object);
 }
 
 fn bind_update(declaration: Declaration<'_>, aim: fn(&Target) -> Target) {
