@@ -57,18 +57,14 @@ fn on_watch_event() {
 
 if event.object != () { return on_watch_event(); }
 
-let started = now();
 let asked = event.type in ["http", "manual"];
 let period = report::period_of(event.body);
-try {
-    let source = if asked { ledger::runtimes() } else { ledger::runtimes().cached() };
-    ledger::sweep(source, |entry, runtime, seen| advance(entry, runtime, seen));
-} catch (error) {
-    // Until the Runtime CRD is installed the chore is waiting, and there is nothing to sweep.
-    if error.kind != "NotFound" || asked || state::count(ledger::key("")) > 0 { throw error; }
-}
+let source = if asked { ledger::runtimes() } else { ledger::runtimes().cached() };
+// Until the Runtime CRD is installed the chore is waiting, and there is nothing to sweep.
+let is_waiting = !asked && !source.is_installed() && state::count(ledger::key("")) == 0;
+if !is_waiting { ledger::sweep(source, |entry, runtime, seen| advance(entry, runtime, seen)); }
 let stock = report::take_stock();
-let undelivered = sink::deliver_backlog(stock.remove("waiting"), started);
+let undelivered = sink::deliver_backlog(stock.waiting > 0);
 // Whoever asks for the report gets it, whatever the state of the sink.
 if asked { return report::for_period(period) + #{ undelivered: undelivered }; }
 if undelivered > 0 { fail(`the sink has yet to take ${undelivered} events; the next sweep sends them again`); }

@@ -29,18 +29,11 @@ fn instances_by_shoot(filter) {
 
 fn read_page(filter, page) {
     // Without state=all, KEB hides suspended instances.
-    let reply = http::get(url("/runtimes"), #{ query: filter + #{ state: "all", page: page } });
-    require(reply.status == 200, `KEB answered GET /runtimes with status ${reply.status}`);
-    let answer = if type_of(reply.json) == "map" { reply.json } else { #{} };
-    let rows = answer.data ?? [];
-    let is_list = type_of(answer.totalCount) == "i64" && type_of(rows) == "array" && answer.count == rows.len();
-    let wrong = "KEB's answer to GET /runtimes is not a list of instances: check the param kebUrl";
-    require(is_list && rows.all(|row| is_instance(row)), wrong);
-    #{ total: answer.totalCount, items: rows.map(|row| instance_of(row)) }
-}
-
-fn is_instance(row) {
-    type_of(row) == "map" && type_of(row.instanceID) == "string" && type_of(row.shootName ?? "") == "string"
+    let answer = http::get(url("/runtimes"), #{ query: filter + #{ state: "all", page: page }, expect: 200 }).json;
+    let shape = #{ totalCount: "int", "data?": [#{ instanceID: "string", "shootName?": "string" }] };
+    let is_list = answer.has_shape(shape) && answer.count == (answer.data ?? []).len();
+    require(is_list, "KEB's answer to GET /runtimes is not a list of instances: check the param kebUrl");
+    #{ total: answer.totalCount, items: (answer.data ?? []).map(|row| instance_of(row)) }
 }
 
 fn instance_of(row) {
@@ -57,12 +50,12 @@ fn instance_of(row) {
 // This starts a failed or incomplete deprovisioning anew, and does nothing to one in progress.
 fn deprovision(instances) {
     for instance in instances {
-        let reply = http::request("DELETE", url(`/oauth/v2/service_instances/${url_encode(instance.id)}`), #{
+        http::request("DELETE", url(`/oauth/v2/service_instances/${url_encode(instance.id)}`), #{
             query: #{ service_id: instance.service, plan_id: instance.plan, accepts_incomplete: "true" },
             headers: #{ "X-Broker-API-Version": "2.14" },
+            // KEB answers 200 for an instance that is gone, so a 404 means a wrong URL.
+            expect: [200, 202, 410],
         });
-        // KEB answers 200 for an instance that is gone, so a 404 means a wrong URL.
-        require(reply.status in [200, 202, 410], `KEB didn't deprovision ${instance.id}: status ${reply.status}`);
     }
     "asked to deprovision"
 }

@@ -8,13 +8,10 @@ fn crds() { kube("customresourcedefinitions.apiextensions.k8s.io") }
 
 // What `pick` makes of each GardenerCluster.
 fn map_old(namespace, pick) {
-    try {
-        return kube(global::OLD, namespace).scan().map(pick);
-    } catch (error) {
-        // Believe "not found" only if the CRD is gone: otherwise Secrets in use would look like orphans.
-        if error.kind != "NotFound" || crds().get(global::OLD) != () { throw error; }
-    }
-    []
+    let found = ignoring("NotFound", || kube(global::OLD, namespace).scan().map(pick));
+    // Believe "not found" only if the CRD is gone: otherwise Secrets in use would look like orphans.
+    require(found != () || crds().get(global::OLD) == (), `${global::OLD} is not found, though its CRD is there`);
+    found ?? []
 }
 
 // Kubeconfig Secrets that no object of either kind refers to, by its spec or by its name in their label.

@@ -22,8 +22,7 @@ fn migrate(source, has_target, owns_secret) {
     // A target from earlier gains the labels and annotations that it lacks. Its own values stay.
     let own = #{ labels: target.metadata.labels ?? #{}, annotations: target.metadata.annotations ?? #{} };
     let merged = own.map(|field, values| copy.metadata[field] + values);
-    let version = #{ resourceVersion: target.metadata.resourceVersion };
-    if merged != own { targets.patch(name, #{ metadata: merged + version }); }
+    if merged != own { targets.patch(target, #{ metadata: merged }); }
 
     // The stock controller deletes the Secret when its GardenerCluster goes.
     if !params.oldControllerStopped {
@@ -45,10 +44,10 @@ fn copy_of(source) {
     #{ metadata: metadata + #{ ownerReferences: from.ownerReferences ?? [] }, spec: source.spec }
 }
 
-let targets = ignoring("NotFound", || kube(leftovers::NEW, params.namespace).scan(#{ metadataOnly: true })
-    .map(|target| target.metadata.name).to_map(|name| true));
+let targets = kube(leftovers::NEW, params.namespace);
 let install = "kubectl apply -f charts/kubechore/files/gardenerclusterkubeconfigs.yaml";
-require(targets != (), `install the new CRD first: ${install}`);
+require(targets.is_installed(), `install the new CRD first: ${install}`);
+let copied = targets.scan(#{ metadataOnly: true }).map(|target| target.metadata.name).to_map(|name| true);
 let secrets = kube("secrets", params.namespace);
 let secret_owners = secrets.scan(#{ metadataOnly: true }).flat_map(|secret| secret.metadata.ownerReferences)
     .map(|owner| owner.uid).to_map(|uid| true);
@@ -62,7 +61,7 @@ let step = |name, work| attempt(name, work, |why| result.failures.push(#{ name: 
 for (packed, index) in sources {
     let source = packed.unpack();
     let name = source.metadata.name;
-    step.call(name, || result.migrate(source, name in targets, source.metadata.uid in secret_owners));
+    step.call(name, || result.migrate(source, name in copied, source.metadata.uid in secret_owners));
     let done = index + 1;
     if done % 250 == 0 || done == sources.len() { log::info(`${done} of ${sources.len()} GardenerClusters done`); }
 }

@@ -79,6 +79,19 @@ cases:
       - {advance: 30s, event: cron, expect: {result: {deleted: [{name: second}]}}}
       - {time: "2026-01-21T23:00:00Z", event: cron, expect: {result: {warned: [{name: weeks}]}}}
 
+  - name: as for kube-janitor, case and leading zeros don't matter, but a year has four digits
+    objects:
+      - {kind: ConfigMap, metadata: {name: date, annotations: {kubechore.dev/ttl: "2026-1-7"}}}
+      - {kind: ConfigMap, metadata: {name: day-first, annotations: {kubechore.dev/ttl: "17-01-26"}}}
+      - {kind: ConfigMap, metadata: {name: kept, annotations: {kubechore.dev/ttl: Forever}}}
+      - {kind: ConfigMap, metadata: {name: minute, annotations: {kubechore.dev/ttl: "2026-01-07t0:05"}}}
+      - {kind: ConfigMap, metadata: {name: second, annotations: {kubechore.dev/ttl: "2026-1-7T0:5:9Z"}}}
+    steps:
+      - {time: "2026-01-06T23:59:59Z", event: cron, expect: {result: {deleted: [], invalid: [{name: day-first}]}}}
+      - {advance: 1s, event: cron, expect: {result: {deleted: [{name: date}]}}}
+      - {advance: 5m, event: cron, expect: {result: {deleted: [{name: minute}]}}}
+      - {advance: 9s, event: cron, expect: {result: {deleted: [{name: second}], waiting: 0}}}
+
   - name: an object that can't be deleted stops no other
     objects:
       - *expiring

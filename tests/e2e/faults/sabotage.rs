@@ -66,7 +66,7 @@ fn a_brief_ready_spell_with_no_bill_is_noticed() {
 #[test]
 fn an_event_that_the_sink_never_got_is_noticed() {
     notices(Subject::Billing, &["the sink and the ledger differ"], |stage| {
-        edit("billing.sink", "reply.status !in 200..300", "reply.status == 404")(stage);
+        edit("billing.sink", "expect: 200..300", "expect: 200..600")(stage);
         fail_outside(stage, &[&stage.outside.sink_failures]);
     });
 }

@@ -169,6 +169,23 @@ fn a_spelling_that_the_release_called_invalid_is_warned_of_before_it_is_deleted(
 }
 
 #[test]
+fn a_time_keeps_the_warning_of_the_release_only_if_the_release_could_read_it() {
+    let Some(kube) = control_plane() else { return };
+    let (project, maps) = project(kube);
+    for (name, ttl) in [("full", "2020-01-07T09:05:00Z"), ("unpadded", "2020-1-7T9:05:00Z"), ("weeks", "0w")] {
+        set_ttl(&maps, name, ttl);
+    }
+    let released = std::fs::read_to_string(repo_path("tests/e2e/released/8ac7084/chores/ttl.rhai")).unwrap();
+    succeeds(project.write("scripts/ttl.rhai", &released), RUN);
+    assert_eq!(warnings(kube, &project), ["full TTLExpiring", "unpadded InvalidTTL", "weeks InvalidTTL"]);
+
+    let result = succeeds(project.copy_script("ttl"), RUN)["result"].take();
+
+    let names = ["deleted", "warned", "invalid"].map(|outcome| column(&result[outcome], "name"));
+    assert_eq!(names, [["full"], ["unpadded"], ["weeks"]]);
+}
+
+#[test]
 fn objects_that_always_fail_cannot_use_up_every_run() {
     let Some(kube) = control_plane() else { return };
     let (project, maps) = project(kube);

@@ -31,7 +31,7 @@ fn checked(entry) {
 
 // It holds one entry at a time. A bad one fails the run, and stops no other.
 fn each_entry(work) {
-    let outcome = each(state::scan(key("")), |item| work.call(checked(item.value), item.key));
+    let outcome = each(state::scan(key("")), |item| work.call(checked(item.value)));
     if outcome.skipped.is_empty() { outcome } else { throw #{ message: "the time ran out: raise limits.timeout" } }
 }
 
@@ -57,19 +57,13 @@ fn last_sweep() { state::get(`sweptAt/${params.namespace}`) }
 fn sweep(source, advance) {
     let started = now();
     let last = last_sweep();
-    let due = #{};
-    for runtime in source.scan() { due[key(runtime.metadata.uid)] = pack(facts_of(runtime)); }
+    let listed = #{};
+    for runtime in source.scan() { listed[key(runtime.metadata.uid)] = pack(facts_of(runtime)); }
     let seen = #{ at: now(), exact: false, gone: false, lastSweep: last ?? unix_time(0) };
-    let revised = |entry, runtime| {
+    let problems = state::reconcile(key(""), take(listed), |entry, runtime| {
+        entry = checked(entry);
         if runtime == () { unlisted(entry, last, started) } else { advance.call(entry, runtime.unpack(), seen) }
-    };
-    let problems = each_entry(|entry, key| {
-        let runtime = due.remove(key);
-        if revised.call(entry, runtime) != entry { due[key] = runtime; }
-    }).failed;
-    for problem in problems { due.remove(problem.item); }
-    // What is left is new or out of date. The watch may write it meanwhile, so each is revised as it is by then.
-    state::update_all(due.keys(), |entry, key| revised.call(checked(entry), due[key]));
+    });
     // A Runtime that couldn't be asked for may have vanished, and its bill must then end at the sweep before.
     if problems.all(|one| one.kind in ["Script", "Invalid"]) { state::set(`sweptAt/${params.namespace}`, started); }
 }

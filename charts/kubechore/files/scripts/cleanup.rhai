@@ -54,9 +54,7 @@ fn verdict(decision, reason) { #{ decision: decision, reason: reason } }
 
 fn report(results) {
     let shoots = results.map(|name, result| result + #{ name: name }).values();
-    let counts = #{};
-    for shoot in shoots { counts[shoot.decision] = (counts[shoot.decision] ?? 0) + 1; }
-    #{ counts: counts, shoots: take(shoots) }
+    #{ counts: shoots.count_by(|shoot| shoot.decision), shoots: take(shoots) }
 }
 
 require(params.kebUrl != "", "set the param kebUrl: without KEB's answer no Shoot may be deleted");

@@ -41,18 +41,16 @@ fn delete_runtimes(listed, shoot_name) {
     outcome
 }
 
-// Both writes carry the resourceVersion, so a label that is added meanwhile makes them fail.
+// Both writes are given the object, so a label that is added meanwhile makes them fail.
 // Then `object_to` gets the Shoot as it is now, and may give a reason to keep it.
 fn delete_shoot(shoot, object_to) {
+    let confirmation = #{ metadata: #{ annotations: #{ "confirmation.gardener.cloud/deletion": "true" } } };
     for round in 0..5 {
         if shoot == () { return "not found"; }
         if shoot.is_deleting() { return "already being deleted"; }
-        let name = shoot.metadata.name;
-        let annotations = #{ "confirmation.gardener.cloud/deletion": "true" };
-        let patch = #{ metadata: #{ resourceVersion: shoot.metadata.resourceVersion, annotations: annotations } };
-        let deleted = ignoring(["Conflict", "NotFound"], || shoots().delete(shoots().patch(name, patch)));
+        let deleted = ignoring(["Conflict", "NotFound"], || shoots().delete(shoots().patch(shoot, confirmation)));
         if deleted != () { return if deleted { "deleted" } else { "not found" }; }
-        shoot = shoots().get(name);
+        shoot = shoots().get(shoot.metadata.name);
         let objection = object_to.call(shoot);
         require(objection == (), `it changed just before the delete, and stays: ${objection}`);
     }

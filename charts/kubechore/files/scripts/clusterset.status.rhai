@@ -15,13 +15,7 @@ fn with_status(set) {
     let summary = if parts.is_empty() { "no caps" } else { parts.join(", ") };
     let over = resources.some(|resource| figures.used[resource] > figures.cap[resource]);
     let before = set.status;
-    set.set_condition(#{
-        type: "WithinLimits",
-        status: if over { "False" } else { "True" },
-        reason: if over { "CapExceeded" } else { "UsageWithinCap" },
-        message: summary,
-        observedGeneration: set.metadata.generation,
-    });
+    set.set_condition("WithinLimits", !over, if over { "CapExceeded" } else { "UsageWithinCap" }, summary);
     set.status += #{ summary: summary, observedGeneration: set.metadata.generation };
     if set.status == before { return; }
     set.status.lastUpdateTime = now().rfc3339();

@@ -56,11 +56,9 @@ fn lease_namespaces() {
 
 // The controller's Lease, which is empty if there is none. () if the look-up fails.
 fn heartbeat(controller, namespace) {
-    if namespace != () {
-        let read = || kube("leases.coordination.k8s.io", namespace).get(params.leaseName) ?? #{};
-        return attempt(`the heartbeat of ${controller} can't be read`, read);
-    }
-    log::warn(`no controller for ${controller} is installed on the Seed ${params.seedName}`);
+    if namespace == () { return log::warn(`the Seed ${params.seedName} has no controller for ${controller}`); }
+    let read = || kube("leases.coordination.k8s.io", namespace).get(params.leaseName) ?? #{};
+    attempt(`the heartbeat of ${controller} can't be read`, read)
 }
 
 // () for a report that can't be judged, which neither sets a condition nor clears one.

@@ -3,15 +3,15 @@
 
 // As many as the chore's limits allow. The rest waits for the next run.
 const MAX_WRITES = 500;
+const UTC_TIMES = ["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%SZ"];
 
-// The object's TTL, or () if it is to stay. A date or time without a zone is filled up to UTC. A stored warning
+// The object's TTL, or () if it is to stay. A short date or time is written out in full. A stored warning
 // names this text, so an InvalidTTL that an earlier release gave for the short form doesn't count for it.
 fn ttl_of(object) {
-    let ttl = object.annotation(params.annotation);
+    let ttl = object.annotation(params.annotation) ?? "forever";
     let home = if object.kind == "Namespace" { object.metadata.name } else { object.metadata.namespace };
-    if ttl in [(), "forever"] || home in params.skipNamespaces || object.is_deleting() { return; }
-    let is_short = ttl.matches(`^\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d)?)?$`);
-    if is_short { ttl + "0000-00-00T00:00:00Z".sub_string(ttl.len()) } else { ttl }
+    if ttl.to_lower() == "forever" || home in params.skipNamespaces || object.is_deleting() { return; }
+    ignoring("Invalid", || parse_time(ttl.to_upper(), global::UTC_TIMES).rfc3339()) ?? ttl
 }
 
 // When the object expires, or () if its TTL makes no sense. Elsewhere 0 often means "never", so it is refused too.
@@ -36,8 +36,6 @@ fn send_warning(object, expiry) {
 let warn_before = duration(params.warnBefore);
 let warnings = state::entries("warned/v1/");
 let result = #{ deleted: [], warned: [], invalid: [], waiting: 0 };
-// Until a backlog is gone, the objects that failed give up their turns. Otherwise they could use up every run.
-let turns = #{ skip: state::get("skip") ?? 0, due: 0, failed: 0 };
 
 let visit = |resource, object| {
     let ttl = ttl_of(object);
@@ -50,8 +48,8 @@ let visit = |resource, object| {
     if expiry == () { result.invalid.push(name); }
 
     let due = if expiry == () { !warned } else if warned { now() >= expiry } else { now() + warn_before >= expiry };
-    if due { turns.due += 1; }
-    if !due || turns.due <= turns.skip || turns.due > turns.skip + MAX_WRITES {
+    // Each run goes on where the last one ended. Otherwise objects that always fail could use up every run.
+    if !due || !state::take_turn("turn", object.metadata.uid, MAX_WRITES) {
         if expiry != () { result.waiting += 1; }
         return;
     }
@@ -72,11 +70,10 @@ let visit = |resource, object| {
 for resource in params.resources {
     for namespace in if params.namespaces.is_empty() { [()] } else { params.namespaces } {
         attempt(resource, || for object in kube(resource, namespace).scan(#{ metadataOnly: true }) {
-            attempt(`${resource} ${object.metadata.name}`, || visit.call(resource, object), |why| turns.failed += 1);
+            attempt(`${resource} ${object.metadata.name}`, || visit.call(resource, object));
         });
     }
 }
-state::set("skip", if turns.due > turns.skip + MAX_WRITES { turns.skip + turns.failed });
 
 // What is left belongs to objects that are gone or have another TTL, or may have while they can't be listed.
 state::set_all(warnings.map(|key, warning| ()));
