@@ -13,6 +13,6 @@ triggers:
     events: [added]
 permissions:
   - resource: secrets
-    verbs: [create, patch]
+    verbs: [get, create, patch]
     names: ["${params.secret}"]
 limits: {writes: 10000, timeout: 10m}

@@ -38,3 +38,14 @@ cases:
         spec: {replicas: 2, persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}}
     steps:
       - {event: manual, body: {trigger: evening}, expect: {changes: [{name: keeps}], logs: [loses stays awake]}}
+
+  - name: a kind that can't be listed leaves no other asleep
+    objects:
+      - {kind: StatefulSet, metadata: {name: db, labels: {example.com/daytime-replicas: "2"}}, spec: {replicas: 0}}
+    errors: [{verb: list, resource: deployments.apps, code: 403}]
+    steps:
+      - event: cron
+        trigger: morning
+        expect:
+          error: {message: deployments.apps}
+          objects: [{kind: StatefulSet, metadata: {name: db, labels: null}, spec: {replicas: 2}}]

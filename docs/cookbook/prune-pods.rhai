@@ -6,16 +6,11 @@ fn ended_at(pod) {
     times.reduce(|latest, at| max(latest, time(at ?? latest)), time(pod.metadata.creationTimestamp))
 }
 
-// A run goes on after the last Pod that the one before tried, so Pods that can't be deleted block no others.
-let after = state::get("after") ?? "";
-let tried = [];
-let outcome = each(kube("pods").scan(#{ fieldSelector: "status.phase=Failed" }), |pod| {
+each(kube("pods").scan(#{ fieldSelector: "status.phase=Failed" }), |pod| {
+    if pod.is_deleting() || now() - ended_at(pod) <= duration(params.keepFor) { return; }
     let name = `${pod.metadata.namespace}/${pod.metadata.name}`;
-    if tried.len() == params.atMost || name <= after || pod.metadata.deletionTimestamp != () { return; }
-    if now() - ended_at(pod) <= duration(params.keepFor) { return; }
-    tried.push(name);
+    // A run goes on where the one before ended, so Pods that can't be deleted block no others.
+    if !state::take_turn("turn", name, params.atMost) { return; }
     // Given the object rather than its name, `delete` spares a new Pod of the same name.
     if kube("pods", pod.metadata.namespace).delete(pod) { name }
-});
-state::set("after", if tried.len() == params.atMost { tried.get(-1) });
-outcome.results
+}).results

@@ -15,16 +15,23 @@ fn references(pod, kind) {
 
 fn content(object) { [object.data ?? #{}, object.binaryData ?? #{}] }
 
-if content(event.object) == content(event.old) { return; }
-
-// A hash rather than the time, so that a retry restarts nothing twice. The UID tells equal sources apart.
-let annotations = #{ "example.com/config-hash": sha256(event.object.metadata.uid + to_json(content(event.object))) };
-let patch = #{ spec: #{ template: #{ metadata: #{ annotations: annotations } } } };
 let kind = if event.object.kind == "Secret" { "secret" } else { "configMap" };
+let has_changed = content(event.object) != content(event.old);
+// The UID keeps a reader of the workload from guessing a Secret by its hash.
+let hash = sha256(event.object.metadata.uid + to_json(content(event.object)));
+// Each source has its own annotation, with the same value in every retry, so a retry restarts nothing twice.
+// The version makes the value new even if `kubectl rollout undo` has brought this hash back.
+let key = "example.com/config-hash-" + sha256(`${kind}/${event.name}`).sub_string(0, 12);
+let path = ["spec", "template", "metadata", "annotations", key];
+let patch = #{};
+patch.set_path(path, `${hash}-${event.old.metadata.resourceVersion}`);
+
 for resource in params.workloads {
-    each(kube(resource, event.namespace).scan(), |workload| {
-        if event.name in references(workload.spec.template.spec, kind) {
+    attempt(resource, || each(kube(resource, event.namespace).scan(), |workload| {
+        // A change that is taken back during its retries looks like none, but some workloads have had it.
+        let is_behind = !(workload.get_path(path) ?? hash).starts_with(hash);
+        if (has_changed || is_behind) && event.name in references(workload.spec.template.spec, kind) {
             kube(resource, event.namespace).patch(workload.metadata.name, patch);
         }
-    });
+    }));
 }

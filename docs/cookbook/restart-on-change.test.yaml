@@ -59,3 +59,14 @@ cases:
       - event: modified
         object: {kind: ConfigMap, metadata: {name: settings}, data: {level: debug}}
         expect: {error: {message: default/mounts}, changes: [{name: reads-env}]}
+
+  - name: nor does a kind that can't be listed
+    objects:
+      - kind: StatefulSet
+        metadata: {name: db}
+        spec: {template: {spec: {containers: [{name: app, envFrom: [{configMapRef: {name: settings}}]}]}}}
+    errors: [{verb: list, resource: deployments.apps, code: 403}]
+    steps:
+      - event: modified
+        object: {kind: ConfigMap, metadata: {name: settings}, data: {level: debug}}
+        expect: {error: {message: deployments.apps}, changes: [{name: db}]}

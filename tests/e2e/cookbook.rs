@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::daemon::with_least_rights;
 use crate::support::{
-    Client, Daemon, Kube, Project, eventually, eventually_eq, free_port, private_control_plane, repo_path,
+    Client, Daemon, Kube, Mishap, Project, Proxy, eventually, eventually_eq, free_port, private_control_plane,
+    repo_path,
 };
 
 /// The recipes act on a whole cluster, so each test has its own.
@@ -60,6 +61,92 @@ fn namespaces_get_their_secret_and_their_parts_past_one_that_refuses() {
     assert_eq!(kube.api("networkpolicies.networking.k8s.io", "b-free").names(), ["team"]);
     quotas.patch("team", json!({"spec": {"hard": {"pods": "999"}}}));
     eventually_eq("the quota", "50", || quotas.get("team").unwrap()["spec"]["hard"]["pods"].take());
+}
+
+#[test]
+fn a_key_that_leaves_the_source_leaves_a_copy_that_was_there_before_and_the_copy_keeps_its_own() {
+    let Some(kube) = private_control_plane() else { return };
+    namespace(&kube, "platform", json!({}));
+    namespace(&kube, "team", json!({"registry-access": "true"}));
+    let secret = |data: Value| json!({"metadata": {"name": "registry-login"}, "data": data});
+    let [source, copy] = ["platform", "team"].map(|namespace| kube.api("secrets", namespace));
+    source.create(secret(json!({"old": "b2xkLXRva2Vu", "new": "bmV3LXRva2Vu"})));
+    copy.create(secret(json!({"old": "b2xkLXRva2Vu", "own": "b3duLXRva2Vu"})));
+    let project = start(&kube, &["copy-secret"]);
+    let _daemon = project.serve(&[]);
+    let keys = || Vec::from_iter(copy.get("registry-login").unwrap()["data"].as_object().unwrap().keys().cloned());
+    eventually_eq("the copy's keys", ["new", "old", "own"], keys);
+
+    source.patch("registry-login", json!({"data": {"old": null}}));
+
+    eventually_eq("the copy's keys", ["new", "own"], keys);
+}
+
+fn deployment(name: &str, labels: Value, sources: &[&str]) -> Value {
+    let env = Vec::from_iter(sources.iter().map(|source| json!({"configMapRef": {"name": source}})));
+    let pod = json!({"containers": [{"name": "app", "image": "app", "envFrom": env}]});
+    let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
+    let spec = json!({"replicas": 3, "selector": {"matchLabels": {"app": name}}, "template": template});
+    json!({"metadata": {"name": name, "labels": labels}, "spec": spec})
+}
+
+#[test]
+fn each_change_restarts_a_workload_once_while_another_workload_keeps_its_runs_failing() {
+    let Some(kube) = private_control_plane() else { return };
+    let (maps, deployments) = (kube.api("configmaps", "default"), kube.api("deployments.apps", "default"));
+    for name in ["a", "b"] {
+        maps.create(json!({"metadata": {"name": name, "labels": {"restart-on-change": "true"}}, "data": {"n": "0"}}));
+    }
+    for name in ["frozen", "web"] {
+        deployments.create(deployment(name, json!({}), &["a", "b"]));
+    }
+    let proxy = Proxy::start(&kube);
+    proxy.inject(Mishap::Status(403), usize::MAX, |request| request.path.contains("/deployments/frozen"));
+    let project = start(&kube, &["restart-on-change"]).through(&proxy.kube);
+    let daemon = project.serve(&[]);
+    eventually_eq("the state", "active", || daemon.chore("restart-on-change")["state"].take());
+    let set = |name: &str, n: &str| maps.patch(name, json!({"data": {"n": n}}));
+    let web = || deployments.get("web").unwrap();
+    let restarts = || web()["metadata"]["generation"].as_i64().unwrap() - 1;
+
+    for name in ["a", "b"] {
+        set(name, "1");
+    }
+    for name in ["a", "b"] {
+        daemon.await_run("restart-on-change", |run| run["object"]["name"] == name && run["attempt"] == 3);
+    }
+    assert_eq!(restarts(), 2);
+
+    // This merges with the change that is still being retried, and the two look like none.
+    set("a", "0");
+    eventually_eq("the restarts", 3, restarts);
+
+    proxy.heal();
+    let earlier_template = web()["spec"]["template"].take();
+    set("a", "2");
+    eventually_eq("the restarts", 4, restarts);
+    // As `kubectl rollout undo` does. The new Pods read 2, under the hash of 0.
+    deployments.patch("web", json!({"spec": {"template": earlier_template}}));
+    set("a", "0");
+    eventually_eq("the restarts", 6, restarts);
+}
+
+#[test]
+fn a_deployment_wakes_though_its_annotations_were_rolled_back_at_night() {
+    let Some(kube) = private_control_plane() else { return };
+    let deployments = kube.api("deployments.apps", "default");
+    deployments.create(deployment("web", json!({"sleeps-at-night": "true"}), &[]));
+    let project = start(&kube, &["night-scale"]);
+    let after = |trigger: &str| {
+        project.cli(&["run", "night-scale", "--body", &json!({"trigger": trigger}).to_string()]).success();
+        let web = deployments.get("web").unwrap();
+        (web["spec"]["replicas"].clone(), web["metadata"]["labels"].as_object().unwrap().len())
+    };
+
+    assert_eq!(after("evening"), (json!(0), 2));
+    deployments.patch("web", json!({"metadata": {"annotations": null}}));
+
+    assert_eq!(after("morning"), (json!(3), 1));
 }
 
 #[test]
