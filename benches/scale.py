@@ -121,7 +121,7 @@ async def ledger(bench: Bench) -> Results:
     await install_crds(bench)
     close_all = """
         import "billing.ledger" as ledger;
-        state::update_all(ledger::each_entry(|entry| ()).done, |entry, key| ledger::closed(entry, now(), false))"""
+        state::update_all(ledger::each_entry(|entry, key| ()).done, |entry, key| ledger::closed(entry, now(), false))"""
 
     async def measure(count: int) -> Figures:
         namespace = await ready_runtimes(bench, count)

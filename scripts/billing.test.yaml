@@ -103,6 +103,22 @@ cases:
       - {event: modified, object: *ready, expect: {error: {message: version 2}}}
       - {event: cron, expect: {error: {message: version 2}, requests: []}}
 
+  - name: entries of a later version are not sent, and don't make the sink look down
+    state:
+      runtime/kcp-system/a: &later {version: 2, events: [{at: "2025-12-30T00:00:00Z"}], sent: 0}
+      runtime/kcp-system/b: *later
+      runtime/kcp-system/c: *later
+      runtime/kcp-system/d: *later
+      runtime/kcp-system/e: *later
+    steps:
+      - {event: cron, expect: {status: failed, result: {undelivered: 0}, requests: [], state: {sinkDown: null}}}
+
+  - name: a sweep that can't enter a Runtime doesn't move the start of its bill
+    params: {skipGlobalAccounts: null}
+    state: {sweptAt/kcp-system: "2025-12-31T00:00:00Z"}
+    steps:
+      - {apply: [*ready], event: cron, expect: {status: failed, state: {sweptAt/kcp-system: "2025-12-31T00:00:00Z"}}}
+
   - name: an account that joined the skip list during downtime pays only until the request for deletion
     params: {skipGlobalAccounts: [global-1]}
     time: "2026-01-01T09:00:00Z"

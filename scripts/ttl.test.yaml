@@ -85,9 +85,13 @@ cases:
       - {kind: ConfigMap, metadata: {name: day-first, annotations: {kubechore.dev/ttl: "17-01-26"}}}
       - {kind: ConfigMap, metadata: {name: kept, annotations: {kubechore.dev/ttl: Forever}}}
       - {kind: ConfigMap, metadata: {name: minute, annotations: {kubechore.dev/ttl: "2026-01-07t0:05"}}}
+      - {kind: ConfigMap, metadata: {name: odd-sign, annotations: {kubechore.dev/ttl: "+2020-1-7"}}}
+      - {kind: ConfigMap, metadata: {name: odd-spaces, annotations: {kubechore.dev/ttl: "2020- 1- 7"}}}
       - {kind: ConfigMap, metadata: {name: second, annotations: {kubechore.dev/ttl: "2026-1-7T0:5:9Z"}}}
     steps:
-      - {time: "2026-01-06T23:59:59Z", event: cron, expect: {result: {deleted: [], invalid: [{name: day-first}]}}}
+      - time: "2026-01-06T23:59:59Z"
+        event: cron
+        expect: {result: {deleted: [], invalid: [{name: day-first}, {name: odd-sign}, {name: odd-spaces}]}}
       - {advance: 1s, event: cron, expect: {result: {deleted: [{name: date}]}}}
       - {advance: 5m, event: cron, expect: {result: {deleted: [{name: minute}]}}}
       - {advance: 9s, event: cron, expect: {result: {deleted: [{name: second}], waiting: 0}}}

@@ -29,7 +29,7 @@ mod write;
 
 pub use self::delete::{Delete, DeleteOptions, DeleteTarget, Propagation, Removal};
 pub use self::entry::{Entry, Kept};
-pub use self::http::{HttpBody, HttpCall, HttpReply, SECRET_HEADERS, without_query};
+pub use self::http::{HttpBody, HttpCall, HttpReply, SECRET_HEADERS};
 pub use self::logs::Logs;
 pub use self::metric::{Labels, Metric, MetricKind};
 pub use self::random::Random;

@@ -1,6 +1,7 @@
 //! Bytes as text: content hashes, and parts of a URL.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_encode};
+use url::Url;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -22,4 +23,9 @@ pub fn url_encode<T: AsRef<[u8]> + ?Sized>(text: &T) -> PercentEncode<'_> {
 /// Which of a store's 256 shards holds a key.
 pub fn shard_of(key: &str) -> u8 {
     ring::digest::digest(&ring::digest::SHA256, key.as_bytes()).as_ref()[0]
+}
+
+/// A URL for a message. Its query can hold a token, and is no part of a grant.
+pub fn without_query(url: &Url) -> String {
+    format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPath])
 }

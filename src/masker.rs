@@ -7,11 +7,12 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use bytes::Bytes;
 use serde_json::{Map, Value};
+use url::Url;
 
 use self::names::Names;
 pub use self::patterns::MIN_BYTES;
 use self::patterns::Patterns;
-use crate::encoding::url_encode;
+use crate::encoding::{url_encode, without_query};
 use crate::json::JsonText;
 use crate::kubernetes::object::LAST_APPLIED;
 use crate::kubernetes::resource::ResourceName;
@@ -101,6 +102,13 @@ impl Masker {
         if let Ok(text) = str::from_utf8(secret) {
             for quoted in [Value::from(text).to_string(), format!("{text:?}")] {
                 self.patterns.add(&quoted.as_bytes()[1..quoted.len() - 1], (0, 0));
+            }
+            // Messages show a URL without its query, and a webhook's path is its password.
+            if let Ok(url) = Url::parse(text)
+                && ["http", "https"].contains(&url.scheme())
+                && url.path().len() > MIN_BYTES
+            {
+                self.patterns.add(without_query(&url).as_bytes(), (0, 0));
             }
         }
         // Inside longer base64 text a value starts at one of three offsets. The characters at its edges also
@@ -288,6 +296,16 @@ mod tests {
             assert!(masked.contains(MASK) && masked.len() < 16, "{masked}");
         }
         assert_eq!(masker.text("pa\"ss wörd"), "pa\"ss wörd");
+    }
+
+    #[test]
+    fn a_url_is_masked_in_the_form_that_messages_give_it() {
+        let urls =
+            ["https://user:pw@Chat.example.com:443/hooks/T0KEN-T0KEN?thread=1#a", "https://db.example.com/?key=1"];
+        let [hook, host] = urls.map(|url| BASE64_STANDARD.encode(url));
+        let masker = knowing(json!({"hook": hook, "host": host}));
+        let shown = urls.map(|url| masker.text(&without_query(&url.parse().unwrap())).into_owned());
+        assert_eq!(shown, [MASK, "https://db.example.com/"]);
     }
 
     /// Hashing each of their matches would take hours.

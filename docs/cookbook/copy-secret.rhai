@@ -17,6 +17,6 @@ each(targets, |target| {
     // An apply can't remove a key that the Secret already had when it became a copy.
     let copied = (secrets.get(params.secret)?.annotation(COPIED) ?? "").split();
     let dropped = copied.filter(|key| key != "" && key !in data).to_map(|key| ());
-    if !dropped.is_empty() { secrets.patch(params.secret, #{ data: data + dropped }); }
+    if !dropped.is_empty() { secrets.patch(params.secret, copy + #{ data: data + dropped }); }
     secrets.apply(copy);
 }).done.len()

@@ -29,7 +29,8 @@ patch.set_path(path, `${hash}-${event.old.metadata.resourceVersion}`);
 for resource in params.workloads {
     attempt(resource, || each(kube(resource, event.namespace).scan(), |workload| {
         // A change that is taken back during its retries looks like none, but some workloads have had it.
-        let is_behind = !(workload.get_path(path) ?? hash).starts_with(hash);
+        let applied = workload.get_path(path);
+        let is_behind = event.attempt > 1 && applied != () && !applied.starts_with(hash);
         if (has_changed || is_behind) && event.name in references(workload.spec.template.spec, kind) {
             kube(resource, event.namespace).patch(workload.metadata.name, patch);
         }

@@ -99,8 +99,3 @@ impl HttpBody {
         }
     }
 }
-
-/// A URL for a message. Its query can hold a token, and is no part of a grant.
-pub fn without_query(url: &Url) -> String {
-    format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPath])
-}

@@ -3,7 +3,8 @@
 use url::Url;
 
 use crate::chore::permission::{UrlGrant, url_is_under};
-use crate::effect::{Effect, Handler, HttpCall, HttpReply, Reply, without_query, wrong_reply};
+use crate::effect::{Effect, Handler, HttpCall, HttpReply, Reply, wrong_reply};
+use crate::encoding::without_query;
 use crate::fault::Fault;
 use crate::guard::grants::Grants;
 

@@ -86,14 +86,14 @@ impl<'a> Batch<'a> {
             // The guard goes on refusing every call, so the script gains nothing but the chance to report.
             if let Some(fault) = limits::lift_change_limit() {
                 run.is_past_change_limit.set(true);
-                self.failed.push(failure(name, fault.kind, &fault.message));
+                self.failed.push(failure(name, fault.kind, &fault.message).into());
                 return self.fail_at_limit(fault);
             }
             limits::tick()?;
             match outcome {
                 // An `each` within the closure has met the limit, and left some of this item undone.
                 Ok(_) if run.is_past_change_limit.get() => {
-                    self.failed.push(failure(name, ErrorKind::LimitExceeded, "a part of it reached a limit"));
+                    self.failed.push(failure(name, ErrorKind::LimitExceeded, "a part of it reached a limit").into());
                     break;
                 }
                 Ok(result) => {
@@ -145,7 +145,7 @@ impl<'a> Batch<'a> {
             return Err(thrown);
         };
         let message = format!("{}: {}", show::text(&name)?, error.message);
-        self.failed.push(failure(name, error.kind, &error.message));
+        self.failed.push(failure(name, error.kind, &error.message).into());
         fail(&RunError { message, ..error })
     }
 
@@ -168,6 +168,6 @@ impl<'a> Batch<'a> {
 }
 
 /// An entry of a result's `failed`.
-pub fn failure(name: Dynamic, kind: ErrorKind, message: &str) -> Dynamic {
-    map_of([("item", name), ("kind", kind.to_string().into()), ("message", message.into())]).into()
+pub fn failure(name: Dynamic, kind: ErrorKind, message: &str) -> Map {
+    map_of([("item", name), ("kind", kind.to_string().into()), ("message", message.into())])
 }

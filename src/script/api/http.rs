@@ -7,8 +7,8 @@ use rhai::{Dynamic, Map};
 use url::Url;
 
 use super::{Api, Options, map_of};
-use crate::effect::{HttpBody, HttpCall, without_query};
-use crate::encoding::url_encode;
+use crate::effect::{HttpBody, HttpCall};
+use crate::encoding::{url_encode, without_query};
 use crate::fault::Fault;
 use crate::script::error::{Throws, invalid};
 use crate::script::run::host;

@@ -24,7 +24,7 @@ pub fn declare(api: &mut Api) {
          missing, and returns the value to store, or `()` for none. It holds one stored value at a time, and writes \
          only what differs, as `update_all` does. So the closure may run more than once, and can read but not write. \
          If it throws, the key stays as it is and the run fails, but the other keys are still updated. The result lists \
-         those failures, as `failed` of `each` does.",
+         those failures, as `failed` of `each` does, with `isNew` for a key that has no stored value.",
     )
     .example(
         r#"state::set_all(#{ "pod/gone": #{ looks: 7 }, "pod/web-0": #{ looks: 1 } });
@@ -80,7 +80,9 @@ impl Revision<'_> {
             change.call_raw(context, None, [json::decode(old)?, item]).or_else(|thrown| {
                 let usage = "`state::reconcile` takes two arguments: the stored value and the item";
                 let Some(error) = caught(&thrown, change, usage)? else { return Err(thrown) };
-                if failed.insert(key.into(), failure(key.into(), error.kind, &error.message)).is_none() {
+                let mut failure = failure(key.into(), error.kind, &error.message);
+                failure.insert("isNew".into(), old.is_null().into());
+                if failed.insert(key.into(), failure.into()).is_none() {
                     fail(&RunError { message: format!("{key}: {}", error.message), ..error })?;
                 }
                 Ok(Dynamic::UNIT)

@@ -128,14 +128,18 @@ pub fn update(key: &str, revise: impl Fn(&Value) -> Throws<Dynamic>) -> Throws<U
     callback.outcome(new)
 }
 
-fn update_all(context: NativeCallContext, keys: Array, change: FnPtr) -> Throws<()> {
+pub fn to_keys(keys: Array) -> Throws<BTreeSet<String>> {
     let not_text = |found| invalid(format!("a state key is text, not {found}"));
     let keys = keys.into_iter().map(|key| {
         let key = key.into_string().map_err(not_text)?;
         // Copies of one text share it, until here.
         limits::reserve(0).map(|()| key)
     });
-    let keys: BTreeSet<String> = keys.collect::<Throws<_>>()?;
+    keys.collect()
+}
+
+fn update_all(context: NativeCallContext, keys: Array, change: FnPtr) -> Throws<()> {
+    let keys = to_keys(keys)?;
     let mut callback = Callback::default();
     let mut revise =
         |key: &str, old: &Value| callback.call(|| change.call_raw(&context, None, [json::decode(old)?, key.into()]));

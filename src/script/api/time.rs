@@ -107,6 +107,9 @@ fn parse_time(text: &str, patterns: Array) -> Throws<Time> {
     for pattern in patterns {
         limits::tick()?;
         let pattern = pattern.into_string().map_err(|found| invalid(format!("a time format is text, not {found}")))?;
+        if ["%Q", "%:Q", "%s"].iter().any(|directive| pattern.contains(directive)) {
+            return Err(invalid("`parse_time` reads no zone's name and no Unix time: use `%z`, or `unix_time`"));
+        }
         match read_by_pattern(text, checked_format(&pattern)?) {
             Ok(instant) if instant.to_zoned(TimeZone::UTC).year() >= 1000 => return Ok(Time::utc(instant)),
             _ => tried.push(quote(&pattern)),

@@ -14,7 +14,8 @@ pub fn declare(api: &mut Api) {
         "state::take_turn(key, name, turns) -> bool",
         "Whether the item of that name gets one of the run's turns, for a backlog that is too long for one run. Ask \
          for each item that is due, in the same order in every run. The first that gets none is stored under the key, \
-         and the next run's turns begin with it. So items that always fail can't use up every run, and no list is held.",
+         and the next run's turns begin with it. So items that always fail can't use up every run, and no list is held. \
+         If that item is gone by then, the turns begin at its old place in the list, so that one run may do less.",
     )
     .example(
         r#"let served = ["a", "b", "c"].filter(|name| state::take_turn("turn", name, 2));

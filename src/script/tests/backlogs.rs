@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::World;
+use crate::clock::Clock;
 use crate::fault::ErrorKind;
 
 /// The script's result, and the message of the failure that was noted on the way.
@@ -29,9 +30,9 @@ fn a_key_whose_closure_throws_stays_as_it_is_and_holds_up_no_other() {
         state::set_all(#{ "a/bad": 1, "a/gone": 1, "a/good": 1, "b/other": 1 });
         let items = #{ "a/bad": "no", "a/good": 2, "a/new": 3, "a/new-and-bad": "no" };
         let failed = state::reconcile("a/", items, |old, item| if item == "no" { throw item; } else { item });
-        [failed.map(|it| [it.item, it.kind]), state::entries()]"#;
+        [failed.map(|it| [it.item, it.kind, it.isNew]), state::entries()]"#;
     let (result, failure) = outcome(&World::new(), script);
-    assert_eq!(result[0], json!([["a/bad", "Script"], ["a/new-and-bad", "Script"]]));
+    assert_eq!(result[0], json!([["a/bad", "Script", false], ["a/new-and-bad", "Script", true]]));
     assert_eq!(result[1], json!({"a/bad": 1, "a/good": 2, "a/new": 3, "b/other": 1}));
     assert_eq!(failure.as_deref(), Some("a/bad: no; a/new-and-bad: no"));
 }
@@ -68,6 +69,7 @@ fn progress_overwrites_nothing_that_was_stored_meanwhile() {
     for (meanwhile, after) in [
         (r#"#{ events: ["a", "b", "c"], more: 1 }"#, json!({"events": ["a", "b", "c"], "more": 1, "sent": 2})),
         (r#"#{ events: ["a", "b", "c"], sent: 3 }"#, json!({"events": ["a", "b", "c"], "sent": 3})),
+        (r#"#{ events: ["c", "d"] }"#, json!({"events": ["c", "d"]})),
         ("()", json!(null)),
     ] {
         let script =
@@ -83,6 +85,38 @@ fn a_backlog_stops_at_its_bound_or_at_a_receiver_that_is_down() {
     assert_eq!(outcome(&world, down), (json!([{"waiting": 16, "isDown": true}, 5]), None));
     let bounded = r#"state::deliver_all("box/", |box, index| (), #{ atMost: 3 })"#;
     assert_eq!((world.value(bounded), events_sent(&world)), (json!({"waiting": 10, "isDown": false}), json!(6)));
+}
+
+#[test]
+fn only_the_keys_of_an_array_are_sent_or_counted() {
+    let world = with_outboxes(3);
+    let script =
+        r#"state::set("box/bad", 7); state::deliver_all(["box/1", "absent"], |box, index| require(index == 0, "no"))"#;
+    assert_eq!(outcome(&world, script), (json!({"waiting": 1, "isDown": false}), None));
+    assert_eq!(world.value(r#"[0, 1, 2].map(|n| state::get(`box/${n}`).sent)"#), json!([null, 1, null]));
+}
+
+#[test]
+fn keys_that_always_fail_block_no_other_though_every_run_begins_at_the_same_key() {
+    for good in 0..6 {
+        let mut world = with_outboxes(6);
+        let script = format!(r#"state::deliver_all("box/", |box, index| require(box.n == {good}, "no"))"#);
+        for minute in 0..10 {
+            world.backend.clock = Clock::fixed(jiff::Timestamp::from_second(1_800_000_000 + 60 * minute).unwrap());
+            world.value(&script);
+        }
+        assert_eq!(events_sent(&world), 2, "{good}");
+    }
+}
+
+#[test]
+fn an_outbox_that_is_longer_than_a_run_allows_is_sent_by_several() {
+    let mut world = World::new();
+    world.value(r#"state::set("box/0", #{ events: [1, 2, 3, 4, 5, 6] })"#);
+    world.spec.limits.writes = 5;
+    let script = r#"state::deliver("box/0", |box, index| http::post("https://example.com/a")).sent"#;
+    assert_eq!(world.error(script).kind, ErrorKind::LimitExceeded);
+    assert_eq!((events_sent(&world), world.value(script)), (json!(4), json!(6)));
 }
 
 #[test]

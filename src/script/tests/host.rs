@@ -147,8 +147,10 @@ fn patching_an_object_that_changed_since_it_was_read_is_a_conflict() {
         kube("configmaps").patch(read, #{ metadata: #{ labels: #{ turn: "second" } } })"#;
     assert_eq!(world.error(script).kind, ErrorKind::Conflict);
     assert_eq!(world.config_map("settings").unwrap()["metadata"]["labels"]["turn"], "first");
-    let unread = r#"kube("configmaps", "team-a").patch(#{ metadata: #{ name: "settings" } }, #{})"#;
-    assert!(world.error(unread).message.contains("as it was read"));
+    for metadata in [r#"#{ name: "settings" }"#, r#"#{ name: "settings", uid: "a", resourceVersion: "" }"#] {
+        let unread = format!(r#"kube("configmaps", "team-a").patch(#{{ metadata: {metadata} }}, #{{}})"#);
+        assert!(world.error(&unread).message.contains("`patch` needs the object as it was read"));
+    }
 }
 
 #[test]

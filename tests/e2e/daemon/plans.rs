@@ -118,3 +118,17 @@ fn scaling_status_and_eviction_are_planned_and_made_like_any_write() {
         assert_eq!(pods.list().len(), pods_left);
     }
 }
+
+#[test]
+fn an_object_that_a_plan_creates_can_be_given_to_a_patch() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let script = r#"
+        let maps = kube("configmaps", "$NS");
+        let made = maps.create(#{ metadata: #{ name: "made" } });
+        maps.patch(made, #{ data: #{ size: "2" } }).data"#;
+    project.chore("job", "permissions: [{resource: configmaps, verbs: [create, patch]}]", script);
+    for run in [&["run", "job", "--dry-run"][..], &["run", "job"]] {
+        project.cli(run).success().says(r#""size": "2""#);
+    }
+}

@@ -176,17 +176,23 @@ fn apply(target: &mut Target, object: Map, options: Map) -> Throws<Dynamic> {
     stored(|host| host.apply(target, json::encode_map(&object)?.into(), &options, &exact))
 }
 
-/// Aims at the object's namespace, and returns its name and the `resourceVersion` that a write must replace.
-fn as_read(target: &mut Target, object: &Dynamic) -> Throws<(String, String)> {
-    let DeleteTarget { name, namespace, resource_version: Some(version), .. } = named(object)? else {
-        return Err(invalid("this needs the object as it was read, with its `metadata.resourceVersion`"));
-    };
+/// A field of the metadata, and the value that it must have for a write to succeed.
+type Precondition = (&'static str, String);
+
+/// Aims at the object's namespace, and returns its name and what ties a write to the object as it was read.
+fn as_read(target: &mut Target, object: &Dynamic, function: &str) -> Throws<(String, Precondition)> {
+    let DeleteTarget { name, namespace, resource_version, uid, .. } = named(object)?;
     target.adopt_namespace(namespace.as_deref()).map_err(|fault| throw(&fault))?;
-    Ok((name, version))
+    match (resource_version, uid) {
+        (Some(version), _) if !version.is_empty() => Ok((name, ("resourceVersion", version))),
+        // An object that a dry run has created has no version.
+        (None, Some(uid)) if !uid.is_empty() => Ok((name, ("uid", uid))),
+        _ => Err(invalid(format!("`{function}` needs the object as it was read, with its `metadata.resourceVersion`"))),
+    }
 }
 
 fn add_owner(mut target: Target, object: Dynamic, mut owner: Dynamic) -> Throws<bool> {
-    let (name, version) = as_read(&mut target, &object)?;
+    let (name, (field, value)) = as_read(&mut target, &object, "add_owner")?;
     let [home, namespace] = [&owner, &object].map(|it| text_at(it, &["metadata", "namespace"]));
     // The garbage collector takes an owner that it can't find in the object's namespace for gone.
     if home.is_some() && home != namespace {
@@ -203,7 +209,7 @@ fn add_owner(mut target: Target, object: Dynamic, mut owner: Dynamic) -> Throws<
         }
         owners.retain(|other| identity(other) != identity(&reference));
         owners.push(reference);
-        let patch = json!({"metadata": {"resourceVersion": version, "ownerReferences": owners}});
+        let patch = json!({"metadata": {field: value, "ownerReferences": owners}});
         host.write(target.clone(), WriteBody::Merge { name: name.clone(), patch }, &WriteOptions::default())
             .map(|_| true)
     });
@@ -231,8 +237,13 @@ fn json_patch(target: &mut Target, name: &str, operations: Dynamic, options: Map
     })
 }
 
-/// With a `version`, the server refuses the patch if the object has another.
-fn merge_patch(target: &Target, name: &str, version: Option<&str>, patch: &Dynamic, options: Map) -> Throws<Dynamic> {
+fn merge_patch(
+    target: &Target,
+    name: &str,
+    precondition: Option<Precondition>,
+    patch: &Dynamic,
+    options: Map,
+) -> Throws<Dynamic> {
     let options = Options::new(options, &["fieldValidation", "type"])?;
     let body: fn(String, Value) -> WriteBody = match options.typed::<String>("type", "text")?.as_deref() {
         None | Some("merge") => |name, patch| WriteBody::Merge { name, patch },
@@ -243,11 +254,11 @@ fn merge_patch(target: &Target, name: &str, version: Option<&str>, patch: &Dynam
     };
     let options = write_options(&options)?;
     stored(|host| {
-        let mut patch = json::encode(patch)?;
-        if let Some(version) = version {
-            json_patch::merge(&mut patch, &json!({"metadata": {"resourceVersion": version}}));
+        let mut body = body(name.into(), json::encode(patch)?);
+        if let Some((field, value)) = &precondition {
+            body.require(field, value);
         }
-        host.write(target.clone(), body(name.into(), patch), &options)
+        host.write(target.clone(), body, &options)
     })
 }
 
@@ -257,8 +268,8 @@ fn bind_merge_patch(declaration: Declaration<'_>, aim: fn(&Target) -> Target) {
     };
     let by_object = move |target: &mut Target, object: Map, patch: Map, options: Map| {
         let mut target = aim(target);
-        let (name, version) = as_read(&mut target, &object.into())?;
-        merge_patch(&target, &name, Some(&version), &patch.into(), options)
+        let (name, precondition) = as_read(&mut target, &object.into(), "patch")?;
+        merge_patch(&target, &name, Some(precondition), &patch.into(), options)
     };
     declaration
         .bind(move |target: &mut Target, name: &str, patch: Dynamic| by_name(target, name, patch, Map::new()))
