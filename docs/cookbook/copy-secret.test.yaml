@@ -37,3 +37,12 @@ cases:
         object: {kind: Secret, metadata: {name: registry-login, namespace: platform}, data: {password: null, token: c2Vjb25k}}
         expect:
           objects: [{kind: Secret, metadata: {name: registry-login, namespace: team-a}, data: {password: null, token: c2Vjb25k}}]
+
+  - name: a source of another type leaves a copy as it is
+    objects:
+      - kind: Secret
+        metadata: {name: registry-login, namespace: team-a, annotations: {example.com/copied-keys: old}}
+        type: example.com/earlier
+        data: {old: b2xkLXRva2Vu}
+    steps:
+      - {event: resync, object: platform/registry-login, expect: {error: {message: team-a}, changes: []}}

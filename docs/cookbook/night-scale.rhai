@@ -11,6 +11,7 @@ fn scale_and_save(resource, workload, replicas, saved) {
 
 let is_evening = (event.body?.trigger ?? event.trigger) == "evening";
 let is_morning = (event.body?.trigger ?? event.trigger) == "morning";
+if !is_evening && !is_morning { return log::warn(`give the body {"trigger": "evening"} or {"trigger": "morning"}`); }
 for resource in params.workloads {
     // The morning looks at all, since a workload may have lost its label while it slept.
     let selector = if is_evening { "sleeps-at-night=true" } else { "" };

@@ -77,7 +77,7 @@ fn expected_statuses(expect: &Dynamic) -> Throws<Vec<RangeInclusive<i64>>> {
     let statuses = |one: Dynamic| {
         let single = one.as_int().ok().map(|status| status..=status);
         let range = one.read_lock::<Range<i64>>().map(|range| range.start..=range.end.saturating_sub(1));
-        single.or(range).or_else(|| one.try_cast()).filter(|statuses| !statuses.is_empty())
+        single.or(range).or_else(|| one.try_cast()).filter(|statuses| (100..600).any(|real| statuses.contains(&real)))
     };
     let given = expect.clone().into_array().unwrap_or_else(|_| vec![expect.clone()]);
     let expected: Option<Vec<_>> = given.into_iter().map(statuses).collect();

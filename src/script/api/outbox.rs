@@ -28,7 +28,7 @@ pub fn declare(api: &mut Api) {
     api.declare(
         "state::deliver(key, send) -> map",
         "Sends what waits in an outbox: a stored map with an array `events`, and `sent`, the count of those that are \
-         delivered. The closure gets the map and the index of each waiting event, in order. If it throws, that is \
+         delivered. The closure gets the map and the index of each waiting event, in order. If it throws or returns false, that is \
          logged as a warning, and the event and those after it go on waiting. So do all events once three quarters of \
          `limits.timeout` are gone. `sent` is stored afterwards, in batches that grow to 200 events, so an event can \
          be sent twice but is never lost. It returns the map with its new `sent`, or `()` if there is no such key.",
@@ -45,7 +45,7 @@ state::deliver("order/7", tell).sent"#,
         "state::deliver_all(keys, send, options?) -> map",
         "As `deliver` for each key of an array, or each that starts with a prefix. It reads the whole store to find \
          those with waiting events, unless the array is empty. It leaves the rest to a later run after `atMost` such \
-         keys (an option), or when five in a row have failed. The result counts the events that are still `waiting`, \
+         keys (an option, to stay within `limits.writes`), or when five in a row have failed. The result counts the events that are still `waiting`, \
          and `isDown` is true after those five. The order of the keys changes with the time, so events that always \
          fail block no others. A value that is no outbox fails the run, and holds up no other.",
     )
@@ -70,7 +70,8 @@ impl<'a> Outbox<'a> {
         match (value["events"].as_array(), sent) {
             (Some(events), Some(sent)) if sent <= events.len() as u64 => Ok(Self { events, sent: sent as usize }),
             _ => Err(Fault::invalid(format!(
-                "state `{key}` is no outbox: store a map with an array `events`, and in `sent` how many are delivered"
+                "state `{key}` is no outbox: store a map with an array `events`, and in `sent` how many of those are \
+                 delivered, from 0 to all"
             ))),
         }
     }
@@ -130,12 +131,13 @@ impl<'a> Delivery<'a> {
     }
 
     fn send_one(&self, key: &str, value: &Map, index: usize) -> Throws<bool> {
-        let Err(thrown) = self.send.call_raw(&self.context, None, [value.clone().into(), (index as i64).into()]) else {
-            return Ok(true);
-        };
         let usage = "a delivery takes two arguments: the stored map and the event's index";
-        let Some(error) = caught(&thrown, &self.send, usage)? else { return Err(thrown) };
-        host(|host| host.warn(format!("event {index} of `{key}` was not delivered: {}", error.message)))?;
+        let why = match self.send.call_raw(&self.context, None, [value.clone().into(), (index as i64).into()]) {
+            Ok(answer) if answer.as_bool() == Ok(false) => "the closure returned false".into(),
+            Ok(_) => return Ok(true),
+            Err(thrown) => caught(&thrown, &self.send, usage)?.ok_or(thrown)?.to_string(),
+        };
+        host(|host| host.warn(format!("event {index} of `{key}` was not delivered: {why}")))?;
         Ok(false)
     }
 

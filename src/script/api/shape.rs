@@ -13,7 +13,7 @@ pub fn declare(api: &mut Api) {
         "Whether a value, such as a request's body or another service's answer, has the fields and types that the \
          script relies on. A shape is `\"string\"`, `\"int\"`, `\"number\"` or `\"bool\"`, an array of one shape that \
          every item has, or a map of shapes. A field whose name ends in `?` may be missing or null, and fields that \
-         the shape doesn't name may be anything.",
+         the shape doesn't name may be anything, so `#{}` is any map.",
     )
     .yielding()
     .example(

@@ -51,8 +51,10 @@ impl Time {
     }
 
     fn format(&self, pattern: &str) -> Throws<String> {
-        jiff::fmt::strtime::format(checked_format(pattern)?, &self.0)
-            .map_err(|error| invalid(format!("bad time format: {error}")))
+        if pattern.len() > MAX_FORMAT_BYTES {
+            return Err(invalid(format!("a time format may have at most {MAX_FORMAT_BYTES} bytes")));
+        }
+        jiff::fmt::strtime::format(pattern, &self.0).map_err(|error| invalid(format!("bad time format: {error}")))
     }
 }
 
@@ -103,38 +105,34 @@ fn to_time(value: Dynamic) -> Throws<Time> {
 }
 
 fn parse_time(text: &str, patterns: Array) -> Throws<Time> {
-    let mut tried = Vec::new();
+    let mut problems = Vec::new();
     for pattern in patterns {
         limits::tick()?;
         let pattern = pattern.into_string().map_err(|found| invalid(format!("a time format is text, not {found}")))?;
-        if ["%Q", "%:Q", "%s"].iter().any(|directive| pattern.contains(directive)) {
+        // A mistake in the pattern shows here, and so is not blamed on the text.
+        Time::utc(Timestamp::UNIX_EPOCH).format(&pattern)?;
+        if ["%Q", "%:Q", "%Z", "%s"].iter().any(|directive| pattern.contains(directive)) {
             return Err(invalid("`parse_time` reads no zone's name and no Unix time: use `%z`, or `unix_time`"));
         }
-        match read_by_pattern(text, checked_format(&pattern)?) {
-            Ok(instant) if instant.to_zoned(TimeZone::UTC).year() >= 1000 => return Ok(Time::utc(instant)),
-            _ => tried.push(quote(&pattern)),
+        match read_by_pattern(text, &pattern) {
+            Ok(time) => return Ok(time),
+            Err(problem) => problems.push(format!("by {} {problem}", quote(&pattern))),
         }
     }
-    if tried.is_empty() {
+    if problems.is_empty() {
         return Err(invalid("`parse_time` needs a pattern, such as %Y-%m-%d"));
     }
-    Err(invalid(format!(
-        "{} is not a time: write it as {}, with four digits for the year",
-        quote(text),
-        tried.join(" or ")
-    )))
+    Err(invalid(format!("{} is not a time: {}", quote(text), problems.join("; "))))
 }
 
-fn read_by_pattern(text: &str, pattern: &str) -> Result<Timestamp, jiff::Error> {
-    let parts = jiff::fmt::strtime::parse(pattern, text)?;
-    parts.offset().unwrap_or(Offset::UTC).to_timestamp(parts.to_datetime()?)
-}
-
-fn checked_format(pattern: &str) -> Throws<&str> {
-    if pattern.len() > MAX_FORMAT_BYTES {
-        return Err(invalid(format!("a time format may have at most {MAX_FORMAT_BYTES} bytes")));
+/// The library's own errors may quote a part of the text, and a part of a Secret would not be masked.
+fn read_by_pattern(text: &str, pattern: &str) -> Result<Time, &'static str> {
+    let parts = jiff::fmt::strtime::parse(pattern, text).map_err(|_| "it doesn't fit")?;
+    let civil = parts.to_datetime().map_err(|_| "it lacks a year, a month or a day, or there is no such day")?;
+    if civil.year() < 1000 {
+        return Err("its year needs four digits");
     }
-    Ok(pattern)
+    parts.offset().unwrap_or(Offset::UTC).to_timestamp(civil).map(Time::utc).map_err(|_| "it is out of range")
 }
 
 fn span(nanos: Option<i128>) -> Throws<SignedDuration> {
@@ -171,8 +169,8 @@ fn declare_times(api: &mut Api) {
 
     api.declare(
         "parse_time(text, patterns) -> Time",
-        "Reads a time by a `strftime` pattern, or by the first in an array that fits the whole text. Without `%z` the \
-         time is UTC, and a date alone is its midnight. It throws on a year before 1000, which is likelier a short \
+        "Reads a time by a `strftime` pattern, or by the first in an array that fits the whole text. Without `%z` \
+         (`+0100`) or `%:z` (`+01:00`) the time is UTC, and a date alone is its midnight. It throws on a year before 1000, which is likelier a short \
          year or a day.",
     )
     .yielding()

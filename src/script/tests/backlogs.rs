@@ -58,6 +58,7 @@ fn an_event_waits_for_the_one_before_it_and_a_delivered_one_is_not_sent_again() 
         let send = format!(r#"|box, index| {{ seen.push(index); require(index !in {refused}, "no"); }}"#);
         outcome(&world, &format!(r#"let seen = []; [state::deliver("box/0", {send}).sent, seen]"#))
     };
+    assert_eq!(world.value(r#"state::deliver("box/0", |box, index| false).sent"#), json!(null));
     assert_eq!(deliver("[0]"), (json!([null, [0]]), None));
     assert_eq!(deliver("[1]"), (json!([1, [0, 1]]), None));
     assert_eq!(deliver("[]"), (json!([2, [1]]), None));

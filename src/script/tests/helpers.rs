@@ -78,6 +78,8 @@ fn a_time_is_read_by_a_pattern_whole_and_never_with_a_short_year() {
         assert!(world.error(&read(text)).message.contains("is not a time"), "{text}");
     }
     assert!(world.error(&read("30-01-17")).message.contains("four digits"));
+    assert!(world.error(&read("2030-02-30")).message.contains("no such day"));
+    assert!(world.error(r#"parse_time("2030-01-07", "%Y-%m-%K")"#).message.contains("bad time format"));
     let zoned = r#"parse_time("2030-01-07 09:30 Europe/Berlin", "%Y-%m-%d %H:%M %Q")"#;
     assert!(world.error(zoned).message.contains("use `%z`"));
 }

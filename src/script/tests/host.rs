@@ -122,7 +122,7 @@ fn gauges_drop_only_the_stale_series_under_their_labels() {
 fn a_status_that_is_not_expected_throws_and_a_wrong_expectation_sends_nothing() {
     let mut world = World::new();
     let post = |expect: &str| format!(r#"http::post("https://example.com/a?key=1", #{{ expect: {expect} }}).status"#);
-    for expect in ["()", "[]", r#""200""#, "200..200", "[200, [201]]"] {
+    for expect in ["()", "[]", r#""200""#, "2", "200..200", "[200, [201]]"] {
         assert!(world.error(&post(expect)).message.contains("a range such as"), "{expect}");
     }
     assert_eq!(world.web.0.lock().len(), 0);
