@@ -24,6 +24,14 @@ cases:
         object: {kind: ConfigMap, metadata: {name: settings, labels: {team: a}}}
         expect: {changes: []}
 
+  - name: nor does it on a ConfigMap that was made anew with the same data
+    steps:
+      - {event: modified, object: {kind: ConfigMap, metadata: {name: settings}, data: {level: debug}}}
+      - delete: [{kind: ConfigMap, metadata: {name: settings}}]
+      - apply:
+          - {kind: ConfigMap, metadata: {name: settings, uid: new, labels: {restart-on-change: "true"}}, data: {level: debug}}
+      - {event: modified, object: {kind: ConfigMap, metadata: {name: settings, labels: {team: a}}}, expect: {changes: []}}
+
   - name: binary data counts, as does every kind of workload and of reference
     objects:
       - kind: Deployment

@@ -81,6 +81,8 @@ pub struct Approval {
     pub expires: Duration,
     /// Whoever asked for the run may not approve it.
     pub other_person: bool,
+    /// A plan counts even if the script went on after a failure.
+    pub despite_failures: bool,
 }
 
 /// What the journal keeps of a chore's changes.

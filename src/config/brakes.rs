@@ -53,7 +53,7 @@ fn span(section: Section<'_>, name: &'static str) -> Option<Duration> {
 }
 
 pub fn approval(field: Field<'_>) -> Option<Approval> {
-    let always = Approval { over: Cost::default(), expires: 24 * HOUR, other_person: false };
+    let always = Approval { over: Cost::default(), expires: 24 * HOUR, other_person: false, despite_failures: false };
     if let Some(text) = field.node.as_text() {
         return match parse_flag(text) {
             Some(false) => None,
@@ -70,6 +70,7 @@ pub fn approval(field: Field<'_>) -> Option<Approval> {
         over: section.get("over").and_then(|over| counts(over.section(keys::THRESHOLD)?)).unwrap_or(always.over),
         expires: span(section, "expires").unwrap_or(always.expires),
         other_person: section.flag("otherPerson").unwrap_or(always.other_person),
+        despite_failures: section.flag("despiteFailures").unwrap_or(always.despite_failures),
     })
 }
 

@@ -80,6 +80,7 @@ pub const APPROVAL: Keys = &[
     key("over", Section(THRESHOLD), "A plan with more than this waits. Default: any plan that changes something."),
     key("expires", Text, "How long a plan waits. Default: 24h."),
     key("otherPerson", Flag, "Whoever asked for the run may not approve it."),
+    key("despiteFailures", Flag, "Use a plan in which some items failed, if the script ran to its end."),
 ];
 
 pub const THRESHOLD: Keys = &[

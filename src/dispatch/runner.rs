@@ -44,6 +44,8 @@ pub struct Finished {
     pub enqueued: BTreeSet<Enqueued>,
     /// The steps of a run that planned for approval.
     pub plan: Plan,
+    /// The script returned, though it may have noted failures on the way.
+    pub has_returned: bool,
 }
 
 impl Finished {
@@ -56,6 +58,7 @@ impl Finished {
             deleted: job.deleted.clone(),
             enqueued: BTreeSet::new(),
             plan: Plan::default(),
+            has_returned: false,
         }
     }
 
@@ -188,7 +191,7 @@ impl Runner {
 
         let mut guard = guard.borrow_mut();
         let (report, masker) = (guard.take_report(), guard.masker());
-        let mut value = Value::Null;
+        let (mut value, has_returned) = (Value::Null, outcome.is_ok());
         match outcome {
             // `each` lets a script go on after a limit, and a later error must not earn it a retry.
             Err(error) => record.error = report.failure.filter(RunError::is_at_change_limit).or(Some(error)),
@@ -235,7 +238,7 @@ impl Runner {
         let enqueued = if job.dry_run { BTreeSet::new() } else { report.enqueued };
         let is_recorded = job.record || record.error.is_some() && !record.paused;
         let recording = is_recorded.then(|| guard.take_recording(record.started_at, &spec.params, &job.event));
-        Finished { record, value, recording, deleted: guard.deleted(), enqueued, plan: guard.take_plan() }
+        Finished { record, value, recording, deleted: guard.deleted(), enqueued, plan: guard.take_plan(), has_returned }
     }
 
     fn lease(&self, job: &Job, deadline: &Deadline) -> Option<Rc<dyn script::SharedMemory>> {

@@ -14,6 +14,7 @@ use std::path::PathBuf;
 use std::sync::Once;
 
 use jiff::{SignedDuration, Timestamp};
+use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::support::{Api, Kube, Project, control_plane, repo_path, yaml_documents};
@@ -52,6 +53,16 @@ pub fn install_chore(project: &Project, name: &str, params: Value) {
         *chore["params"].get_mut(key).unwrap_or_else(|| panic!("{name} has no param {key}")) = value.clone();
     }
     project.copy_script(name).write(&file, &chore.to_string());
+}
+
+/// Gives an installed chore the `approval` that its page advises for going live.
+fn with_advised_approval(project: &Project, name: &str) {
+    let page = fs::read_to_string(repo_path(&format!("docs/scripts/{name}.md"))).unwrap();
+    let advice = Regex::new(r"approval: \{.*\}").unwrap().find(&page).unwrap().as_str();
+    let file = format!("schedules/{name}.yaml");
+    let mut chore = yaml_documents(&project.read(&file)).remove(0);
+    chore["approval"] = yaml_documents(advice)[0]["approval"].take();
+    project.write(&file, &chore.to_string());
 }
 
 /// The record of `kubechore run ARGS`, which must succeed.

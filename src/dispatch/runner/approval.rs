@@ -18,8 +18,15 @@ impl Runner {
         let mut planned = self.attempt(job, deadline, Binding::Planning(earlier));
         planned.deleted.clone_from(&job.deleted);
         planned.enqueued.clear();
+        // A script that went on after a failure has planned all that it would do. One that met a limit has not.
+        let is_whole = planned.has_returned
+            && planned.record.error.as_ref().is_some_and(|error| !error.kind.is_fatal() && !error.is_at_change_limit());
+        let left_out = planned.record.error.take_if(|_| is_whole && approval.despite_failures);
         if let Some(error) = &mut planned.record.error {
             error.message += "; this happened while it planned for approval, so nothing was changed";
+            if is_whole && !planned.plan.steps.is_empty() {
+                error.message += ". To go on with the rest, set `approval.despiteFailures`";
+            }
             planned.record.changes.clear();
             return planned;
         }
@@ -42,7 +49,8 @@ impl Runner {
             let plan = approved.map_or(planned.plan, |waiting| waiting.plan.clone());
             return self.attempt(job, deadline, Binding::Bound(plan));
         };
-        let reason = [reason, self.budget_warning(job, cost).unwrap_or_default()].concat();
+        let left_out = left_out.map(|error| format!("; a part failed and is left out: {}", error.message));
+        let reason: String = [Some(reason), self.budget_warning(job, cost), left_out].into_iter().flatten().collect();
         let record = &mut planned.record;
         (record.status, record.reason, record.dry_run) = (RunStatus::Pending, Some(reason), true);
         record.expires_at = self.backend.clock.now().checked_add(approval.expires).ok();

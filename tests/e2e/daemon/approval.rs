@@ -199,3 +199,30 @@ fn random_values_make_no_plan_differ_from_its_run() {
     assert_eq!(result(approve(&daemon, &plan).ok()), plan["result"]);
     assert_eq!(json!(kube.api("secrets", &project.namespace).names()), json!([plan["result"]]));
 }
+
+#[test]
+fn a_failed_item_stops_a_plan_unless_the_chore_says_to_go_on_and_an_error_or_a_limit_always_does() {
+    let Some(kube) = control_plane() else { return };
+    let project = Project::on(kube);
+    let maps = kube.api("configmaps", &project.namespace);
+    fill(&maps, 3);
+    let script = r#"let maps = kube("configmaps", "$NS");
+        each(["item-0", "absent", "item-1", "item-2"], |name| { maps.patch(name, #{}); maps.delete(name); });"#;
+    let lenient = careful("{over: {deletes: 2}, despiteFailures: true}");
+    for (file, script, cause) in [
+        (careful("{over: {deletes: 9}}"), script.to_owned(), "set `approval.despiteFailures`"),
+        (lenient.clone(), format!(r#"{script} throw "no";"#), "nothing was changed"),
+        (format!("{lenient}limits: {{deletes: 1}}"), script.to_owned(), "nothing was changed"),
+    ] {
+        project.chore("job", &file, &script).cli(&["run", "job"]).exits(1).says(cause);
+        assert_eq!(left(&maps).len(), 3);
+    }
+
+    let daemon = project.chore("job", &lenient, script).serve(&[]);
+    let plan = ask(&daemon);
+    assert!(plan["reason"].as_str().unwrap().contains("left out: absent"), "{plan}");
+    assert_eq!(left(&maps).len(), 3);
+    let real = approve(&daemon, &plan).json();
+
+    assert_eq!((&real["status"], left(&maps).len()), (&json!("failed"), 0), "{real}");
+}

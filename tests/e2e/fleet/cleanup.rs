@@ -7,7 +7,10 @@ use std::sync::Once;
 use serde_json::{Value, json};
 
 use super::keb::{Keb, instance, provisioner, strangers};
-use super::{RUNTIMES, SHOOTS, changes, fails, fleet_plane, hold, install_chore, items, runtime, succeeds, text};
+use super::{
+    RUNTIMES, SHOOTS, changes, fails, fleet_plane, hold, install_chore, items, runtime, succeeds, text,
+    with_advised_approval,
+};
 use crate::support::{Api, Kube, Mock, Project, Reply, eventually};
 
 const LIVE: &[&str] = &["cleanup", "--no-dry-run"];
@@ -221,6 +224,22 @@ fn an_error_stops_the_work_on_one_shoot_and_fails_the_run_at_the_end() {
     assert!(verdict(&record, "b-no-tenant").contains("no label account"));
     assert!(verdict(&record, "c-blocklisted").contains("status 400"));
     assert_eq!(record["result"]["counts"], json!({"delete": 1, "failed": 3}));
+}
+
+#[test]
+fn under_the_approval_that_its_page_advises_a_shoot_that_fails_in_the_plan_stops_no_other() {
+    let Some(land) = Landscape::new(vec![]) else { return };
+    let provisioner = provisioner(|_| None);
+    land.configure(json!({"provisionerUrl": provisioner.url}));
+    with_advised_approval(&land.project, "cleanup");
+    for name in ["a-no-tenant", "b-fine"] {
+        land.add_provisioned(name);
+    }
+    land.shoots.patch("a-no-tenant", json!({"metadata": {"labels": {"account": null}}}));
+
+    fails(&land.project, LIVE, "1 of 2 Shoots failed");
+
+    assert_eq!(land.shoots.names(), ["a-no-tenant"]);
 }
 
 #[test]

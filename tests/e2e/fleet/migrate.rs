@@ -2,7 +2,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{NEW_CRD, changes, column, crd, fails, fleet_plane, hold, install_chore, succeeds};
+use super::{NEW_CRD, changes, column, crd, fails, fleet_plane, hold, install_chore, succeeds, with_advised_approval};
 use crate::support::{
     Api, Kube, Mishap, Process, Project, Proxy, eventually, private_control_plane, repo_path, yaml_documents,
 };
@@ -111,6 +111,21 @@ fn a_conflict_is_reported_both_objects_stay_and_the_rest_moves() {
     assert_eq!(column(&record["result"]["conflicts"], "name"), ["differs", "dying-target"]);
     assert_eq!(record["result"]["terminating"], json!(["dying-source"]));
     assert_eq!(site.new.get("differs"), Some(other));
+}
+
+#[test]
+fn under_the_approval_that_its_page_advises_a_conflict_stops_no_other_copy() {
+    let Some(kube) = fleet_plane() else { return };
+    let site = Site::on(kube);
+    with_advised_approval(&site.project, "migrate");
+    for name in ["differs", "fine"] {
+        site.add(name);
+    }
+    site.new.create(json!({"metadata": {"name": "differs"}, "spec": site.object("other")["spec"]}));
+
+    let record = fails(&site.project, COPY, "has another spec");
+
+    assert_eq!(changes(&record), ["create gardenerclusterkubeconfigs/fine"]);
 }
 
 #[test]

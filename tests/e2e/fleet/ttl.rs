@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{changes, column, fails, install_chore, minutes_ago, stored, succeeds, text};
+use super::{changes, column, fails, install_chore, minutes_ago, stored, succeeds, text, with_advised_approval};
 use crate::support::{Api, Kube, Mishap, Process, Project, Proxy, control_plane, repo_path};
 
 const RUN: &[&str] = &["ttl"];
@@ -204,4 +204,27 @@ fn objects_that_always_fail_cannot_use_up_every_run() {
 
     proxy.heal();
     assert_eq!(column(&succeeds(&project, RUN)["result"]["warned"], "name"), ["a-stuck", "b-stuck"]);
+}
+
+#[test]
+fn under_the_approval_that_its_page_advises_an_object_that_cannot_be_deleted_stops_no_other() {
+    let Some(kube) = control_plane() else { return };
+    let (project, maps) = project(kube);
+    let proxy = Proxy::start(kube);
+    let project = project.through(&proxy.kube);
+    project.write("scripts/ttl.rhai", &project.read("scripts/ttl.rhai").replace("MAX_WRITES = 500", "MAX_WRITES = 1"));
+    with_advised_approval(&project, "ttl");
+    for name in ["a-stuck", "b"] {
+        set_ttl(&maps, name, "1ms");
+    }
+    proxy.inject(Mishap::Status(403), usize::MAX, |request| {
+        request.method == "DELETE" && request.path.contains("-stuck")
+    });
+    for name in ["a-stuck", "b"] {
+        assert_eq!(column(&succeeds(&project, RUN)["result"]["warned"], "name"), [name]);
+    }
+
+    fails(&project, RUN, "a-stuck");
+
+    assert_eq!(changes(&succeeds(&project, RUN)), ["delete configmaps/b"]);
 }

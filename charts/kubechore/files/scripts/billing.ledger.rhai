@@ -31,7 +31,7 @@ fn checked(entry) {
 
 // It holds one entry at a time. A bad one fails the run, and stops no other.
 fn each_entry(work) {
-    let outcome = each(state::scan(key("")), |item| work.call(checked(item.value)));
+    let outcome = each(state::scan(key("")), |item| work.call(checked(item.value), item.key));
     if outcome.skipped.is_empty() { outcome } else { throw #{ message: "the time ran out: raise limits.timeout" } }
 }
 
@@ -64,8 +64,9 @@ fn sweep(source, advance) {
         entry = checked(entry);
         if runtime == () { unlisted(entry, last, started) } else { advance.call(entry, runtime.unpack(), seen) }
     });
-    // A Runtime that couldn't be asked for may have vanished, and its bill must then end at the sweep before.
-    if problems.all(|one| one.kind in ["Script", "Invalid"]) { state::set(`sweptAt/${params.namespace}`, started); }
+    // Estimates go back to the last sweep, so it doesn't count if a Runtime couldn't be entered or asked for.
+    let is_bad_entry = |problem| !problem.isNew && problem.kind in ["Script", "Invalid"];
+    if problems.all(is_bad_entry) { state::set(`sweptAt/${params.namespace}`, started); }
 }
 
 // What becomes of an entry whose Runtime is not in the list. () prunes it.

@@ -2,15 +2,15 @@
 
 import "billing.ledger" as ledger;
 
-// Sets the gauge of billable clusters. Returns the number of `entries`, and of those `waiting` for the sink.
+// Sets the gauge of billable clusters. Returns the number of `entries`, and the keys `waiting` for the sink.
 fn take_stock() {
     // A plan that has lost its last cluster must read 0, not keep its last value.
     let counts = (state::get("plans") ?? []).to_map(|plan| 0);
-    let waiting = 0;
-    let visited = ledger::each_entry(|entry| {
+    let waiting = [];
+    let visited = ledger::each_entry(|entry, key| {
         let plan = entry.plan ?? "unknown";
         if ledger::is_billed(entry) { counts[plan] = (counts[plan] ?? 0) + 1; }
-        if ledger::backlog(entry) > 0 { waiting += 1; }
+        if ledger::backlog(entry) > 0 { waiting.push(key); }
     });
     state::set("plans", counts.keys());
     metrics::gauges("billing_billable_clusters", "plan", counts);
@@ -33,7 +33,7 @@ fn for_period(period) {
     let fields = ledger::IDENTITY + ["provisionedAt", "provisionedAtEstimated"];
     let billable = #{};
     let seconds = #{};
-    ledger::each_entry(|entry| {
+    ledger::each_entry(|entry, key| {
         // The map's order of keys sorts the rows by name. They are packed, since there may be 100,000.
         if ledger::is_billed(entry) { billable[`${entry.runtime} ${entry.uid}`] = pack(fields.to_map(|it| entry[it])); }
         let subaccount = entry.subaccount ?? "unknown";

@@ -64,7 +64,7 @@ let source = if asked { ledger::runtimes() } else { ledger::runtimes().cached() 
 let is_waiting = !asked && !source.is_installed() && state::count(ledger::key("")) == 0;
 if !is_waiting { ledger::sweep(source, |entry, runtime, seen| advance(entry, runtime, seen)); }
 let stock = report::take_stock();
-let undelivered = sink::deliver_backlog(stock.waiting > 0);
+let undelivered = sink::deliver_backlog(stock.remove("waiting"));
 // Whoever asks for the report gets it, whatever the state of the sink.
 if asked { return report::for_period(period) + #{ undelivered: undelivered }; }
 if undelivered > 0 { fail(`the sink has yet to take ${undelivered} events; the next sweep sends them again`); }

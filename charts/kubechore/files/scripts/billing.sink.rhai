@@ -19,10 +19,9 @@ fn deliver(entry) {
 }
 
 // Returns how many events still wait. A long backlog is spread over several sweeps, to stay inside the limits.
-fn deliver_backlog(has_backlog) {
-    let send_checked = |entry, index| send(ledger::checked(entry), index);
-    let left = if has_backlog { state::deliver_all(ledger::key(""), send_checked, #{ atMost: 10000 }) };
-    if params.sinkUrl != "" { state::update("sinkDown", |down| if left?.isDown == true { true }); }
-    metrics::gauge("billing_undelivered_events", left?.waiting ?? 0);
-    left?.waiting ?? 0
+fn deliver_backlog(keys) {
+    let outcome = state::deliver_all(keys, |entry, index| send(entry, index), #{ atMost: 10000 });
+    if params.sinkUrl != "" { state::update("sinkDown", |down| if outcome.isDown { true }); }
+    metrics::gauge("billing_undelivered_events", outcome.waiting);
+    outcome.waiting
 }

@@ -50,12 +50,12 @@ fn instance_of(row) {
 // This starts a failed or incomplete deprovisioning anew, and does nothing to one in progress.
 fn deprovision(instances) {
     for instance in instances {
-        http::request("DELETE", url(`/oauth/v2/service_instances/${url_encode(instance.id)}`), #{
+        let reply = http::request("DELETE", url(`/oauth/v2/service_instances/${url_encode(instance.id)}`), #{
             query: #{ service_id: instance.service, plan_id: instance.plan, accepts_incomplete: "true" },
             headers: #{ "X-Broker-API-Version": "2.14" },
-            // KEB answers 200 for an instance that is gone, so a 404 means a wrong URL.
-            expect: [200, 202, 410],
         });
+        // KEB answers 200 for an instance that is gone, so a 404 means a wrong URL.
+        require(reply.status in [200, 202, 410], `KEB didn't deprovision ${instance.id}: status ${reply.status}`);
     }
     "asked to deprovision"
 }

@@ -8,9 +8,10 @@ const UTC_TIMES = ["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT
 // The object's TTL, or () if it is to stay. A short date or time is written out in full. A stored warning
 // names this text, so an InvalidTTL that an earlier release gave for the short form doesn't count for it.
 fn ttl_of(object) {
-    let ttl = object.annotation(params.annotation) ?? "forever";
+    let ttl = object.annotation(params.annotation);
     let home = if object.kind == "Namespace" { object.metadata.name } else { object.metadata.namespace };
-    if ttl.to_lower() == "forever" || home in params.skipNamespaces || object.is_deleting() { return; }
+    if ttl?.to_lower() in [(), "forever"] || home in params.skipNamespaces || object.is_deleting() { return; }
+    if !ttl.matches(`(?i)^\d{4}-[\dTZ:-]+$`) { return ttl; }
     ignoring("Invalid", || parse_time(ttl.to_upper(), global::UTC_TIMES).rfc3339()) ?? ttl
 }
 
