@@ -103,12 +103,16 @@ impl Masker {
             for quoted in [Value::from(text).to_string(), format!("{text:?}")] {
                 self.patterns.add(&quoted.as_bytes()[1..quoted.len() - 1], (0, 0));
             }
-            // Messages show a URL without its query, and a webhook's path is its password.
-            if let Ok(url) = Url::parse(text)
+            if let Ok(mut url) = Url::parse(text)
                 && ["http", "https"].contains(&url.scheme())
-                && url.path().len() > MIN_BYTES
             {
-                self.patterns.add(without_query(&url).as_bytes(), (0, 0));
+                // A request's record shows the URL as it was sent.
+                url.set_fragment(None);
+                self.patterns.add(url.as_str().as_bytes(), (0, 0));
+                // Messages leave out the query, and a webhook's path is its password.
+                if url.path().len() >= MIN_BYTES {
+                    self.patterns.add(without_query(&url).as_bytes(), (0, 0));
+                }
             }
         }
         // Inside longer base64 text a value starts at one of three offsets. The characters at its edges also
@@ -301,11 +305,12 @@ mod tests {
     #[test]
     fn a_url_is_masked_in_the_form_that_messages_give_it() {
         let urls =
-            ["https://user:pw@Chat.example.com:443/hooks/T0KEN-T0KEN?thread=1#a", "https://db.example.com/?key=1"];
+            ["https://user:pw@Chat.example.com:443/hooks/T0KEN-T0KEN?thread=1#a", "https://db.example.com/?key=1 2"];
         let [hook, host] = urls.map(|url| BASE64_STANDARD.encode(url));
         let masker = knowing(json!({"hook": hook, "host": host}));
         let shown = urls.map(|url| masker.text(&without_query(&url.parse().unwrap())).into_owned());
         assert_eq!(shown, [MASK, "https://db.example.com/"]);
+        assert_eq!(masker.text("POST https://db.example.com/?key=1%202"), "POST ***");
     }
 
     /// Hashing each of their matches would take hours.

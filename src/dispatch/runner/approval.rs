@@ -21,7 +21,7 @@ impl Runner {
         // A script that went on after a failure has planned all that it would do. One that met a limit has not.
         let is_whole = planned.has_returned
             && planned.record.error.as_ref().is_some_and(|error| !error.kind.is_fatal() && !error.is_at_change_limit());
-        let left_out = planned.record.error.take_if(|_| is_whole && approval.despite_failures);
+        let failure = planned.record.error.take_if(|_| is_whole && approval.despite_failures);
         if let Some(error) = &mut planned.record.error {
             error.message += "; this happened while it planned for approval, so nothing was changed";
             if is_whole && !planned.plan.steps.is_empty() {
@@ -31,6 +31,8 @@ impl Runner {
             return planned;
         }
         let cost = planned.record.cost();
+        // An item may fail before its delete and after a request that does as much harm, so each change then counts as one.
+        let weight = if failure.is_some() { Cost { deletes: cost.writes, ..cost } } else { cost };
         let reason = match approved {
             Some(waiting) if waiting.plan.covers(&planned.plan) => None,
             Some(waiting) => Some(format!(
@@ -40,7 +42,7 @@ impl Runner {
             None if !planned.record.enqueued.is_empty() => {
                 Some(format!("it plans {cost} and enqueues objects, whose runs no plan can show, which needs approval"))
             }
-            None if approval.over.covers(cost) => None,
+            None if approval.over.covers(weight) => None,
             None => Some(format!("it plans {cost}, which needs approval")),
         };
         let Some(reason) = reason else {
@@ -49,8 +51,10 @@ impl Runner {
             let plan = approved.map_or(planned.plan, |waiting| waiting.plan.clone());
             return self.attempt(job, deadline, Binding::Bound(plan));
         };
-        let left_out = left_out.map(|error| format!("; a part failed and is left out: {}", error.message));
-        let reason: String = [Some(reason), self.budget_warning(job, cost), left_out].into_iter().flatten().collect();
+        let failure = failure.map(|error| {
+            format!("; some items failed, and the plan includes their changes up to the failure: {}", error.message)
+        });
+        let reason: String = [Some(reason), self.budget_warning(job, cost), failure].into_iter().flatten().collect();
         let record = &mut planned.record;
         (record.status, record.reason, record.dry_run) = (RunStatus::Pending, Some(reason), true);
         record.expires_at = self.backend.clock.now().checked_add(approval.expires).ok();

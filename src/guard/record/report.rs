@@ -102,8 +102,8 @@ impl ReportBuilder {
                 self.failures += 1;
                 match &mut self.report.failure {
                     None => self.report.failure = Some(error.clone()),
-                    // Such a run must not be tried again, whatever failed before.
-                    Some(first) if error.is_at_change_limit() => {
+                    // Such a run must not be tried again, or pass for whole, whatever failed before.
+                    Some(first) if error.is_at_change_limit() || (error.kind.is_fatal() && !first.kind.is_fatal()) => {
                         *first = RunError {
                             message: format!("{}; before that: {}", error.message, first.message),
                             ..error.clone()

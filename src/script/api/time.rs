@@ -111,9 +111,6 @@ fn parse_time(text: &str, patterns: Array) -> Throws<Time> {
         let pattern = pattern.into_string().map_err(|found| invalid(format!("a time format is text, not {found}")))?;
         // A mistake in the pattern shows here, and so is not blamed on the text.
         Time::utc(Timestamp::UNIX_EPOCH).format(&pattern)?;
-        if ["%Q", "%:Q", "%Z", "%s"].iter().any(|directive| pattern.contains(directive)) {
-            return Err(invalid("`parse_time` reads no zone's name and no Unix time: use `%z`, or `unix_time`"));
-        }
         match read_by_pattern(text, &pattern) {
             Ok(time) => return Ok(time),
             Err(problem) => problems.push(format!("by {} {problem}", quote(&pattern))),
@@ -128,6 +125,9 @@ fn parse_time(text: &str, patterns: Array) -> Throws<Time> {
 /// The library's own errors may quote a part of the text, and a part of a Secret would not be masked.
 fn read_by_pattern(text: &str, pattern: &str) -> Result<Time, &'static str> {
     let parts = jiff::fmt::strtime::parse(pattern, text).map_err(|_| "it doesn't fit")?;
+    if parts.iana_time_zone().is_some() || parts.timestamp().is_some() {
+        return Err("it has a zone's name or a Unix time, which this can't read: use `%z`, or `unix_time`");
+    }
     let civil = parts.to_datetime().map_err(|_| "it lacks a year, a month or a day, or there is no such day")?;
     if civil.year() < 1000 {
         return Err("its year needs four digits");

@@ -51,8 +51,10 @@ fn it_stops_before_the_time_is_up() {
     let mut world = World::new();
     world.spec.limits.timeout = Duration::from_secs(4);
     let script = "let items = []; items.pad(20000, 0); each(items, |item| { for n in 0..20000 { } }).skipped.len() > 0";
-    let (has_skipped, failure) = outcome(&world, script);
-    assert_eq!((has_skipped, failure.unwrap().kind), (json!(true), ErrorKind::Timeout));
+    for before in ["", r#"fail("this must not hide the timeout");"#] {
+        let (has_skipped, failure) = outcome(&world, &format!("{before}{script}"));
+        assert_eq!((has_skipped, failure.unwrap().kind), (json!(true), ErrorKind::Timeout));
+    }
 }
 
 #[test]

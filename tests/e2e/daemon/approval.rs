@@ -218,9 +218,14 @@ fn a_failed_item_stops_a_plan_unless_the_chore_says_to_go_on_and_an_error_or_a_l
         assert_eq!(left(&maps).len(), 3);
     }
 
+    let halfway = r#"let maps = kube("configmaps", "$NS");
+        each(["item-0", "item-1", "item-2"], |name| { maps.patch(name, #{data: #{doomed: "yes"}}); throw "no"; });"#;
+    project.chore("job", &lenient, halfway).cli(&["run", "job"]).exits(1).says("needs approval");
+    assert_eq!(maps.get("item-0").unwrap()["data"]["doomed"], Value::Null);
+
     let daemon = project.chore("job", &lenient, script).serve(&[]);
     let plan = ask(&daemon);
-    assert!(plan["reason"].as_str().unwrap().contains("left out: absent"), "{plan}");
+    assert!(plan["reason"].as_str().unwrap().contains("up to the failure: absent"), "{plan}");
     assert_eq!(left(&maps).len(), 3);
     let real = approve(&daemon, &plan).json();
 

@@ -2,7 +2,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{NEW_CRD, changes, column, crd, fails, fleet_plane, hold, install_chore, succeeds, with_advised_approval};
+use super::{
+    NEW_CRD, changes, column, crd, fails, fleet_plane, hold, install_chore, succeeds, text, with_advised_approval,
+};
 use crate::support::{
     Api, Kube, Mishap, Process, Project, Proxy, eventually, private_control_plane, repo_path, yaml_documents,
 };
@@ -122,10 +124,20 @@ fn under_the_approval_that_its_page_advises_a_conflict_stops_no_other_copy() {
         site.add(name);
     }
     site.new.create(json!({"metadata": {"name": "differs"}, "spec": site.object("other")["spec"]}));
+    site.project.write(
+        "schedules/migrate.yaml",
+        &site.project.read("schedules/migrate.yaml").replace(r#""dryRun":true"#, r#""dryRun":false"#),
+    );
+    let daemon = site.project.serve(&[]);
 
-    let record = fails(&site.project, COPY, "has another spec");
+    let plan = daemon.run("migrate", "").json();
+    assert!(text(&plan["reason"]).contains("has another spec"), "{plan}");
+    let record = daemon.api.post(&format!("/v1/runs/{}/approve", text(&plan["id"])), "").json();
 
-    assert_eq!(changes(&record), ["create gardenerclusterkubeconfigs/fine"]);
+    assert_eq!(
+        (&record["status"], changes(&record)),
+        (&json!("failed"), vec!["create gardenerclusterkubeconfigs/fine".into()])
+    );
 }
 
 #[test]

@@ -62,7 +62,8 @@ maps.replace(settings).data"#,
             "handle.patch(name, patch, options?) -> map",
             "A JSON merge patch: `()` removes a field. With the option `type: \"strategic\"`, lists such as \
              `containers` merge by their key, as in `kubectl patch`. Only built-in resources take that. Given the \
-             object in place of its name, it throws `Conflict` if that has changed since it was read.",
+             object in place of its name, it throws `Conflict` if that has changed since it was read. That \
+             takes its `resourceVersion`: without one, only the UID must match.",
         )
         .needs(Verb::Patch, None)
         .example(
