@@ -235,6 +235,12 @@ impl World {
         self.run(script).unwrap_or_else(|error| panic!("{script}: {error}")).result.value()
     }
 
+    /// The script's result, and the failure that was noted on the way.
+    #[track_caller]
+    fn outcome(&self, script: &str) -> (Value, Option<RunError>) {
+        self.inspect(script, |outcome, report| (outcome.unwrap().result.value(), report.failure))
+    }
+
     #[track_caller]
     fn error(&self, script: &str) -> RunError {
         self.run(script).err().unwrap_or_else(|| panic!("{script}: it succeeded"))

@@ -8,11 +8,6 @@ use super::World;
 use crate::clock::Clock;
 use crate::fault::ErrorKind;
 
-/// The script's result, and the message of the failure that was noted on the way.
-fn outcome(world: &World, script: &str) -> (Value, Option<String>) {
-    world.inspect(script, |outcome, report| (outcome.unwrap().result.value(), report.failure.map(|it| it.message)))
-}
-
 /// Stores that many outboxes, each with two waiting events.
 fn with_outboxes(count: usize) -> World {
     let world = World::new();
@@ -31,10 +26,10 @@ fn a_key_whose_closure_throws_stays_as_it_is_and_holds_up_no_other() {
         let items = #{ "a/bad": "no", "a/good": 2, "a/new": 3, "a/new-and-bad": "no" };
         let failed = state::reconcile("a/", items, |old, item| if item == "no" { throw item; } else { item });
         [failed.map(|it| [it.item, it.kind, it.isNew]), state::entries()]"#;
-    let (result, failure) = outcome(&World::new(), script);
+    let (result, failure) = World::new().outcome(script);
     assert_eq!(result[0], json!([["a/bad", "Script", false], ["a/new-and-bad", "Script", true]]));
     assert_eq!(result[1], json!({"a/bad": 1, "a/good": 2, "a/new": 3, "b/other": 1}));
-    assert_eq!(failure.as_deref(), Some("a/bad: no; a/new-and-bad: no"));
+    assert_eq!(failure.unwrap().message, "a/bad: no; a/new-and-bad: no");
 }
 
 #[test]
@@ -42,7 +37,7 @@ fn a_reconcile_writes_nothing_outside_its_prefix_or_from_its_closure() {
     let world = World::new();
     assert!(world.error(r#"state::reconcile("a/", #{ b: 1 }, |old, item| item)"#).message.contains("must start with"));
     let writing = r#"state::set("a", 1); state::reconcile("a", #{}, |old, item| state::set("b", 1))[0].kind"#;
-    assert_eq!(outcome(&world, writing).0, "Denied");
+    assert_eq!(world.outcome(writing).0, "Denied");
     assert!(world.error(r#"state::reconcile("a", #{}, |old| ())"#).message.contains("takes two arguments"));
     assert_eq!(
         world.error(r#"fn f() { f() } state::reconcile("a", #{}, |old, item| f())"#).kind,
@@ -56,7 +51,7 @@ fn an_event_waits_for_the_one_before_it_and_a_delivered_one_is_not_sent_again() 
     let world = with_outboxes(1);
     let deliver = |refused: &str| {
         let send = format!(r#"|box, index| {{ seen.push(index); require(index !in {refused}, "no"); }}"#);
-        outcome(&world, &format!(r#"let seen = []; [state::deliver("box/0", {send}).sent, seen]"#))
+        world.outcome(&format!(r#"let seen = []; [state::deliver("box/0", {send}).sent, seen]"#))
     };
     assert_eq!(world.value(r#"state::deliver("box/0", |box, index| false).sent"#), json!(null));
     assert_eq!(deliver("[0]"), (json!([null, [0]]), None));
@@ -83,7 +78,7 @@ fn progress_overwrites_nothing_that_was_stored_meanwhile() {
 fn a_backlog_stops_at_its_bound_or_at_a_receiver_that_is_down() {
     let world = with_outboxes(8);
     let down = r#"let calls = 0; [state::deliver_all("box/", |box, index| { calls += 1; throw "no"; }), calls]"#;
-    assert_eq!(outcome(&world, down), (json!([{"waiting": 16, "isDown": true}, 5]), None));
+    assert_eq!(world.outcome(down), (json!([{"waiting": 16, "isDown": true}, 5]), None));
     let bounded = r#"state::deliver_all("box/", |box, index| (), #{ atMost: 3 })"#;
     assert_eq!((world.value(bounded), events_sent(&world)), (json!({"waiting": 10, "isDown": false}), json!(6)));
 }
@@ -93,7 +88,7 @@ fn only_the_keys_of_an_array_are_sent_or_counted() {
     let world = with_outboxes(3);
     let script =
         r#"state::set("box/bad", 7); state::deliver_all(["box/1", "absent"], |box, index| require(index == 0, "no"))"#;
-    assert_eq!(outcome(&world, script), (json!({"waiting": 1, "isDown": false}), None));
+    assert_eq!(world.outcome(script), (json!({"waiting": 1, "isDown": false}), None));
     assert_eq!(world.value(r#"[0, 1, 2].map(|n| state::get(`box/${n}`).sent)"#), json!([null, 1, null]));
 }
 
@@ -135,8 +130,8 @@ fn a_value_that_is_no_outbox_fails_the_run_and_holds_up_no_other() {
     for bad in ["7", "[[1], 0]", "#{ events: 1 }", "#{ events: [1], sent: 2 }", "#{ events: [1], sent: -1 }"] {
         let world = with_outboxes(1);
         let script = format!(r#"state::set("box/bad", {bad}); state::deliver_all("box/", |box, index| ()).waiting"#);
-        let (waiting, failure) = outcome(&world, &script);
-        assert!(waiting == 0 && failure.unwrap().contains("`box/bad` is no outbox"), "{bad}");
+        let (waiting, failure) = world.outcome(&script);
+        assert!(waiting == 0 && failure.unwrap().message.contains("`box/bad` is no outbox"), "{bad}");
         assert_eq!(world.value(r#"state::get("box/0").sent"#), 2);
         assert_eq!(world.error(r#"state::deliver("box/bad", |box, index| ())"#).kind, ErrorKind::Invalid);
     }

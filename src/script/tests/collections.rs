@@ -61,7 +61,7 @@ fn update_all_changes_each_key_once_and_its_closure_cannot_write() {
 fn an_attempts_error_fails_the_run_and_the_script_goes_on_unless_the_run_has_ended() {
     let mut world = World::new();
     let script = r#"[attempt("a", || time(event.type)), attempt("b", || throw "no", |why| [why]), attempt("c", || 1)]"#;
-    let (result, failure) = world.inspect(script, |outcome, report| (outcome.unwrap().result.value(), report.failure));
+    let (result, failure) = world.outcome(script);
     assert_eq!(result, json!([null, ["no"], 1]));
     let failure = failure.unwrap();
     assert_eq!((failure.kind, failure.line), (ErrorKind::Script, Some(1)));

@@ -17,6 +17,16 @@ fn set_ttl(api: &Api, name: &str, ttl: &str) -> Value {
     api.apply(json!({"metadata": {"name": name, "annotations": {TTL: ttl}}}))
 }
 
+fn run_as_released(project: &Project) {
+    let released = std::fs::read_to_string(repo_path("tests/e2e/released/8ac7084/chores/ttl.rhai")).unwrap();
+    succeeds(project.write("scripts/ttl.rhai", &released), RUN);
+}
+
+fn allow_writes(project: &Project, count: usize) {
+    let script = project.read("scripts/ttl.rhai").replace("MAX_WRITES = 500", &format!("MAX_WRITES = {count}"));
+    project.write("scripts/ttl.rhai", &script);
+}
+
 /// `NAME REASON` of each warning, sorted.
 fn warnings(kube: &Kube, project: &Project) -> Vec<String> {
     let events = kube.api("events", &project.namespace).list();
@@ -152,8 +162,7 @@ fn a_spelling_that_the_release_called_invalid_is_warned_of_before_it_is_deleted(
     for (name, ttl) in ttls {
         set_ttl(&maps, name, ttl);
     }
-    let released = std::fs::read_to_string(repo_path("tests/e2e/released/8ac7084/chores/ttl.rhai")).unwrap();
-    succeeds(project.write("scripts/ttl.rhai", &released), RUN);
+    run_as_released(&project);
     assert_eq!(
         warnings(kube, &project),
         ["date InvalidTTL", "kept InvalidTTL", "minute InvalidTTL", "warned TTLExpiring"]
@@ -175,8 +184,7 @@ fn a_time_keeps_the_warning_of_the_release_only_if_the_release_could_read_it() {
     for (name, ttl) in [("full", "2020-01-07T09:05:00Z"), ("unpadded", "2020-1-7T9:05:00Z"), ("weeks", "0w")] {
         set_ttl(&maps, name, ttl);
     }
-    let released = std::fs::read_to_string(repo_path("tests/e2e/released/8ac7084/chores/ttl.rhai")).unwrap();
-    succeeds(project.write("scripts/ttl.rhai", &released), RUN);
+    run_as_released(&project);
     assert_eq!(warnings(kube, &project), ["full TTLExpiring", "unpadded InvalidTTL", "weeks InvalidTTL"]);
 
     let result = succeeds(project.copy_script("ttl"), RUN)["result"].take();
@@ -191,7 +199,7 @@ fn objects_that_always_fail_cannot_use_up_every_run() {
     let (project, maps) = project(kube);
     let proxy = Proxy::start(kube);
     let project = project.through(&proxy.kube);
-    project.write("scripts/ttl.rhai", &project.read("scripts/ttl.rhai").replace("MAX_WRITES = 500", "MAX_WRITES = 2"));
+    allow_writes(&project, 2);
     for name in ["a-stuck", "b-stuck", "c-stuck", "d"] {
         set_ttl(&maps, name, "1ms");
     }
@@ -212,7 +220,7 @@ fn under_the_approval_that_its_page_advises_an_object_that_cannot_be_deleted_sto
     let (project, maps) = project(kube);
     let proxy = Proxy::start(kube);
     let project = project.through(&proxy.kube);
-    project.write("scripts/ttl.rhai", &project.read("scripts/ttl.rhai").replace("MAX_WRITES = 500", "MAX_WRITES = 1"));
+    allow_writes(&project, 1);
     with_advised_approval(&project, "ttl");
     for name in ["a-stuck", "b"] {
         set_ttl(&maps, name, "1ms");

@@ -132,7 +132,7 @@ kube("configmaps", "team-a").json_patch("settings", operations).data"#,
         "handle.add_owner(object, owner) -> bool",
         "Gives the object an owner, so that it is deleted once all its owners are gone, and says whether that took a \
          write. An earlier owner of the same kind and name gives way, and the others stay. It throws `Conflict` if the \
-         object has changed since it was read.",
+         object has changed since it was read, as `patch` does.",
     )
     .yielding()
     .needs(Verb::Patch, None)
@@ -210,9 +210,9 @@ fn add_owner(mut target: Target, object: Dynamic, mut owner: Dynamic) -> Throws<
         }
         owners.retain(|other| identity(other) != identity(&reference));
         owners.push(reference);
-        let patch = json!({"metadata": {field: value, "ownerReferences": owners}});
-        host.write(target.clone(), WriteBody::Merge { name: name.clone(), patch }, &WriteOptions::default())
-            .map(|_| true)
+        let mut body = WriteBody::Merge { name: name.clone(), patch: json!({"metadata": {"ownerReferences": owners}}) };
+        body.require(field, &value);
+        host.write(target.clone(), body, &WriteOptions::default()).map(|_| true)
     });
     Ok(*has_written?)
 }
